@@ -1,0 +1,71 @@
+import type { Logger } from "../telemetry/log.ts";
+import type { Metrics } from "../telemetry/metrics.ts";
+
+/** What replicas share. Without Redis it is a cluster of one, on Keyv's memory store. */
+export interface Cluster {
+  /** This replica: random, and new at each start. */
+  readonly id: string;
+  /** Whether there may be other replicas. */
+  readonly shared: boolean;
+  readonly records: Records;
+  readonly leases: Leases;
+  readonly relay: Relay;
+  /** Rejects, with the cause, unless the store answers. */
+  check(): Promise<void>;
+  /** Gives up this replica's leases and disconnects. */
+  close(): Promise<void>;
+}
+
+/** Keys may hold handles and callers' names: they are hashed before they reach the store. */
+export interface Records {
+  /** Stores a record that this replica answers for: it is written again if Redis comes back without it. Never rejects. */
+  keep(key: string, value: string, ttlMs: number): Promise<void>;
+  /** Stores a record that outlives this replica. Rejects with `store_unavailable`. */
+  put(key: string, value: string, ttlMs: number): Promise<void>;
+  /** Rejects with `store_unavailable`. */
+  get(key: string): Promise<string | undefined>;
+  /** Never rejects. */
+  delete(key: string): Promise<void>;
+}
+
+/** Which replica a thing lives on. A lease is renewed until it is released or its owner dies. */
+export interface Leases {
+  /** Whether this replica holds the lease. It costs one map lookup. */
+  holds(key: string): boolean;
+  /** Takes the lease unless a live replica has it, and returns the owner. Rejects with `store_unavailable`. */
+  claim(key: string, onLost?: () => void): Promise<string>;
+  /** Takes the lease on a key that nobody else can know yet, even while Redis is away. Never rejects. */
+  hold(key: string): Promise<void>;
+  /** The owner, if there is one. Rejects with `store_unavailable`. */
+  owner(key: string): Promise<string | undefined>;
+  /** Drops what this replica remembers of a foreign lease, after its owner has proved wrong or dead. */
+  forget(key: string): void;
+  release(key: string): void;
+}
+
+/** Payloads are byte strings. */
+export interface Relay {
+  /** Answers other replicas' requests for a service. A rejection reaches the sender as the same error. */
+  serve(service: string, answer: (payload: string, exchange: Exchange) => Promise<string>): void;
+  /**
+   * Carries a request to a replica. Rejects with `owner_lost` or `store_unavailable`, both retryable,
+   * only if it certainly did not arrive, and with `outcome_unknown` otherwise.
+   */
+  send(replica: string, service: string, payload: string, exchange: Exchange): Promise<string>;
+}
+
+export interface Exchange {
+  /** Aborts when the sender cancels or dies. */
+  readonly signal: AbortSignal;
+  /** Messages that come back ahead of the answer, in order. */
+  readonly message: (payload: string) => void;
+}
+
+export interface ClusterOptions {
+  readonly redis: string | undefined;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+}
+
+/** Resolves at once, even while Redis is down. */
+export declare function joinCluster(options: ClusterOptions): Promise<Cluster>;

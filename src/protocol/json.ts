@@ -1,0 +1,48 @@
+/**
+ * Payloads travel as byte strings: one character per UTF-8 byte. V8 slices and joins strings without
+ * copying, so splicing costs nothing, and text is never decoded unless the bridge reads it.
+ * Whatever writes one to a socket must use the `WIRE` encoding.
+ */
+
+declare const brand: unique symbol;
+
+/** The bytes of one JSON value. */
+export type Json = string & { readonly [brand]: true };
+
+export const WIRE = "latin1";
+
+const NON_ASCII = /[\u0080-\uffff]/;
+
+/** Text to a byte string. */
+export function encode(text: string): string {
+  return NON_ASCII.test(text) ? Buffer.from(text).toString(WIRE) : text;
+}
+
+/** A byte string to text. */
+export function decode(bytes: string): string {
+  return NON_ASCII.test(bytes) ? Buffer.from(bytes, WIRE).toString() : bytes;
+}
+
+export function toJson(value: unknown): Json {
+  return encode(JSON.stringify(value)) as Json;
+}
+
+/** Builds the value, so it is for envelopes and small things, never for a payload that passes through. */
+export function fromJson(json: Json): unknown {
+  return JSON.parse(decode(json));
+}
+
+export function jsonArray(items: readonly Json[]): Json {
+  return `[${items.join(",")}]` as Json;
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** The same text for equal values, whatever their key order. */
+export function canonical(value: unknown): string {
+  return JSON.stringify(value, (_key, item: unknown) =>
+    isRecord(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
+}

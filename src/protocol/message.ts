@@ -1,0 +1,158 @@
+import { BridgeError, statusOfCode } from "./errors.ts";
+import { Fields } from "./fields.ts";
+import { type Json, toJson } from "./json.ts";
+import { Scanner } from "./scanner.ts";
+
+/** A request id, as its bytes: `1` and `"1"` differ, and each goes back as it was sent. */
+export type Id = Json;
+
+export const NULL_ID = "null" as Id;
+
+export interface Request {
+  readonly kind: "request";
+  readonly id: Id;
+  readonly method: string;
+  readonly params: Fields;
+}
+
+export interface Notification {
+  readonly kind: "notification";
+  readonly method: string;
+  readonly params: Fields;
+}
+
+export interface Response {
+  readonly kind: "response";
+  readonly id: Id;
+  readonly reply: Reply;
+}
+
+export type Message = Request | Notification | Response;
+
+/** What a request ends in. `failure` is set when the error is the bridge's own and not a peer's. */
+export type Reply =
+  | { readonly result: Fields; readonly error?: undefined; readonly failure?: undefined }
+  | { readonly result?: undefined; readonly error: Fields; readonly failure?: BridgeError };
+
+/** The acknowledgement of each era. */
+export const EMPTY_REPLY: Reply = { result: Fields.EMPTY };
+export const COMPLETE_REPLY: Reply = { result: Fields.of({ resultType: "complete" }) };
+
+/** JSON that is no message. It is answered under its own id, if that could be read. */
+export interface Invalid {
+  readonly kind: "invalid";
+  readonly id: Id;
+  readonly error: BridgeError;
+}
+
+export type Parsed = Message | Invalid | { readonly kind: "batch"; readonly items: (Message | Invalid)[] };
+
+/** A client's JSON is validated whole. Of a server's, only as much is checked as framing needs. */
+export type Sender = "client" | "server";
+
+export const MAX_BATCH = 1000;
+const LINE_BREAKS = /[\r\n]+/g;
+const STRING_OR_INTEGER = /^(?:"|-?\d+$)/;
+
+/** Reads one message, or a batch, from a byte string. It never throws. */
+export function parseMessage(bytes: string, sender: Sender): Parsed {
+  try {
+    const parsed = read(new Scanner(bytes, sender === "client"));
+    // In valid JSON a line break is white space, and it would break stdio and SSE framing.
+    if (!bytes.includes("\n") && !bytes.includes("\r")) return parsed;
+    return read(new Scanner(bytes.replace(LINE_BREAKS, ""), false), sender === "client");
+  } catch (error) {
+    return { kind: "invalid", id: NULL_ID, error: BridgeError.from(error) };
+  }
+}
+
+/** The bytes of a message, with no line break in them. */
+export function formatMessage(message: Message): Json {
+  if (message.kind === "response") {
+    const { result, error } = message.reply;
+    const member = result ? `"result":${result.json}` : `"error":${error.json}`;
+    return `{"jsonrpc":"2.0","id":${message.id},${member}}` as Json;
+  }
+  const id = message.kind === "request" ? `"id":${message.id},` : "";
+  const params = message.params.size > 0 ? `,"params":${message.params.json}` : "";
+  return `{"jsonrpc":"2.0",${id}"method":${toJson(message.method)}${params}}` as Json;
+}
+
+export function notification(method: string, params = Fields.EMPTY): Notification {
+  return { kind: "notification", method, params };
+}
+
+/** The reply for something that was thrown. */
+export function failed(error: unknown): Reply {
+  const failure = BridgeError.from(error);
+  return { error: Fields.of(failure.toJSON()), failure };
+}
+
+export function codeOf(reply: Reply): number | undefined {
+  return reply.error?.number("code");
+}
+
+/** The HTTP status of a reply to a modern client. */
+export function statusOf(reply: Reply): number {
+  return reply.failure?.status ?? statusOfCode(codeOf(reply));
+}
+
+function read(scanner: Scanner, strict = scanner.strict): Parsed {
+  const parsed = scanner.atArray ? readBatch(scanner, strict) : readOne(scanner, strict);
+  scanner.finish();
+  return parsed;
+}
+
+function readBatch(scanner: Scanner, strict: boolean): Parsed {
+  const items: (Message | Invalid)[] = [];
+  for (let more = scanner.enter(); more; more = scanner.nextElement()) {
+    if (items.push(readOne(scanner, strict)) > MAX_BATCH) {
+      throw new BridgeError("invalid_request", `A batch may hold ${MAX_BATCH} messages at most`);
+    }
+  }
+  return items.length > 0 ? { kind: "batch", items } : invalid(NULL_ID, "A batch must not be empty");
+}
+
+function readOne(scanner: Scanner, strict: boolean): Message | Invalid {
+  if (!scanner.atObject) {
+    scanner.value();
+    return invalid(NULL_ID, "A message must be a JSON object");
+  }
+  const envelope = Fields.read(scanner);
+  const sent = envelope.get("id");
+  const id = sent !== undefined && STRING_OR_INTEGER.test(sent) ? sent : NULL_ID;
+  if (strict && envelope.string("jsonrpc") !== "2.0") return invalid(id, '"jsonrpc" must be "2.0"');
+  if (!envelope.has("method")) return readResponse(envelope, id);
+
+  const method = envelope.string("method");
+  if (method === undefined) return invalid(id, '"method" must be a string');
+  if (sent !== undefined && id === NULL_ID) return invalid(id, '"id" must be a string or an integer');
+  const params = envelope.object("params") ?? Fields.EMPTY;
+  if (strict) {
+    if (params === Fields.EMPTY && envelope.has("params")) return invalid(id, '"params" must be an object');
+    const fault = faultInMeta(params);
+    if (fault) return { kind: "invalid", id, error: new BridgeError("malformed_params", fault) };
+  }
+  return sent === undefined ? notification(method, params) : { kind: "request", id, method, params };
+}
+
+function readResponse(envelope: Fields, id: Id): Response | Invalid {
+  const result = envelope.object("result");
+  if (result) return { kind: "response", id, reply: { result } };
+  const error = envelope.object("error");
+  if (error) return { kind: "response", id, reply: { error } };
+  return invalid(id, 'A message needs a "method", or an object as its "result" or "error"');
+}
+
+// The official SDK drops a request with such a `_meta` and never answers it.
+function faultInMeta(params: Fields): string | undefined {
+  const meta = params.object("_meta");
+  if (!meta) return params.has("_meta") ? '"_meta" must be an object' : undefined;
+  const token = meta.get("progressToken");
+  if (token === undefined || token.startsWith('"')) return undefined;
+  return Number.isSafeInteger(Number(token)) ? undefined : '"progressToken" must be a string or an integer';
+}
+
+function invalid(id: Id, message: string): Invalid {
+  return { kind: "invalid", id, error: new BridgeError("invalid_request", message) };
+}

@@ -1,0 +1,48 @@
+import type { Changes, Fields } from "./fields.ts";
+import { type Json, toJson } from "./json.ts";
+import { MODERN } from "./revisions.ts";
+
+/** Keys of `_meta`. */
+export const Meta = {
+  protocolVersion: "io.modelcontextprotocol/protocolVersion",
+  clientCapabilities: "io.modelcontextprotocol/clientCapabilities",
+  clientInfo: "io.modelcontextprotocol/clientInfo",
+  logLevel: "io.modelcontextprotocol/logLevel",
+  serverInfo: "io.modelcontextprotocol/serverInfo",
+  subscriptionId: "io.modelcontextprotocol/subscriptionId",
+  relatedTask: "io.modelcontextprotocol/related-task",
+  progressToken: "progressToken",
+  askedBy: "mcp-bridge/askedBy",
+} as const;
+
+export const TASKS_EXTENSION = "io.modelcontextprotocol/tasks";
+
+/** Least severe first. */
+export const LOG_LEVELS: readonly string[] = [
+  "debug",
+  "info",
+  "notice",
+  "warning",
+  "error",
+  "critical",
+  "alert",
+  "emergency",
+];
+
+const MODERN_JSON = toJson(MODERN);
+
+/** A request with the modern `_meta` is modern, whatever its method. */
+export function isModern(params: Fields): boolean {
+  const { meta } = params;
+  return meta.has(Meta.protocolVersion) || meta.has(Meta.clientCapabilities);
+}
+
+/** The `_meta` members that make a request modern, for `Fields.withMeta`. */
+export function modernMeta(capabilities: Json, clientInfo: Json | undefined, logLevel?: Json): Changes {
+  return {
+    [Meta.protocolVersion]: MODERN_JSON,
+    [Meta.clientCapabilities]: capabilities,
+    [Meta.clientInfo]: clientInfo,
+    [Meta.logLevel]: logLevel,
+  };
+}

@@ -1,0 +1,57 @@
+import { canonical, encode, fromJson, isRecord, type Json } from "./json.ts";
+import { TASKS_EXTENSION } from "./meta.ts";
+
+/** A request's client capabilities, normalised: equal capabilities give an equal `json`. */
+export interface Profile {
+  readonly json: Json;
+  readonly capabilities: Readonly<Record<string, unknown>>;
+  readonly form: boolean;
+  readonly url: boolean;
+  readonly sampling: boolean;
+  readonly samplingTools: boolean;
+  readonly roots: boolean;
+  readonly tasks: boolean;
+}
+
+// Clients send the same few capabilities with every request.
+const known = new Map<Json, Profile>();
+const MAX_KNOWN = 256;
+const MAX_KNOWN_BYTES = 4096;
+
+/** The profile for the bytes of a capabilities object. */
+export function profileOf(json: Json): Profile {
+  let profile = known.get(json);
+  if (profile) return profile;
+  const value = fromJson(json);
+  profile = normalise(isRecord(value) ? value : {});
+  if (known.size >= MAX_KNOWN) known.clear();
+  // A slice would keep its whole request alive.
+  if (json.length <= MAX_KNOWN_BYTES) known.set(structuredClone(json), profile);
+  return profile;
+}
+
+export function normalise(declared: Readonly<Record<string, unknown>>): Profile {
+  const capabilities = { ...declared };
+  for (const key of ["elicitation", "sampling", "roots", "extensions", "experimental"]) {
+    if (!isRecord(capabilities[key])) delete capabilities[key];
+  }
+  for (const key of ["extensions", "experimental"]) {
+    if (Object.keys(capabilities[key] ?? {}).length === 0) delete capabilities[key];
+  }
+  const { elicitation, sampling, extensions } = capabilities;
+  // An elicitation capability that names no mode means form mode.
+  if (isRecord(elicitation) && !elicitation.url) capabilities.elicitation = { form: {}, ...elicitation };
+  if (capabilities.roots) capabilities.roots = {};
+  return {
+    json: encode(canonical(capabilities)) as Json,
+    capabilities,
+    form: isRecord(elicitation) && (!elicitation.url || isRecord(elicitation.form)),
+    url: isRecord(elicitation) && isRecord(elicitation.url),
+    sampling: sampling !== undefined,
+    samplingTools: isRecord(sampling) && isRecord(sampling.tools),
+    roots: capabilities.roots !== undefined,
+    tasks: isRecord(extensions) && isRecord(extensions[TASKS_EXTENSION]),
+  };
+}
+
+export const NO_CAPABILITIES = normalise({});

@@ -1,0 +1,41 @@
+import type { Fields } from "./fields.ts";
+import type { Profile } from "./profile.ts";
+
+export const ELICIT = "elicitation/create";
+export const SAMPLE = "sampling/createMessage";
+export const LIST_ROOTS = "roots/list";
+
+export interface Question {
+  readonly method: string;
+  readonly params: Fields;
+}
+
+export function isQuestion(method: string): boolean {
+  return method === ELICIT || method === SAMPLE || method === LIST_ROOTS;
+}
+
+/** The methods whose result may be `input_required`. */
+export function carriesQuestions(method: string): boolean {
+  return method === "tools/call" || method === "prompts/get" || method === "resources/read";
+}
+
+export function isUrlQuestion({ method, params }: Question): boolean {
+  return method === ELICIT && params.string("mode") === "url";
+}
+
+/** The capabilities that a question needs and the profile lacks, if any. */
+export function lackedBy(profile: Profile, question: Question): Record<string, unknown> | undefined {
+  if (question.method === LIST_ROOTS) return profile.roots ? undefined : { roots: {} };
+  if (isUrlQuestion(question)) return profile.url ? undefined : { elicitation: { url: {} } };
+  if (question.method === ELICIT) return profile.form ? undefined : { elicitation: { form: {} } };
+  if (question.params.has("tools")) return profile.samplingTools ? undefined : { sampling: { tools: {} } };
+  return profile.sampling ? undefined : { sampling: {} };
+}
+
+/** Whether an answer has the shape that its question's method demands. */
+export function fits(question: Question, answer: Fields): boolean {
+  if (question.method === LIST_ROOTS) return answer.get("roots")?.startsWith("[") ?? false;
+  if (question.method === SAMPLE) return answer.has("content");
+  const action = answer.string("action");
+  return action === "accept" || action === "decline" || action === "cancel";
+}

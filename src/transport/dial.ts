@@ -1,0 +1,48 @@
+import type { Logger } from "../telemetry/log.ts";
+import type { Channel } from "./channel.ts";
+
+/** Where a server is. */
+export type Target =
+  | {
+      readonly kind: "command";
+      readonly command: string;
+      readonly args: readonly string[];
+      readonly cwd: string | undefined;
+      /** The child gets these and the safe list, and nothing else. */
+      readonly env: Readonly<Record<string, string>>;
+    }
+  | { readonly kind: "url"; readonly url: URL; readonly headers: Readonly<Record<string, string>> };
+
+/** The bridge's own identity toward a remote server. */
+export interface Credentials {
+  /** The `Authorization` header to send now, if there is one. */
+  authorization(): string | undefined | Promise<string | undefined>;
+  /**
+   * Deals with a 401 or 403. True means: send the request again. False means: report the status.
+   * It may reject, with `login_required` for one, and it must give up after a few attempts.
+   */
+  recover(refusal: Refusal): Promise<boolean>;
+}
+
+export interface Refusal {
+  readonly status: number;
+  /** The `WWW-Authenticate` header. */
+  readonly challenge: string | undefined;
+  /** The `Authorization` header that was refused. */
+  readonly sent: string | undefined;
+  /** How many times this request has been refused, this time included. */
+  readonly attempt: number;
+}
+
+export interface DialOptions {
+  /** The server's name, for error messages. */
+  readonly name: string;
+  readonly log: Logger;
+  readonly limits: { readonly responseBytes: number; readonly bufferedBytes: number };
+  readonly credentials?: Credentials | undefined;
+  /** Called for each line or event of the server's that is no message. */
+  readonly onNoise?: (() => void) | undefined;
+}
+
+/** Opens a channel to a server, loading only the libraries that its transport needs. */
+export declare function dial(target: Target, options: DialOptions): Promise<Channel>;

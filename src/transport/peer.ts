@@ -1,0 +1,202 @@
+import { BridgeError, CANCELLED } from "../protocol/errors.ts";
+import { Fields } from "../protocol/fields.ts";
+import type { Json } from "../protocol/json.ts";
+import {
+  COMPLETE_REPLY,
+  failed,
+  type Id,
+  type Message,
+  type Notification,
+  notification,
+  type Reply,
+  type Request,
+} from "../protocol/message.ts";
+import { Meta } from "../protocol/meta.ts";
+import type { Channel, SendOptions } from "./channel.ts";
+
+/** What the other side does of its own accord. `related` is our request that it belongs to, if known. */
+export interface PeerEvents {
+  /** The signal aborts if the request is withdrawn or the channel closes; no reply is sent then. */
+  request(request: Request, signal: AbortSignal, related: Id | undefined): Promise<Reply>;
+  notification(notification: Notification, related: Id | undefined): void;
+  closed(cause: BridgeError): void;
+}
+
+export interface RequestOptions extends SendOptions {
+  readonly signal?: AbortSignal | undefined;
+  /**
+   * Takes the notifications that belong to this request. With it, the request's progress token is
+   * replaced on the wire, so that tokens of different clients cannot collide.
+   */
+  readonly notify?: ((notification: Notification) => void) | undefined;
+}
+
+interface Pending {
+  readonly method: string;
+  readonly settle: (reply: Reply) => void;
+  readonly notify: RequestOptions["notify"];
+  readonly progressToken: Json | undefined;
+  readonly related: Id | undefined;
+}
+
+const CANCELLATION = "notifications/cancelled";
+
+/** The other end of a channel. Id matching and cancellation, in both directions, live here alone. */
+export class Peer {
+  readonly #pending = new Map<Id, Pending>();
+  readonly #incoming = new Map<Id, AbortController>();
+  #lastId = 0;
+  #cause: BridgeError | undefined;
+
+  /** `events` may be replaced, to hand a connection from one owner to the next. */
+  constructor(
+    readonly channel: Channel,
+    public events: PeerEvents,
+  ) {
+    channel.start({
+      message: (message, related) => this.#receive(message, related),
+      failed: (id, error) => this.#settle(id, failed(error)),
+      closed: (cause) => {
+        if (this.#end(cause)) this.events.closed(cause);
+        void channel.close();
+      },
+    });
+  }
+
+  get open(): boolean {
+    return this.#cause === undefined;
+  }
+
+  /** How many of the other side's requests await a reply. */
+  get serving(): number {
+    return this.#incoming.size;
+  }
+
+  /** Sends a request. `settle` runs once, in the order of the wire, and never within this call. */
+  send(method: string, params: Fields, settle: (reply: Reply) => void, options: RequestOptions = {}): Id {
+    const id = String(++this.#lastId) as Id;
+    if (this.#cause) {
+      const { reason, message } = this.#cause;
+      queueMicrotask(() => settle(failed(new BridgeError(reason, message, { retryable: true }))));
+      return id;
+    }
+    const { notify, related } = options;
+    const progressToken = notify && params.meta.get(Meta.progressToken);
+    this.#pending.set(id, { method, settle, notify, progressToken, related });
+    const sent = progressToken ? params.withMeta({ [Meta.progressToken]: id }) : params;
+    this.channel.send({ kind: "request", id, method, params: sent }, options);
+    return id;
+  }
+
+  /** `send` as a promise that never rejects. An abort cancels the request and settles it at once. */
+  request(method: string, params: Fields, options: RequestOptions = {}): Promise<Reply> {
+    const { signal } = options;
+    if (signal?.aborted) return Promise.resolve(abortReply(signal));
+    return new Promise((resolve) => {
+      const abort = () => {
+        this.cancel(id);
+        resolve(abortReply(signal));
+      };
+      const settle = (reply: Reply) => {
+        signal?.removeEventListener("abort", abort);
+        resolve(reply);
+      };
+      const id = this.send(method, params, settle, options);
+      signal?.addEventListener("abort", abort, { once: true });
+    });
+  }
+
+  /** Withdraws a request. Its `settle` will not run. */
+  cancel(id: Id): void {
+    const pending = this.#pending.get(id);
+    if (!pending) return;
+    this.#pending.delete(id);
+    this.notify(notification(CANCELLATION, Fields.EMPTY.with({ requestId: id })), pending.related);
+  }
+
+  notify(message: Notification, related?: Id): void {
+    if (!this.#cause) this.channel.send(message, { related });
+  }
+
+  /** Fails all that is pending with `cause`, and closes the channel. `events.closed` is not called. */
+  close(cause: BridgeError): Promise<void> {
+    this.#end(cause);
+    return this.channel.close();
+  }
+
+  #receive(message: Message, related: Id | undefined): void {
+    if (this.#cause) return;
+    if (message.kind === "response") this.#settle(message.id, message.reply);
+    else if (message.kind === "request") this.#serve(message, related);
+    else if (message.method === CANCELLATION) this.#withdraw(message.params.get("requestId"));
+    else this.#route(message, related);
+  }
+
+  #settle(id: Id, reply: Reply): void {
+    const pending = this.#pending.get(id);
+    this.#pending.delete(id);
+    pending?.settle(reply);
+  }
+
+  #serve(request: Request, related: Id | undefined): void {
+    const { id } = request;
+    if (this.#incoming.has(id)) {
+      const error = new BridgeError("invalid_request", "A request with this id is still in flight");
+      this.channel.send({ kind: "response", id, reply: failed(error) });
+      return;
+    }
+    const controller = new AbortController();
+    this.#incoming.set(id, controller);
+    const respond = (reply: Reply) => {
+      if (this.#incoming.get(id) !== controller) return;
+      this.#incoming.delete(id);
+      this.channel.send({ kind: "response", id, reply });
+    };
+    try {
+      this.events
+        .request(request, controller.signal, related)
+        .then(respond, (error) => respond(failed(error)));
+    } catch (error) {
+      respond(failed(error));
+    }
+  }
+
+  #withdraw(id: Id | undefined): void {
+    if (id === undefined) return;
+    const controller = this.#incoming.get(id);
+    this.#incoming.delete(id);
+    if (controller) controller.abort(CANCELLED);
+    // A modern server sends no requests: it names one of ours, to end that listen.
+    else if (this.#pending.get(id)?.method === "subscriptions/listen") this.#settle(id, COMPLETE_REPLY);
+  }
+
+  #route(message: Notification, related: Id | undefined): void {
+    const progress = message.method === "notifications/progress";
+    const named = progress
+      ? message.params.get("progressToken")
+      : message.params.meta.get(Meta.subscriptionId);
+    const pending = this.#pending.get((named ?? related) as Id);
+    if (!pending?.notify) this.events.notification(message, related);
+    else if (!progress) pending.notify(message);
+    else if (pending.progressToken) {
+      pending.notify(
+        notification(message.method, message.params.with({ progressToken: pending.progressToken })),
+      );
+    }
+  }
+
+  #end(cause: BridgeError): boolean {
+    if (this.#cause) return false;
+    this.#cause = cause;
+    // The requests may have run, whatever the cause says of later ones.
+    const reply = failed(new BridgeError(cause.reason, cause.message, { data: cause.details.data }));
+    for (const id of [...this.#pending.keys()]) this.#settle(id, reply);
+    for (const controller of this.#incoming.values()) controller.abort(cause);
+    this.#incoming.clear();
+    return true;
+  }
+}
+
+function abortReply(signal: AbortSignal | undefined): Reply {
+  return failed(signal?.reason instanceof BridgeError ? signal.reason : CANCELLED);
+}
