@@ -16,7 +16,7 @@ export interface Cluster {
   close(): Promise<void>;
 }
 
-/** Keys may hold handles and callers' names: they are hashed before they reach the store. */
+/** Keys may hold handles and callers' names: they are hashed before they reach Redis. */
 export interface Records {
   /** Stores a record that this replica answers for: it is written again if Redis comes back without it. Never rejects. */
   keep(key: string, value: string, ttlMs: number): Promise<void>;
@@ -66,6 +66,3 @@ export interface ClusterOptions {
   readonly log: Logger;
   readonly metrics: Metrics;
 }
-
-/** Resolves at once, even while Redis is down. */
-export declare function joinCluster(options: ClusterOptions): Promise<Cluster>;
