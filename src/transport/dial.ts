@@ -45,4 +45,7 @@ export interface DialOptions {
 }
 
 /** Opens a channel to a server, loading only the libraries that its transport needs. */
-export declare function dial(target: Target, options: DialOptions): Promise<Channel>;
+export async function dial(target: Target, options: DialOptions): Promise<Channel> {
+  if (target.kind === "command") return new (await import("./child.ts")).ChildChannel(target, options);
+  throw new Error(`No transport for ${target.url.protocol}`);
+}

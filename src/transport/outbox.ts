@@ -1,0 +1,80 @@
+/** Writes messages in one system call. Unless `whole`, the last piece goes on in the next call. */
+export type Sink = (pieces: readonly string[], whole: boolean, done: () => void) => void;
+
+/** A long message goes out in slices, so that a slow reader's progress shows. */
+const SLICE_BYTES = 256 * 1024;
+
+/**
+ * The messages that wait for one reader. They leave together once the event loop has run all its I/O
+ * callbacks, which gathers the requests of many sockets, and costs a lone request no wait.
+ */
+export class Outbox {
+  /** Bytes that the system has not taken yet. */
+  backlog = 0;
+  /** Bytes that it has. */
+  written = 0;
+  #queue: string[] = [];
+  #longest = 0;
+  /** Set while there is no sink yet, a flush is due or a write is under way. */
+  #busy = true;
+  #sink: Sink | undefined;
+  #onDrained: (() => void)[] = [];
+
+  constructor(private readonly bufferedBytes: number) {}
+
+  /** The reader is further behind than any burst explains. */
+  get overflowing(): boolean {
+    return this.backlog > 16 * this.bufferedBytes + 4 * this.#longest;
+  }
+
+  /** Until this is called, messages wait. */
+  connect(sink: Sink): void {
+    this.#sink = sink;
+    this.#flush();
+  }
+
+  push(bytes: string): void {
+    this.#queue.push(bytes);
+    this.backlog += bytes.length;
+    this.#longest = Math.max(this.#longest, bytes.length);
+    if (this.#busy) return;
+    this.#busy = true;
+    setImmediate(this.#flush);
+  }
+
+  /** Resolves when all has been written or discarded. */
+  drained(): Promise<void> {
+    return this.backlog === 0 ? Promise.resolve() : new Promise((resolve) => this.#onDrained.push(resolve));
+  }
+
+  discard(): void {
+    this.#queue = [];
+    this.backlog = 0;
+    this.#longest = 0;
+    if (this.#onDrained.length > 0) for (const resolve of this.#onDrained.splice(0)) resolve();
+  }
+
+  readonly #flush = (): void => {
+    if (this.#queue.length === 0) {
+      this.#busy = false;
+      this.discard();
+      return;
+    }
+    const pieces: string[] = [];
+    let size = 0;
+    let rest = "";
+    for (const bytes of this.#queue) {
+      const room = SLICE_BYTES - size;
+      if (room === 0) break;
+      pieces.push(bytes.slice(0, room));
+      rest = bytes.slice(room);
+      size += bytes.length - rest.length;
+    }
+    this.#queue.splice(0, pieces.length, ...(rest === "" ? [] : [rest]));
+    this.#sink?.(pieces, rest === "", () => {
+      this.backlog = Math.max(0, this.backlog - size);
+      this.written += size;
+      this.#flush();
+    });
+  };
+}

@@ -1,0 +1,50 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import spawn from "cross-spawn";
+
+const WINDOWS = process.platform === "win32";
+const GRACE_MS = 1000;
+const POLL_MS = 10;
+
+/** The leaders of the groups that may still have a member. */
+const leaders = new Set<number>();
+process.on("exit", () => {
+  for (const leader of leaders) signalGroup(leader, "SIGKILL");
+});
+
+/** Starts a command, with no shell, as the leader of a group that does not outlive this process. */
+export function spawnGroup(
+  command: string,
+  args: readonly string[],
+  options: { readonly cwd: string | undefined; readonly env: NodeJS.ProcessEnv },
+): ChildProcessWithoutNullStreams {
+  const child = spawn(command, args, { ...options, detached: !WINDOWS, windowsHide: true });
+  if (child.pid !== undefined) leaders.add(child.pid);
+  return child as ChildProcessWithoutNullStreams;
+}
+
+/** Asks a group to end, then makes it. The last wait is bounded too: a zombie that nobody reaps stays a member. */
+export async function endGroup(leader: number): Promise<void> {
+  for (const signal of ["SIGTERM", "SIGKILL"] as const) {
+    let alive = signalGroup(leader, signal);
+    for (let waited = 0; alive && waited < GRACE_MS; waited += POLL_MS) {
+      await sleep(POLL_MS);
+      alive = signalGroup(leader, 0);
+    }
+    if (!alive) break;
+  }
+  leaders.delete(leader);
+}
+
+/** Says whether the group had a member. */
+function signalGroup(leader: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    if (!WINDOWS) return process.kill(-leader, signal);
+    // Windows has neither groups nor signals, but can end the tree under a process that still lives.
+    process.kill(leader, 0);
+    if (signal !== 0) spawn.sync("taskkill", ["/pid", String(leader), "/t", "/f"], { windowsHide: true });
+    return true;
+  } catch {
+    return false;
+  }
+}

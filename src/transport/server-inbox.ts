@@ -1,0 +1,53 @@
+import { BridgeError, type ErrorDetails, type Reason } from "../protocol/errors.ts";
+import { type Id, type Message, parseMessage } from "../protocol/message.ts";
+import type { DialOptions } from "./dial.ts";
+import { glimpse } from "./glimpse.ts";
+import { Inbox } from "./inbox.ts";
+import { logQuota } from "./log-quota.ts";
+
+/** Turns what a server sends into messages, on every transport. What is no message is skipped. */
+export class ServerInbox extends Inbox {
+  readonly #mayLog: () => boolean;
+
+  constructor(readonly options: DialOptions) {
+    super();
+    this.#mayLog = logQuota(options.log, "the server's noise", 5);
+  }
+
+  /** Takes one line, frame, event or body. */
+  read(bytes: string, into: Pick<Inbox, "deliver" | "fail"> = this): void {
+    const parsed = parseMessage(bytes, "server");
+    if (parsed.kind === "batch") {
+      const messages = parsed.items.filter((item): item is Message => item.kind !== "invalid");
+      for (const message of messages) into.deliver(message);
+      if (messages.length < parsed.items.length) this.noise(bytes.length);
+    } else if (parsed.kind === "invalid") {
+      this.noise(bytes.length);
+      const seen = glimpse(bytes);
+      if (seen?.kind !== "response") return;
+      into.fail(seen.id, this.error("upstream_invalid", `sent a broken response. ${parsed.error.message}`));
+    } else {
+      into.deliver(parsed);
+    }
+  }
+
+  noise(bytes: number): void {
+    this.options.onNoise?.();
+    if (this.#mayLog()) this.options.log.warn({ bytes }, "Skipped output of the server's that is no message");
+  }
+
+  /** `fail` for use within `send`, which must not call back. */
+  refuse(id: Id, error: BridgeError): void {
+    queueMicrotask(() => this.fail(id, error));
+  }
+
+  /** An error that says what the server `did`. */
+  error(reason: Reason, did: string, details?: ErrorDetails): BridgeError {
+    return new BridgeError(reason, `The server "${this.options.name}" ${did}`, details);
+  }
+
+  tooLarge(): BridgeError {
+    const limit = this.options.limits.responseBytes;
+    return this.error("response_too_large", `sent more than ${limit} bytes (limits.responseBytes)`);
+  }
+}
