@@ -1,0 +1,105 @@
+import { existsSync } from "node:fs";
+import { isLoopback } from "./address.ts";
+import { type Blame, blameFile, ConfigError } from "./error.ts";
+import { type ConfigFile, type Draft, readConfigFile } from "./file.ts";
+import type { Flags } from "./flags.ts";
+import { Overrides } from "./overrides.ts";
+import { Bridge } from "./schema.ts";
+import { settleServer } from "./server.ts";
+import type { Limits, Settings } from "./settings.ts";
+import { validate } from "./values.ts";
+import { expand } from "./variables.ts";
+
+const DEFAULT_FILE = "bridge.config.json";
+const SHARED_LIMITS = [
+  "heldBytes",
+  "sessions",
+  "calls",
+  "parked",
+  "tasks",
+  "listeners",
+  "clientSessions",
+] as const;
+
+/**
+ * Flags outrank their variables, which outrank the file. `command` is what came after `--`.
+ * Every fault is a `ConfigError`.
+ */
+export function loadSettings(flags: Flags, command: readonly string[], env = process.env): Settings {
+  const overrides = new Overrides(flags, env);
+  const upstream = overrides.upstream(command);
+  const path = overrides.flags.config ?? (upstream ? undefined : defaultFile());
+  const file = path === undefined ? noFile() : readConfigFile(path);
+  const scope = { ...file.scope, env };
+
+  const { values, blame } = overrides.bridge(file.bridge);
+  const bridge = validate(Bridge, expand(values, scope, blame), blame);
+  checkExposure(bridge, blame);
+
+  const drafts = upstream ? new Map([["default", () => upstream]]) : file.servers;
+  if (drafts.size === 0) throw new ConfigError(`${path} has no enabled server; add one under "mcpServers"`);
+  const onStdio = bridge.listen === "stdio";
+  const servers = new Map(
+    select(drafts, overrides, onStdio).map(([name, draft]) => [
+      name,
+      settleServer(overrides.server(draft()), scope, onStdio ? "client" : "none"),
+    ]),
+  );
+
+  const kinds = new Set(Array.from(servers.values(), ({ target }) => target.kind));
+  if (flags.env && !kinds.has("command")) throw overrides.fault("env", "is for stdio servers; use --header");
+  if (flags.header && !kinds.has("url")) throw overrides.fault("header", "is for remote servers; use --env");
+  return { ...bridge, limits: withShares(bridge.limits, blame), servers };
+}
+
+function defaultFile(): string {
+  if (existsSync(DEFAULT_FILE)) return DEFAULT_FILE;
+  throw new ConfigError(
+    `No server is given, and there is no ./${DEFAULT_FILE}. Use --upstream, --config, or a command after --`,
+  );
+}
+
+function noFile(): ConfigFile {
+  const directory = process.cwd();
+  return {
+    bridge: { values: {}, blame: blameFile("settings") },
+    servers: new Map(),
+    scope: { directory, workspace: directory, inputs: [] },
+  };
+}
+
+function select(
+  drafts: ConfigFile["servers"],
+  overrides: Overrides,
+  onStdio: boolean,
+): [string, () => Draft][] {
+  const { server } = overrides.flags;
+  const names = Array.from(drafts.keys(), (name) => JSON.stringify(name)).join(", ");
+  const chosen = [...drafts].filter(([name]) => server === undefined || name === server);
+  if (chosen.length === 0) throw overrides.fault("server", `must name an enabled server: ${names}`);
+  if (onStdio && chosen.length > 1) {
+    throw new ConfigError(`Listening on stdio serves one server. Use --server to pick one of ${names}`);
+  }
+  return chosen;
+}
+
+function checkExposure({ listen, auth }: Pick<Settings, "listen" | "auth">, blame: Blame): void {
+  if (listen === "stdio" || isLoopback(listen.host) || auth.anonymous) return;
+  if (auth.jwt || Object.keys(auth.tokens).length > 0) return;
+  if (auth.callerHeader && auth.trustedProxies.length > 0) return;
+  const fix = auth.callerHeader
+    ? "Set auth.trustedProxies for the callerHeader"
+    : "Set auth.tokens or auth.jwt";
+  throw blame(["listen"], `is beyond loopback, with no authentication. ${fix}, or use --allow-anonymous`);
+}
+
+function withShares(given: Omit<Limits, `${string}PerCaller`> & Partial<Limits>, blame: Blame): Limits {
+  const limits = { ...given };
+  for (const total of SHARED_LIMITS) {
+    const key = `${total}PerCaller` as const;
+    const share = given[key] ?? Math.ceil(given[total] / 2);
+    if (share > given[total]) throw blame(["limits", key], `is above limits.${total}; raise that too`);
+    limits[key] = share;
+  }
+  return limits as Limits;
+}

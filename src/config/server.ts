@@ -1,0 +1,60 @@
+import { resolve } from "node:path";
+import { parseEnv } from "node:util";
+import type { InferOutput } from "valibot";
+import type { Blame } from "./error.ts";
+import type { Draft } from "./file.ts";
+import { Server } from "./schema.ts";
+import type { ServerSettings } from "./settings.ts";
+import { readText } from "./text.ts";
+import { validate } from "./values.ts";
+import { CALLER, expand, refuseCaller, type Scope } from "./variables.ts";
+
+type Keys = InferOutput<typeof Server>;
+
+/** One server's settings. `roots` is the default that suits the listener. */
+export function settleServer(
+  { values, blame }: Draft,
+  scope: Scope,
+  roots: "none" | "client",
+): ServerSettings {
+  const keys = validate(Server, expand(values, scope, blame), blame);
+  const { command, args, cwd, env, envFile, url, headers, disabled, ...settings } = keys;
+  const target = targetOf(keys, scope, blame);
+
+  const texts = target.kind === "url" ? Object.values(headers) : [...args, ...Object.values(env)];
+  if (keys.sessions !== "per-caller" && texts.some((text) => text?.includes(CALLER))) {
+    throw blame(["sessions"], `must be per-caller, since the server uses ${CALLER}`);
+  }
+  const { grant, clientId, clientSecret, privateKey } = keys.oauth;
+  const proof = clientSecret ?? privateKey;
+  if (grant === "client_credentials" && proof === undefined) {
+    throw blame(["oauth"], 'needs "clientSecret" or "privateKey" for the grant client_credentials');
+  }
+  if (proof !== undefined && clientId === undefined) throw blame(["oauth", "clientId"], "is missing");
+  return { ...settings, roots: keys.roots ?? roots, target };
+}
+
+function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSettings["target"] {
+  const { command, args, cwd, envFile, url, headers } = keys;
+  if (url !== undefined && command === undefined) return { kind: "url", url, headers };
+  if (command === undefined) throw blame([], 'needs a "command" or a "url"');
+  if (url !== undefined) throw blame([], 'has both a "command" and a "url"; remove one');
+
+  const all = { ...(envFile && readEnvFile(resolve(directory, envFile), blame)), ...keys.env };
+  // In VS Code, null takes a variable away.
+  const set = Object.entries(all).filter((entry): entry is [string, string] => typeof entry[1] === "string");
+  return {
+    kind: "command",
+    command,
+    args,
+    cwd: cwd && resolve(directory, cwd),
+    env: Object.fromEntries(set),
+  };
+}
+
+function readEnvFile(path: string, blame: Blame): object {
+  const fail = (problem: string) => blame(["envFile"], problem);
+  const env = parseEnv(readText(path, (reason) => fail(`names ${path}, which ${reason}`)));
+  refuseCaller(Object.values(env), fail);
+  return env;
+}
