@@ -1,15 +1,8 @@
+import type { Registry } from "prom-client";
 import type { Era } from "../protocol/revisions.ts";
+import { type Holdings, type Outcome, ServerTally, Tally } from "./tally.ts";
 
-export type Outcome = "ok" | "input_required" | "task" | "error" | "failed" | "cancelled";
-
-/** What one server holds at this moment. */
-export interface Holdings {
-  readonly calls: number;
-  readonly listeners: number;
-  readonly sessions: number;
-  readonly parked: number;
-  readonly tasks: number;
-}
+export type { Holdings, Outcome };
 
 export interface ServerMetrics {
   /** `method` is a client's text: unknown ones are counted as "other". */
@@ -17,7 +10,7 @@ export interface ServerMetrics {
   floorWait(milliseconds: number): void;
   question(attribution: "known" | "guessed" | "refused"): void;
   restart(): void;
-  /** Stops reading the server's holdings. */
+  /** Stops reading the server's holdings. Its series end, unless another server has taken its name. */
   close(): void;
 }
 
@@ -30,4 +23,42 @@ export interface Metrics {
   scrape(): Promise<{ contentType: string; body: string }>;
 }
 
-export declare function createMetrics(): Metrics;
+/** Loads prom-client at the first scrape. */
+export function createMetrics(): Metrics {
+  const tally = new Tally();
+  let loading: Promise<Registry> | undefined;
+  return {
+    server: (name, holdings) => serverMetrics(tally.servers, name, holdings),
+    relay(direction, outcome) {
+      tally.relays[direction][outcome]++;
+    },
+    clientSessions(count) {
+      tally.clientSessions = count;
+    },
+    async scrape() {
+      loading ??= import("./prometheus.ts").then(({ createRegistry }) => createRegistry(tally));
+      const registry = await loading;
+      return { contentType: registry.contentType, body: await registry.metrics() };
+    },
+  };
+}
+
+function serverMetrics(servers: Tally["servers"], name: string, holdings: () => Holdings): ServerMetrics {
+  const server = servers.get(name) ?? new ServerTally();
+  const source = { holdings };
+  server.sources.add(source);
+  servers.set(name, server);
+  return {
+    request: (method, era, outcome, milliseconds) => server.request(method, era, outcome, milliseconds),
+    floorWait: (milliseconds) => server.floorWaits.add(milliseconds),
+    question(attribution) {
+      server.questions[attribution]++;
+    },
+    restart() {
+      server.restarts++;
+    },
+    close() {
+      if (server.sources.delete(source) && server.sources.size === 0) servers.delete(name);
+    },
+  };
+}

@@ -1,0 +1,58 @@
+/**
+ * The log's way out. A client that starts the bridge may never read its stderr: pino's synchronous
+ * destination would then stop every call, and `process.stderr` would grow and lose its queue at exit.
+ */
+import { writeSync } from "node:fs";
+
+const MAX_BACKLOG_BYTES = 1024 * 1024;
+const RETRY_MS = 10;
+const EXIT_WAIT_MS = 1000;
+
+/** Returns a writer that never waits for the reader. `onDropped` is called once the reader is back. */
+export function openStderr(onDropped: (lines: number) => void): (line: string) => void {
+  // Opening the stream also makes a pipe non-blocking.
+  const { fd } = process.stderr.on("error", () => {});
+  const backlog: Buffer[] = [];
+  let bytes = 0;
+  let dropped = 0;
+
+  /** Writes what the reader has room for, and says whether that was all. */
+  function flush(): boolean {
+    for (let head = backlog[0]; head; head = backlog[0]) {
+      let written = head.length;
+      try {
+        written = writeSync(fd, head);
+      } catch (error) {
+        // After any other error, such as EPIPE, there is nobody to tell.
+        if ((error as NodeJS.ErrnoException).code === "EAGAIN") return false;
+      }
+      bytes -= written;
+      if (written < head.length) backlog[0] = head.subarray(written);
+      else backlog.shift();
+    }
+    const lines = dropped;
+    dropped = 0;
+    if (lines > 0) onDropped(lines);
+    return backlog.length === 0;
+  }
+
+  function pump(): void {
+    if (!flush()) setTimeout(pump, RETRY_MS).unref();
+  }
+
+  process.on("exit", () => {
+    const deadline = performance.now() + EXIT_WAIT_MS;
+    const clock = new Int32Array(new SharedArrayBuffer(4));
+    while (!flush() && performance.now() < deadline) Atomics.wait(clock, 0, 0, RETRY_MS);
+  });
+
+  return (line) => {
+    if (bytes > MAX_BACKLOG_BYTES) {
+      dropped++;
+      return;
+    }
+    const buffer = Buffer.from(line);
+    bytes += buffer.length;
+    if (backlog.push(buffer) === 1) pump();
+  };
+}
