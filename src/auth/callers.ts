@@ -1,0 +1,153 @@
+import { hash } from "node:crypto";
+import type { IncomingMessage } from "node:http";
+import type { Socket } from "node:net";
+import type { AuthSettings } from "../config/settings.ts";
+import { LOCAL_CALLER } from "../protocol/call.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import type { Logger } from "../telemetry/log.ts";
+import { personCaller, tokenCaller } from "./caller-names.ts";
+import type { Verdict } from "./jwt.ts";
+import { trustIn } from "./proxies.ts";
+import { metadataAt, metadataUrl, publicUrl } from "./resource.ts";
+
+const REMEMBERED_JWTS = 20_000;
+/** A long-lived JWT is verified again this often, so that it ends when its key is withdrawn. */
+const REMEMBER_MS = 300_000;
+const PERSON_LENGTH = 256;
+const BEARER = /^bearer +/i;
+
+export interface Authenticator {
+  /** Whether tokens, JWTs or a caller header are configured. */
+  readonly enabled: boolean;
+  /** The caller. Throws or rejects with `unauthorized`, or with a 503 if the issuer's keys are out of reach. */
+  identify(request: IncomingMessage): string | Promise<string>;
+  /** The protected resource metadata that the request asks for, if JWTs are configured. */
+  metadata(request: IncomingMessage): object | undefined;
+}
+
+type Verify = (token: string) => Promise<Verdict>;
+
+export async function createAuthenticator(auth: AuthSettings, log: Logger): Promise<Authenticator> {
+  if (!auth.jwt && !auth.callerHeader && Object.keys(auth.tokens).length === 0) {
+    return { enabled: false, identify: () => LOCAL_CALLER, metadata: () => undefined };
+  }
+  const verify = auth.jwt && (await import("./jwt.ts")).createJwtVerifier(auth.jwt, log);
+  return new Callers(auth, verify);
+}
+
+/** Credentials are looked up by digest, so the time taken says nothing about any of them. */
+const digestOf = (token: string) => hash("sha256", token, "base64");
+
+class Callers implements Authenticator {
+  readonly enabled = true;
+  private readonly tokens = new Map<string, string>();
+  private readonly tokenCallers = new Set<string>();
+  private readonly jwts = new Map<string, { readonly caller: string; readonly until: number }>();
+  private readonly callerHeader: string | undefined;
+  private readonly trusts: (socket: Socket) => boolean;
+
+  constructor(
+    private readonly auth: AuthSettings,
+    private readonly verify: Verify | undefined,
+  ) {
+    this.callerHeader = auth.callerHeader?.toLowerCase();
+    this.trusts = trustIn(auth.trustedProxies);
+    for (const [name, token] of Object.entries(auth.tokens)) {
+      const caller = tokenCaller(name);
+      const twin = this.tokens.get(digestOf(token));
+      if (twin !== undefined) throw new Error(`auth.tokens: "${twin}" and "${name}" have the same token`);
+      if (caller === LOCAL_CALLER)
+        throw new Error(`auth.tokens: the name "${name}" is the anonymous caller's`);
+      this.tokens.set(digestOf(token), caller);
+      this.tokenCallers.add(caller);
+    }
+  }
+
+  identify(request: IncomingMessage): string | Promise<string> {
+    const person = this.person(request);
+    const holder = this.holder(request, person !== undefined);
+    if (person === undefined) return holder;
+    return typeof holder === "string"
+      ? personCaller(person, holder, this.tokenCallers)
+      : holder.then((by) => personCaller(person, by, this.tokenCallers));
+  }
+
+  metadata(request: IncomingMessage): object | undefined {
+    const { jwt } = this.auth;
+    return jwt && metadataAt(publicUrl(request, jwt, this.trusts(request.socket)), jwt);
+  }
+
+  /** A name that is not believed is refused: ignoring it would make one caller of a back end's people. */
+  private person(request: IncomingMessage): string | undefined {
+    const person = this.callerHeader && this.header(request, this.callerHeader);
+    if (person === undefined) return undefined;
+    const header = this.auth.callerHeader;
+    if (!this.trusts(request.socket)) {
+      throw this.refusal(request, `${header} is believed only from loopback or auth.trustedProxies`);
+    }
+    if (person === "" || person.length > PERSON_LENGTH) {
+      throw this.refusal(request, `${header} must hold a name of 1 to ${PERSON_LENGTH} bytes`);
+    }
+    return person;
+  }
+
+  /** Whose credential the request carries. A wrong one never counts as none. */
+  private holder(request: IncomingMessage, namesPerson: boolean): string | Promise<string> {
+    const { anonymous, callerHeader } = this.auth;
+    if (this.tokens.size === 0 && !this.verify) {
+      if (namesPerson || anonymous) return LOCAL_CALLER;
+      throw this.refusal(request, `The ${callerHeader} header is required`);
+    }
+    const authorization = this.header(request, "authorization");
+    if (authorization === undefined && anonymous) return LOCAL_CALLER;
+    const scheme = authorization && BEARER.exec(authorization)?.[0];
+    if (!scheme) throw this.refusal(request, "A bearer token is required");
+
+    const token = authorization.slice(scheme.length);
+    const digest = digestOf(token);
+    const named = this.tokens.get(digest);
+    if (named !== undefined) return named;
+    const known = this.jwts.get(digest);
+    if (known && Date.now() < known.until) return known.caller;
+    if (!this.verify) throw this.refusal(request, "The bearer token is not valid", "invalid_token");
+    return this.verify(token).then((verdict) => this.admit(request, digest, verdict));
+  }
+
+  private admit(request: IncomingMessage, digest: string, verdict: Verdict): string {
+    this.jwts.delete(digest);
+    if (verdict.kind === "invalid") {
+      throw this.refusal(request, `The bearer token is not valid: ${verdict.problem}`, "invalid_token");
+    }
+    for (const oldest of this.jwts.keys()) {
+      if (this.jwts.size < REMEMBERED_JWTS) break;
+      this.jwts.delete(oldest);
+    }
+    const { caller, expiresAt } = verdict;
+    this.jwts.set(digest, { caller, until: Math.min(expiresAt, Date.now() + REMEMBER_MS) });
+    return caller;
+  }
+
+  /** Node joins or drops a repeated header, and a proxy may have checked the other one. */
+  private header(request: IncomingMessage, name: string): string | undefined {
+    const raw = request.rawHeaders;
+    let value: string | undefined;
+    for (let index = 0; index < raw.length; index += 2) {
+      const key = raw[index];
+      if (key?.length !== name.length || key.toLowerCase() !== name) continue;
+      if (value !== undefined)
+        throw this.refusal(request, `The ${key} header is repeated`, "invalid_request");
+      value = raw[index + 1];
+    }
+    return value;
+  }
+
+  private refusal(request: IncomingMessage, message: string, error?: string): BridgeError {
+    const { jwt } = this.auth;
+    let challenge = 'Bearer realm="mcp-bridge"';
+    if (error) challenge += `, error="${error}"`;
+    if (jwt) {
+      challenge += `, resource_metadata="${metadataUrl(publicUrl(request, jwt, this.trusts(request.socket)))}"`;
+    }
+    return new BridgeError("unauthorized", message, { headers: { "WWW-Authenticate": challenge } });
+  }
+}

@@ -1,0 +1,58 @@
+// The authorization code flow: the one way to a token that takes a person.
+import { addAbortListener } from "node:events";
+import type { OAuthSettings } from "../config/settings.ts";
+import type { Authority } from "./authority.ts";
+import { type Callback, listenForCallback } from "./callback.ts";
+import { type Grant, withGrant } from "./grants.ts";
+import { OAuthClient } from "./oauth-client.ts";
+import { isUnregistered } from "./oauth-failure.ts";
+import type { Vault } from "./vault.ts";
+
+const CONSENT_MS = 600_000;
+
+export interface ConsentRequest {
+  readonly authority: Authority;
+  readonly oauth: OAuthSettings;
+  readonly scope: string | undefined;
+  readonly vault: Vault;
+  /** Sends the person to the authorization server. A rejection ends the login. */
+  readonly visit: (url: URL, callback: Callback) => Promise<void>;
+  readonly signal?: AbortSignal;
+}
+
+/** Logs in and stores the grant. There is none if the server proves to offer no OAuth. */
+export async function obtainConsent(request: ConsentRequest): Promise<Grant | undefined> {
+  const { authority, oauth, scope, vault } = request;
+  const callback = await listenForCallback(oauth.callbackPort);
+  try {
+    const { url, redeem } = await new OAuthClient(authority, oauth).requestAuthorization(scope, callback);
+    const grant = await redeem(await responseTo(url, callback, request));
+    await vault.locked(() => vault.save(withGrant({ grants: vault.stored.grants }, grant)));
+    return grant;
+  } catch (error) {
+    if (!authority.published && isUnregistered(error)) return undefined;
+    throw error;
+  } finally {
+    callback.close();
+  }
+}
+
+async function responseTo(url: URL, callback: Callback, { visit, signal }: ConsentRequest) {
+  signal?.throwIfAborted();
+  let timer: NodeJS.Timeout | undefined;
+  let listener: Disposable | undefined;
+  try {
+    return await new Promise<URLSearchParams>((resolve, reject) => {
+      timer = setTimeout(
+        () => reject(new Error(`nobody logged in within ${CONSENT_MS / 60_000} minutes`)),
+        CONSENT_MS,
+      );
+      listener = signal && addAbortListener(signal, () => reject(signal.reason));
+      callback.response.then(resolve);
+      visit(url, callback).catch(reject);
+    });
+  } finally {
+    clearTimeout(timer);
+    listener?.[Symbol.dispose]();
+  }
+}

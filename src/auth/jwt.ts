@@ -1,0 +1,86 @@
+import { createRemoteJWKSet, customFetch, errors, type JWTVerifyGetKey, jwtVerify } from "jose";
+import type { AuthSettings } from "../config/settings.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import type { Logger } from "../telemetry/log.ts";
+import { jwtCaller } from "./caller-names.ts";
+import { fetchDocument } from "./fetch-document.ts";
+
+/** After a failure, requests cannot make the bridge call the issuer more often than this. */
+const RETRY_MS = 1000;
+
+export type Verdict =
+  | { readonly kind: "valid"; readonly caller: string; readonly expiresAt: number }
+  | { readonly kind: "invalid"; readonly problem: string };
+
+type JwtSettings = NonNullable<AuthSettings["jwt"]>;
+
+/** The verifier rejects only if the issuer's keys cannot be had, which is no fault of the token. */
+export function createJwtVerifier(jwt: JwtSettings, log: Logger): (token: string) => Promise<Verdict> {
+  const { issuer, audience } = jwt;
+  const keys = issuerKeys(jwt, log);
+  return async (token) => {
+    try {
+      const { payload } = await jwtVerify(token, keys, { issuer, audience, requiredClaims: ["exp", "sub"] });
+      const { sub, exp = 0 } = payload;
+      if (typeof sub !== "string" || sub === "") return { kind: "invalid", problem: "it has no subject" };
+      return { kind: "valid", caller: jwtCaller(issuer, sub), expiresAt: exp * 1000 };
+    } catch (error) {
+      if (error instanceof BridgeError) throw error;
+      return { kind: "invalid", problem: problemOf(error) };
+    }
+  };
+}
+
+/** In the bridge's own words, since jose quotes parts of some tokens. */
+function problemOf(error: unknown): string {
+  if (error instanceof errors.JWTExpired) return "it has expired";
+  if (error instanceof errors.JWTClaimValidationFailed) {
+    return `its ${error.claim} claim is ${error.reason === "missing" ? "missing" : "not accepted"}`;
+  }
+  return "the issuer did not sign it";
+}
+
+function issuerKeys({ issuer, jwksUri }: JwtSettings, log: Logger): JWTVerifyGetKey {
+  let failure: { readonly at: number; readonly error: BridgeError } | undefined;
+
+  async function download(): Promise<Response> {
+    if (failure && Date.now() < failure.at + RETRY_MS) throw failure.error;
+    try {
+      const response = await fetchDocument(jwksUri ?? (await discoverJwksUri(issuer)));
+      if (!response.ok) throw new Error(`HTTP ${response.status}`);
+      return response;
+    } catch (cause) {
+      failure = { at: Date.now(), error: outage(cause) };
+      log.warn(failure.error.message);
+      throw failure.error;
+    }
+  }
+
+  function outage(cause: unknown): BridgeError {
+    const message = `The signing keys of ${issuer} are unavailable: ${BridgeError.from(cause).message}`;
+    return new BridgeError("overloaded", message, { retryable: true, headers: { "Retry-After": "1" } });
+  }
+
+  // jose decides when to download, and `download` from where: the URL given here is never used.
+  const remote = createRemoteJWKSet(new URL("about:blank"), { [customFetch]: download });
+  return (header, token) =>
+    remote(header, token).catch((error: unknown) => {
+      const unusable = error instanceof errors.JWKSInvalid || error?.constructor === errors.JOSEError;
+      throw unusable ? outage(error) : error;
+    });
+}
+
+/** Unlike a client, a verifier needs no endpoints, and issuers such as Kubernetes publish none. */
+async function discoverJwksUri(issuer: string): Promise<string> {
+  const { origin, pathname } = new URL(issuer);
+  const path = pathname.replace(/\/$/, "");
+  for (const url of [
+    `${origin}${path}/.well-known/openid-configuration`,
+    `${origin}/.well-known/oauth-authorization-server${path}`,
+  ]) {
+    const response = await fetchDocument(url);
+    const metadata: Record<string, unknown> = Object(await response.json().catch(() => undefined));
+    if (metadata.issuer === issuer && typeof metadata.jwks_uri === "string") return metadata.jwks_uri;
+  }
+  throw new Error("no metadata with that issuer and a jwks_uri was found; set auth.jwt.jwksUri");
+}

@@ -1,0 +1,22 @@
+/** Where the credentials for one server are kept. Each method rejects with the cause of a failure. */
+export interface CredentialStore {
+  /** For messages. */
+  readonly place: string;
+  read(): Promise<string | undefined>;
+  write(text: string): Promise<void>;
+  /** Takes the lock that all users of the store share, unless one has it. A dead holder loses it. */
+  tryLock(): Promise<Unlock | undefined>;
+}
+
+export type Unlock = () => Promise<void>;
+
+/** The store holds something, but not anything that this process can use. */
+export class UnreadableCredentials extends Error {}
+
+/** For client credentials, whose tokens any process can get again by itself. */
+export const NO_STORE: CredentialStore = {
+  place: "memory",
+  read: async () => undefined,
+  write: async () => {},
+  tryLock: async () => async () => {},
+};

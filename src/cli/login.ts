@@ -1,0 +1,69 @@
+import { createInterface, type Interface } from "node:readline";
+import { openBrowser } from "../auth/browser.ts";
+import type { Callback } from "../auth/callback.ts";
+import { type LoginOutcome, logInTo } from "../auth/login.ts";
+import { targetFor } from "../auth/target.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import type { Settings } from "../config/settings.ts";
+import { LOCAL_CALLER } from "../protocol/call.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import type { Logger } from "../telemetry/log.ts";
+
+const OUTCOMES: Readonly<Record<LoginOutcome, string>> = {
+  "logged-in": "logged in",
+  "still-valid": "already logged in",
+  "client-credentials": "the client credentials work, so no login is needed",
+  "own-header": "has an Authorization header of its own, so no login is needed",
+  open: "needs no login",
+};
+
+const say = (line: string) => process.stdout.write(`${line}\n`);
+
+/** Logs in to each remote server that wants it, and returns the exit code. */
+export async function login(settings: Settings, cluster: Cluster, log: Logger): Promise<number> {
+  const { credentialsKey } = settings;
+  const terminal = new Terminal();
+  let remote = 0;
+  let failed = 0;
+  for (const [name, server] of settings.servers) {
+    const target = targetFor(server.target, LOCAL_CALLER);
+    if (target.kind !== "url") continue;
+    remote++;
+    try {
+      const options = { name, url: target.url, oauth: server.oauth, cluster, credentialsKey, log };
+      const outcome = await logInTo(options, target.headers, (url, callback) =>
+        terminal.visit(name, url, callback),
+      );
+      say(`${name}: ${OUTCOMES[outcome]}.`);
+    } catch (error) {
+      failed++;
+      process.stderr.write(`${BridgeError.from(error).message}\n`);
+    }
+  }
+  terminal.close();
+  if (remote === 0) say("No server is remote, so there is nothing to log in to.");
+  return failed === 0 ? 0 : 1;
+}
+
+/** Over SSH the browser is on another machine, where the redirect fails, and the person carries it here. */
+class Terminal {
+  private input: Interface | undefined;
+
+  async visit(name: string, url: URL, callback: Callback): Promise<void> {
+    say(`To log in to ${name}, open this address:\n\n  ${url.href}\n`);
+    say(
+      "If the browser is on another machine, it ends on a page that does not load. Paste that page's address here.",
+    );
+    this.input ??= createInterface({ input: process.stdin });
+    this.input.removeAllListeners("line").on("line", (line) => {
+      if (line.trim() === "" || callback.accept(line.trim())) return;
+      say(`That is not the answer to this login. The address starts with ${callback.redirectUri}?`);
+    });
+    // The address is on the screen, so a machine with no browser loses nothing.
+    await openBrowser(url).catch(() => {});
+  }
+
+  close(): void {
+    this.input?.close();
+  }
+}
