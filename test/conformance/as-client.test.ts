@@ -1,0 +1,4 @@
+import { testRuns } from "./register.ts";
+import { CLIENT_RUNS } from "./runs.ts";
+
+testRuns(CLIENT_RUNS);

@@ -1,0 +1,4 @@
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { createModernServer } from "./modern.ts";
+
+serveStdio(createModernServer, { legacy: "reject" });
