@@ -1,15 +1,16 @@
 import { BridgeError } from "../protocol/errors.ts";
 import type { Cluster } from "./cluster.ts";
-import { MemoryRecords } from "./memory-records.ts";
+import { ExpiringMap } from "./expiring-map.ts";
+import { KeyvRecords } from "./keyv-records.ts";
 
 /** A cluster of one: every claim succeeds, and there is nobody to relay to. */
 export function standAlone(id: string): Cluster {
-  const records = new MemoryRecords();
+  const store = new ExpiringMap();
   const held = new Set<string>();
   return {
     id,
     shared: false,
-    records,
+    records: new KeyvRecords({ store, serialize: undefined, deserialize: undefined }),
     leases: {
       holds: (key) => held.has(key),
       async claim(key) {
@@ -32,7 +33,7 @@ export function standAlone(id: string): Cluster {
     async check() {},
     async close() {
       held.clear();
-      records.close();
+      store.close();
     },
   };
 }

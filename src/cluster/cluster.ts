@@ -18,7 +18,10 @@ export interface Cluster {
 
 /** Keys may hold handles and callers' names: they are hashed before they reach Redis. */
 export interface Records {
-  /** Stores a record that this replica answers for: it is written again if Redis comes back without it. Never rejects. */
+  /**
+   * Stores a record that this replica answers for, and that no other changes: it is written again if Redis
+   * comes back without it. Never rejects.
+   */
   keep(key: string, value: string, ttlMs: number): Promise<void>;
   /** Stores a record that outlives this replica. Rejects with `store_unavailable`. */
   put(key: string, value: string, ttlMs: number): Promise<void>;
@@ -32,7 +35,10 @@ export interface Records {
 export interface Leases {
   /** Whether this replica holds the lease. It costs one map lookup. */
   holds(key: string): boolean;
-  /** Takes the lease unless a live replica has it, and returns the owner. Rejects with `store_unavailable`. */
+  /**
+   * Takes the lease unless a live replica has it, and returns the owner. Rejects with `store_unavailable`.
+   * The latest `onLost` is called if another replica turns out to have taken the lease over.
+   */
   claim(key: string, onLost?: () => void): Promise<string>;
   /** Takes the lease on a key that nobody else can know yet, even while Redis is away. Never rejects. */
   hold(key: string): Promise<void>;
@@ -49,7 +55,8 @@ export interface Relay {
   serve(service: string, answer: (payload: string, exchange: Exchange) => Promise<string>): void;
   /**
    * Carries a request to a replica. Rejects with `owner_lost` or `store_unavailable`, both retryable,
-   * only if it certainly did not arrive, and with `outcome_unknown` otherwise.
+   * only if it certainly did not arrive, and with `outcome_unknown` otherwise. Requests to one replica
+   * arrive in order. While too much waits for that replica, they are refused as `overloaded`.
    */
   send(replica: string, service: string, payload: string, exchange: Exchange): Promise<string>;
 }

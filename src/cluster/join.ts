@@ -3,6 +3,9 @@ import { standAlone } from "./alone.ts";
 import type { Cluster, ClusterOptions } from "./cluster.ts";
 
 /** Resolves at once, even while Redis is down. */
-export async function joinCluster(_options: ClusterOptions): Promise<Cluster> {
-  return standAlone(randomBytes(9).toString("base64url"));
+export async function joinCluster({ redis, log, metrics }: ClusterOptions): Promise<Cluster> {
+  const id = randomBytes(9).toString("base64url");
+  if (redis === undefined) return standAlone(id);
+  const { joinRedis } = await import("./redis/join.ts");
+  return joinRedis(id, redis, log, metrics);
 }

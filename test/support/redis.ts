@@ -12,6 +12,8 @@ export interface RedisOptions {
   readonly password?: string;
   /** Serves `rediss://` with a new self-signed certificate. */
   readonly tls?: boolean;
+  /** More arguments for redis-server. */
+  readonly config?: readonly string[];
 }
 
 export interface TestRedis {
@@ -33,7 +35,7 @@ process.on("exit", () => {
   for (const server of running) server.kill("SIGKILL");
 });
 
-export async function startRedis({ password, tls }: RedisOptions = {}): Promise<TestRedis> {
+export async function startRedis({ password, tls, config = [] }: RedisOptions = {}): Promise<TestRedis> {
   const program = await provision("redis-server", {
     debian: ["redis-server", "redis-tools"],
     conda: "redis-server",
@@ -41,7 +43,7 @@ export async function startRedis({ password, tls }: RedisOptions = {}): Promise<
   const folder = await mkdtemp(join(tmpdir(), "mcp-bridge-redis-"));
   const certificate = tls ? await selfSign(folder) : undefined;
 
-  const args = ["--bind", "127.0.0.1", "--dir", folder, "--save", "", "--appendonly", "no"];
+  const args = ["--bind", "127.0.0.1", "--dir", folder, "--save", "", "--appendonly", "no", ...config];
   if (password) args.push("--requirepass", password);
   if (certificate) {
     args.push("--tls-cert-file", certificate, "--tls-key-file", certificate, "--tls-auth-clients", "no");

@@ -1,0 +1,45 @@
+import { createClient, type RedisClientType } from "@keyv/redis";
+
+/** A silent socket may lead nowhere any more, as after a failover, and is replaced. */
+const SILENCE_MS = 5000;
+
+/** A client that reconnects for ever, and neither queues nor replays commands meanwhile. */
+export function clientFor(url: string): RedisClientType {
+  const socket = {
+    connectTimeout: SILENCE_MS,
+    socketTimeout: SILENCE_MS,
+    reconnectStrategy: (attempts: number) => Math.min(50 * attempts, 250),
+  };
+  try {
+    return createClient({ url, socket, disableOfflineQueue: true });
+  } catch {
+    // The library's error carries the URL, and so the password.
+    throw new Error("The Redis URL is not of the form redis[s]://[[user]:password@]host[:port][/database]");
+  }
+}
+
+/** Starts to connect, and returns the way to disconnect. Failures are the client's "error" events. */
+export function connect(client: RedisClientType): () => void {
+  let dialling = true;
+  let wanted = true;
+  // `destroy` would miss a socket that is still being dialled, and that would keep the process alive.
+  const update = (nowDialling: boolean) => {
+    dialling = nowDialling;
+    if (!wanted && !dialling && client.isOpen) client.destroy();
+  };
+  client.on("reconnecting", () => update(true));
+  client.on("connect", () => update(false));
+  client.on("error", () => update(false));
+  client.connect().catch(() => {});
+  return () => {
+    wanted = false;
+    update(dialling);
+  };
+}
+
+/** A failure in words that are safe to show. */
+export function describe(cause: unknown): string {
+  if (cause instanceof AggregateError) return describe(cause.errors[0]);
+  // Redis quotes the arguments of a command that it does not know, and those of AUTH are the password.
+  return (cause instanceof Error ? cause.message : String(cause)).replace(/, with args .*/s, "");
+}

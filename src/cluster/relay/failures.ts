@@ -1,0 +1,20 @@
+import { BridgeError, type ErrorDetails, type Reason } from "../../protocol/errors.ts";
+import { fromJson, type Json, toJson } from "../../protocol/json.ts";
+
+export function formatFailure({ reason, message, details }: BridgeError): string {
+  return toJson([reason, message, details]);
+}
+
+export function parseFailure(payload: string): BridgeError {
+  return new BridgeError(...(fromJson(payload as Json) as [Reason, string, ErrorDetails]));
+}
+
+export function ownerLost(cause: string): BridgeError {
+  const message = `The replica that owns this request did not take it: ${cause}`;
+  return new BridgeError("owner_lost", message, { retryable: true });
+}
+
+export function outcomeUnknown(cause: string): BridgeError {
+  const message = `Lost touch with the replica that owns this request, which may have run: ${cause}`;
+  return new BridgeError("outcome_unknown", message);
+}
