@@ -7,10 +7,15 @@ export type Era = "modern" | "legacy";
 export interface Features {
   readonly batches: boolean;
   readonly audio: boolean;
+  /** The capability. The method is older. */
+  readonly completions: boolean;
   readonly resourceLinks: boolean;
   readonly structuredContent: boolean;
   readonly elicitation: boolean;
   readonly urlElicitation: boolean;
+  /** A form's choices may be titled with `oneOf`, and several may be picked. */
+  readonly richChoices: boolean;
+  /** With it came `sampling.context`, and messages of several content blocks. */
   readonly samplingTools: boolean;
   readonly tasks: boolean;
   /** An SSE stream may open with an event that has an id and no data. Older clients choke on it. */
@@ -20,10 +25,12 @@ export interface Features {
 const ORIGINAL: Features = {
   batches: false,
   audio: false,
+  completions: false,
   resourceLinks: false,
   structuredContent: false,
   elicitation: false,
   urlElicitation: false,
+  richChoices: false,
   samplingTools: false,
   tasks: false,
   primingEvents: false,
@@ -31,15 +38,23 @@ const ORIGINAL: Features = {
 const JUNE_2025 = {
   ...ORIGINAL,
   audio: true,
+  completions: true,
   resourceLinks: true,
   structuredContent: true,
   elicitation: true,
 };
 
 export const LEGACY = {
-  "2025-11-25": { ...JUNE_2025, urlElicitation: true, samplingTools: true, tasks: true, primingEvents: true },
+  "2025-11-25": {
+    ...JUNE_2025,
+    urlElicitation: true,
+    richChoices: true,
+    samplingTools: true,
+    tasks: true,
+    primingEvents: true,
+  },
   "2025-06-18": JUNE_2025,
-  "2025-03-26": { ...ORIGINAL, audio: true, batches: true },
+  "2025-03-26": { ...ORIGINAL, audio: true, completions: true, batches: true },
   "2024-11-05": ORIGINAL,
 } as const satisfies Record<string, Features>;
 

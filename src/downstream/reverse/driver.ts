@@ -1,0 +1,72 @@
+import { Fields } from "../../protocol/fields.ts";
+import type { Notification, Reply } from "../../protocol/message.ts";
+import { Meta } from "../../protocol/meta.ts";
+import { legacyNotification } from "../../protocol/to-legacy.ts";
+import { type Audience, Interview } from "./interview.ts";
+import type { Link } from "./link.ts";
+import { Poller } from "./poller.ts";
+import type { Scope } from "./scope.ts";
+
+/** Rounds with only state wait for nobody, so they are paced. All of them take under four seconds. */
+export const MAX_SILENT_ROUNDS = 16;
+const FIRST_PAUSE_MS = 25;
+const MAX_PAUSE_MS = 250;
+
+/** The bridge conducts rounds and tasks itself, so these mean nothing when a client sends them. */
+const NOT_THE_CLIENTS = { inputResponses: undefined, requestState: undefined, task: undefined };
+const NO_RELATED_TASK = { [Meta.relatedTask]: undefined };
+
+/** Takes a call through its rounds, and through its task if it becomes one, to its final modern reply. */
+export async function drive(
+  link: Link,
+  method: string,
+  sent: Fields,
+  audience: Audience,
+  call: Scope,
+): Promise<Reply> {
+  const original = sent.with(NOT_THE_CLIENTS).withMeta(NO_RELATED_TASK);
+  let params = original;
+  let interview: Interview | undefined;
+  let silentRounds = 0;
+  let progress = Number.NEGATIVE_INFINITY;
+  let earlierProgress = progress;
+  // Progress must rise throughout the client's one request, and a server may start over in each round.
+  const notify = (notification: Notification) => {
+    if (notification.method === "notifications/progress") {
+      const reached = notification.params.number("progress") ?? 0;
+      if (reached <= earlierProgress) return;
+      progress = reached;
+    }
+    audience.notify(legacyNotification(notification));
+  };
+  try {
+    for (;;) {
+      call.throwIfAborted();
+      const reply = await link.send(method, params, call.signal, notify);
+      const type = reply.result?.string("resultType");
+      if (!reply.result || (type !== "input_required" && type !== "task")) {
+        call.throwIfAborted();
+        return reply;
+      }
+      interview ??= new Interview(link, audience);
+      if (type === "task") return await new Poller(link, interview, audience, call, reply.result).outcome();
+
+      const requests = reply.result.object("inputRequests") ?? Fields.EMPTY;
+      const requestState = reply.result.get("requestState");
+      if (requests.size === 0) await pace(link, silentRounds++, requestState !== undefined, call);
+      const inputResponses = requests.size > 0 ? await interview.ask(requests, call) : undefined;
+      params = original.with({ inputResponses, requestState });
+      earlierProgress = progress;
+    }
+  } finally {
+    interview?.end();
+  }
+}
+
+function pace(link: Link, round: number, hasState: boolean, call: Scope): Promise<void> {
+  if (!hasState) throw link.fault("upstream_invalid", "requires input, but sent neither questions nor state");
+  if (round >= MAX_SILENT_ROUNDS) {
+    throw link.fault("too_many_rounds", `has no result after ${MAX_SILENT_ROUNDS} rounds without a question`);
+  }
+  return call.sleep(Math.min(FIRST_PAUSE_MS * 2 ** round, MAX_PAUSE_MS));
+}

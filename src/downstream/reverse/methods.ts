@@ -1,0 +1,119 @@
+import type { LegacyClient } from "../../protocol/call.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import type { Fields } from "../../protocol/fields.ts";
+import { toJson } from "../../protocol/json.ts";
+import { EMPTY_REPLY, type Reply, type Request } from "../../protocol/message.ts";
+import { LOG_LEVELS } from "../../protocol/meta.ts";
+import { legacyError, legacyResult } from "../../protocol/to-legacy.ts";
+import type { Offer } from "../../protocol/to-legacy-handshake.ts";
+import { drive } from "./driver.ts";
+import type { Audience } from "./interview.ts";
+import type { Link } from "./link.ts";
+import type { Scope } from "./scope.ts";
+import { Subscriptions } from "./subscriptions.ts";
+import { Tasks } from "./tasks.ts";
+import { ToolShapes } from "./tool-shapes.ts";
+
+/** A legacy server sends all its log messages until a level is set, and a modern one none. */
+const DEFAULT_LOG_LEVEL = toJson("debug");
+
+/** What each of a legacy client's requests turns into, once the handshake is done. */
+export class Methods {
+  readonly #link: Link;
+  readonly #client: LegacyClient;
+  readonly #session: Scope;
+  readonly #subscriptions: Subscriptions;
+  readonly #tools: ToolShapes;
+  #tasks: Tasks | undefined;
+
+  constructor(link: Link, client: LegacyClient, offer: Offer, session: Scope) {
+    this.#link = link;
+    this.#client = client;
+    this.#session = session;
+    this.#subscriptions = new Subscriptions(link, client, offer, session);
+    this.#tools = new ToolShapes(link, offer.tasks);
+    if (offer.logging) link.logLevel = DEFAULT_LOG_LEVEL;
+  }
+
+  start(): Promise<void> {
+    return this.#subscriptions.start();
+  }
+
+  serve(request: Request, call: Scope): Reply | Promise<Reply> {
+    const { id, method, params } = request;
+    const link = this.#link;
+    switch (method) {
+      case "logging/setLevel":
+        return this.#setLevel(params);
+      case "resources/subscribe":
+        return this.#subscriptions.subscribe(params, call).then((reply) => this.#error(method, reply));
+      case "resources/unsubscribe":
+        return this.#subscriptions.unsubscribe(params, call);
+      case "server/discover":
+      case "subscriptions/listen":
+        throw notFound(method);
+    }
+    if (method.startsWith("tasks/")) return this.#serveTask(request, call);
+    if (method === "tools/call" && link.features.tasks && params.has("task")) {
+      return this.#taskTable().create(params, (task, scope) => this.#call(request, task, scope));
+    }
+    const client = this.#client;
+    const stream: Audience = {
+      ask: (question, scope) => client.ask(question.method, question.params, scope.signal, id),
+      notify: (notification) => client.notify(notification, id),
+    };
+    return this.#call(request, stream, call);
+  }
+
+  async #call({ method, params }: Request, audience: Audience, call: Scope): Promise<Reply> {
+    const reply = await drive(this.#link, method, params, audience, call);
+    if (!reply.result) return this.#error(method, reply);
+    const result = legacyResult(method, reply.result, this.#link.features);
+    if (method === "tools/list") return { result: this.#tools.list(result) };
+    if (method !== "tools/call") return { result };
+    if (this.#tools.inDoubt(result)) await this.#tools.learn(call);
+    return { result: this.#tools.result(params.string("name"), result) };
+  }
+
+  #error(method: string, reply: Reply): Reply {
+    return legacyError(method, reply, this.#link.options.name);
+  }
+
+  #setLevel(params: Fields): Reply {
+    const level = params.string("level");
+    if (level === undefined || !LOG_LEVELS.includes(level)) {
+      throw new BridgeError("invalid_params", `"level" must be one of ${LOG_LEVELS.join(", ")}`);
+    }
+    this.#link.logLevel = toJson(level);
+    return EMPTY_REPLY;
+  }
+
+  #serveTask({ id, method, params }: Request, call: Scope): Reply | Promise<Reply> {
+    if (!this.#link.features.tasks) throw notFound(method);
+    const tasks = this.#taskTable();
+    switch (method) {
+      case "tasks/get":
+        return { result: tasks.find(params).describe() };
+      case "tasks/result":
+        return tasks.find(params).result(id, call);
+      case "tasks/list":
+        return tasks.list(params);
+      case "tasks/cancel": {
+        const task = tasks.find(params);
+        task.cancel();
+        return { result: task.describe() };
+      }
+      default:
+        throw notFound(method);
+    }
+  }
+
+  #taskTable(): Tasks {
+    this.#tasks ??= new Tasks(this.#link, this.#client, this.#session);
+    return this.#tasks;
+  }
+}
+
+function notFound(method: string): BridgeError {
+  return new BridgeError("method_not_found", `This session's revision has no ${method.slice(0, 100)}`);
+}

@@ -1,0 +1,85 @@
+import type { Handler, LegacyClient, LegacyService } from "../../protocol/call.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import { Fields } from "../../protocol/fields.ts";
+import { EMPTY_REPLY, type Reply, type Request } from "../../protocol/message.ts";
+import { LEGACY, negotiate } from "../../protocol/revisions.ts";
+import { legacyError } from "../../protocol/to-legacy.ts";
+import { initializeResult, offerOf } from "../../protocol/to-legacy-handshake.ts";
+import { Link, limitCall, type ReverseOptions } from "./link.ts";
+import { Methods } from "./methods.ts";
+import { Scope } from "./scope.ts";
+
+const CLOSED = new BridgeError("session_lost", "The session has ended");
+
+type State =
+  | { readonly kind: "new" }
+  | { readonly kind: "starting"; readonly handshake: Promise<Reply> }
+  | { readonly kind: "ready"; readonly methods: Methods };
+
+/** Serves one legacy client from a handler that speaks only the modern protocol. */
+export class ReverseSession implements LegacyService {
+  readonly #client: LegacyClient;
+  readonly #handler: Handler;
+  readonly #options: ReverseOptions;
+  readonly #scope = new Scope();
+  #state: State = { kind: "new" };
+
+  constructor(client: LegacyClient, handler: Handler, options: ReverseOptions) {
+    this.#client = client;
+    this.#handler = handler;
+    this.#options = options;
+  }
+
+  async request(request: Request, signal: AbortSignal): Promise<Reply> {
+    if (request.method === "ping") return EMPTY_REPLY;
+    const call = new Scope(this.#scope);
+    const cancel = () => call.abort();
+    if (signal.aborted) cancel();
+    signal.addEventListener("abort", cancel);
+    limitCall(call, this.#options);
+    try {
+      call.throwIfAborted();
+      if (request.method === "initialize") return await this.#initialize(request.params, call);
+      // Some clients send their first requests right behind `initialize`.
+      if (this.#state.kind === "starting") await call.wait(this.#state.handshake);
+      if (this.#state.kind !== "ready")
+        throw new BridgeError("invalid_request", "The session is not initialised");
+      return await this.#state.methods.serve(request, call);
+    } finally {
+      signal.removeEventListener("abort", cancel);
+      call.release();
+    }
+  }
+
+  /** A modern server takes no notification from a client, and asks for roots whenever it needs them. */
+  notification(): void {}
+
+  close(): void {
+    this.#scope.abort(CLOSED);
+    this.#state = { kind: "new" };
+  }
+
+  #initialize(params: Fields, call: Scope): Promise<Reply> {
+    if (this.#state.kind !== "new")
+      throw new BridgeError("invalid_request", "The session is already initialised");
+    const handshake = this.#handshake(params, call).finally(() => {
+      if (this.#state.kind === "starting") this.#state = { kind: "new" };
+    });
+    this.#state = { kind: "starting", handshake };
+    return handshake;
+  }
+
+  async #handshake(params: Fields, call: Scope): Promise<Reply> {
+    const { name } = this.#options;
+    const revision = negotiate(params.string("protocolVersion"));
+    const link = new Link(this.#handler, this.#options, this.#client.caller, LEGACY[revision], params);
+    const reply = await link.send("server/discover", Fields.EMPTY.with({ _meta: params.meta }), call.signal);
+    call.throwIfAborted();
+    if (!reply.result) return legacyError("initialize", reply, name);
+    const methods = new Methods(link, this.#client, offerOf(reply.result, link.features), this.#scope);
+    await methods.start();
+    this.#scope.throwIfAborted();
+    this.#state = { kind: "ready", methods };
+    return { result: initializeResult(reply.result, revision, name) };
+  }
+}

@@ -1,0 +1,168 @@
+import type { LegacyClient } from "../../protocol/call.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import { Fields } from "../../protocol/fields.ts";
+import { codeOf, EMPTY_REPLY, type Notification, notification, type Reply } from "../../protocol/message.ts";
+import type { Offer } from "../../protocol/to-legacy-handshake.ts";
+import type { Link } from "./link.ts";
+import { Listen, type ListenEvents } from "./listen.ts";
+import { Overlap } from "./overlap.ts";
+import { Scope } from "./scope.ts";
+
+/** Every change sends the whole filter again, and this keeps it to half of the default request limit. */
+export const MAX_SUBSCRIPTIONS = 1024;
+const MAX_URI_LENGTH = 4096;
+const HANDSHAKE_WAIT_MS = 1000;
+const FIRST_RETRY_MS = 200;
+const MAX_RETRY_MS = 30_000;
+const UPDATED = "notifications/resources/updated";
+
+/** Keeps the one listen that serves a session's `list_changed` and `resources/subscribe`. */
+export class Subscriptions implements ListenEvents {
+  readonly #link: Link;
+  readonly #client: LegacyClient;
+  readonly #offer: Offer;
+  readonly #scope: Scope;
+  /** The URIs that the client wants, and whether the server has agreed. */
+  readonly #wanted = new Map<string, boolean>();
+  #current: Listen | undefined;
+  #overlap: Overlap | undefined;
+  /** Listens are replaced one at a time, and all changes that come meanwhile share the next. */
+  #busy: Promise<unknown> = Promise.resolve();
+  #next: Promise<Reply> | undefined;
+  /** "deaf" is a time without a listen, in which the client may have missed something. */
+  #phase: "handshake" | "hearing" | "deaf" = "handshake";
+  #failures = 0;
+
+  constructor(link: Link, client: LegacyClient, offer: Offer, session: Scope) {
+    this.#link = link;
+    this.#client = client;
+    this.#offer = offer;
+    this.#scope = new Scope(session);
+  }
+
+  /** Listens before the client can read a list, unless that takes long. */
+  async start(): Promise<void> {
+    const listens = this.#offer.changing.length > 0;
+    if (listens) await this.#scope.wait(this.#refresh(), HANDSHAKE_WAIT_MS);
+    this.#phase = listens && !this.#current ? "deaf" : "hearing";
+  }
+
+  async subscribe(params: Fields, call: Scope): Promise<Reply> {
+    const uri = this.#uriOf(params);
+    if (this.#wanted.get(uri)) return EMPTY_REPLY;
+    if (!this.#wanted.has(uri) && this.#wanted.size >= MAX_SUBSCRIPTIONS) {
+      throw new BridgeError(
+        "overloaded",
+        `A session may subscribe to ${MAX_SUBSCRIPTIONS} resources at most`,
+      );
+    }
+    // A slice would keep its whole request alive.
+    this.#wanted.set(structuredClone(uri), false);
+    const reply = await call.wait(this.#refresh());
+    if (reply?.error) return reply;
+    if (!urisOf(reply?.result).has(uri))
+      throw this.#link.fault("invalid_params", "declined the subscription");
+    return EMPTY_REPLY;
+  }
+
+  /** Takes effect here at once, whatever becomes of the narrower listen. */
+  async unsubscribe(params: Fields, call: Scope): Promise<Reply> {
+    if (this.#wanted.delete(this.#uriOf(params))) await call.wait(this.#refresh());
+    return EMPTY_REPLY;
+  }
+
+  notified(listen: Listen, sent: Notification): void {
+    if (this.#phase === "handshake" || this.#overlap?.isCopy(listen, sent)) return;
+    // An update may name a part of what was subscribed to, so only a URI that was given up is held back.
+    const uri = sent.method === UPDATED ? sent.params.string("uri") : undefined;
+    if (uri === undefined || this.#wanted.has(uri) || !listen.uris.includes(uri)) this.#client.notify(sent);
+  }
+
+  dropped(listen: Listen): void {
+    if (listen !== this.#current) return;
+    this.#current = undefined;
+    if (this.#phase === "hearing") this.#phase = "deaf";
+    if (Date.now() - listen.openedAt > MAX_RETRY_MS) this.#failures = 0;
+    this.#retry();
+  }
+
+  #uriOf(params: Fields): string {
+    if (!this.#offer.subscribe) throw this.#link.fault("method_not_found", "offers no subscriptions");
+    const uri = params.string("uri");
+    if (uri !== undefined && uri.length <= MAX_URI_LENGTH) return uri;
+    throw new BridgeError("invalid_params", `"uri" must be a string of ${MAX_URI_LENGTH} characters at most`);
+  }
+
+  #refresh(): Promise<Reply> {
+    if (!this.#next) {
+      this.#next = this.#busy.then(() => this.#replace());
+      // It fails only when the session has closed.
+      this.#busy = this.#next.then(() => this.#retire()).catch(() => {});
+    }
+    return this.#next;
+  }
+
+  async #replace(): Promise<Reply> {
+    this.#next = undefined;
+    this.#scope.throwIfAborted();
+    this.#scope.clearTimer();
+    const listen = new Listen(this.#offer.changing, [...this.#wanted.keys()], this.#scope);
+    if (listen.lists.length + listen.uris.length === 0) {
+      this.#current?.close();
+      this.#current = undefined;
+      this.#phase = "hearing";
+      return EMPTY_REPLY;
+    }
+    this.#overlap = this.#current && new Overlap(this.#current);
+    const reply = await listen.open(this.#link, this);
+    if (reply.result) this.#adopt(listen, reply.result);
+    else this.#link.options.log.debug({ code: codeOf(reply) }, "A subscription could not be opened");
+    this.#confirm(listen.uris, urisOf(reply.result));
+    if (!this.#current) this.#retry();
+    return reply;
+  }
+
+  #adopt(listen: Listen, agreed: Fields): void {
+    // It may have ended in the same breath as its acknowledgement.
+    if (!listen.live) return;
+    this.#current = listen;
+    if (this.#phase !== "deaf") return;
+    this.#phase = "hearing";
+    for (const list of listen.lists) {
+      if (agreed.has(`${list}ListChanged`))
+        this.#client.notify(notification(`notifications/${list}/list_changed`));
+    }
+    for (const [uri, confirmed] of this.#wanted) {
+      if (confirmed) this.#client.notify(notification(UPDATED, Fields.of({ uri })));
+    }
+  }
+
+  /** A new URI that was not agreed to is forgotten, since its `resources/subscribe` fails. */
+  #confirm(asked: readonly string[], agreed: ReadonlySet<unknown>): void {
+    for (const uri of asked) {
+      if (this.#wanted.get(uri) !== false) continue;
+      if (agreed.has(uri)) this.#wanted.set(uri, true);
+      else this.#wanted.delete(uri);
+    }
+  }
+
+  async #retire(): Promise<void> {
+    const overlap = this.#overlap;
+    if (overlap && overlap.old !== this.#current) {
+      await overlap.drained(this.#scope);
+      overlap.old.close();
+    }
+    this.#overlap = undefined;
+  }
+
+  #retry(): void {
+    const ceiling = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, MAX_RETRY_MS);
+    // Sessions that lost their server together do not return together.
+    this.#scope.after((ceiling * (1 + Math.random())) / 2, () => void this.#refresh());
+  }
+}
+
+function urisOf(filter: Fields | undefined): ReadonlySet<unknown> {
+  const uris = filter?.value("resourceSubscriptions");
+  return new Set(Array.isArray(uris) ? uris : []);
+}

@@ -1,0 +1,61 @@
+import { Fields } from "../../protocol/fields.ts";
+import type { Json } from "../../protocol/json.ts";
+import { legacyToolResult } from "../../protocol/to-legacy-content.ts";
+import { legacyTools } from "../../protocol/to-legacy-tools.ts";
+import type { Link } from "./link.ts";
+import type { Scope } from "./scope.ts";
+
+const MAX_PAGES = 100;
+const MAX_WRAPPED = 10_000;
+
+/** Keeps a tool's results in the shape of the output schema that the client was given for it. */
+export class ToolShapes {
+  readonly #link: Link;
+  readonly #tasks: boolean;
+  #wrapped: Set<string> | undefined;
+  /** The list has been seen to its end. */
+  #listed = false;
+
+  constructor(link: Link, tasks: boolean) {
+    this.#link = link;
+    this.#tasks = tasks;
+  }
+
+  list(page: Fields): Fields {
+    const tools = legacyTools(page.get("tools"), this.#tasks, (name, wrapped) => this.#note(name, wrapped));
+    this.#listed ||= page.string("nextCursor") === undefined;
+    return page.with({ tools });
+  }
+
+  /** Only an object can be in doubt: a schema such as "an object or null" is wrapped too. */
+  inDoubt(result: Fields): boolean {
+    return !this.#listed && result.get("structuredContent")?.startsWith("{") === true;
+  }
+
+  /** Reads the list for a client that has not, since it may know the schemas from an earlier session. */
+  async learn(call: Scope): Promise<void> {
+    let cursor: Json | undefined;
+    for (let pages = 0; pages < MAX_PAGES && !this.#listed; pages++) {
+      const { result } = await this.#link.send("tools/list", Fields.EMPTY.with({ cursor }), call.signal);
+      call.throwIfAborted();
+      if (!result) break;
+      this.list(result);
+      cursor = result.get("nextCursor");
+    }
+    this.#listed = true;
+  }
+
+  result(name: string | undefined, result: Fields): Fields {
+    return legacyToolResult(result, this.#link.features, this.#wrapped?.has(name ?? "") ?? false);
+  }
+
+  #note(name: string, wrapped: boolean): void {
+    if (!wrapped) {
+      this.#wrapped?.delete(name);
+      return;
+    }
+    this.#wrapped ??= new Set();
+    // A slice would keep the whole list alive.
+    if (this.#wrapped.size < MAX_WRAPPED) this.#wrapped.add(structuredClone(name));
+  }
+}

@@ -1,0 +1,61 @@
+/** A modern server's questions, in the form that a legacy revision knows. */
+import { Fields } from "./fields.ts";
+import { type Json, jsonArray, toJson } from "./json.ts";
+import { ELICIT, isUrlQuestion, type Question, SAMPLE } from "./questions.ts";
+import type { Features } from "./revisions.ts";
+import { elementsOf } from "./scanner.ts";
+import { withoutModernMeta } from "./to-legacy.ts";
+import { legacyMessage } from "./to-legacy-content.ts";
+import { legacyTools } from "./to-legacy-tools.ts";
+
+/** The question's parameters, or undefined for a form that cannot be filled in at this revision. */
+export function legacyQuestion(question: Question, features: Features): Fields | undefined {
+  // With `task`, a legacy client would answer with a task of its own.
+  const params = withoutModernMeta(question.params).with({ task: undefined });
+  if (question.method === SAMPLE) return legacySampling(params, features);
+  const isForm = question.method === ELICIT && !isUrlQuestion(question);
+  return isForm && !features.richChoices ? plainForm(params) : params;
+}
+
+function legacySampling(params: Fields, features: Features): Fields {
+  if (features.samplingTools) return params.with({ tools: legacyTools(params.get("tools"), false) });
+  const messages = elementsOf(params.get("messages"))?.flatMap((json) => singleBlocks(json, features));
+  return params.with({ messages: messages && jsonArray(messages), toolChoice: undefined });
+}
+
+/** One message for each block of a message. */
+function singleBlocks(json: Json, features: Features): Json[] {
+  const message = Fields.parse(json);
+  if (!message) return [json];
+  const blocks = elementsOf(message.get("content")) ?? [message.get("content")];
+  return blocks.map((content) => legacyMessage(message.with({ content }), features).json);
+}
+
+/** Titled choices become `enumNames`. A field for several choices is left out, if it may be. */
+function plainForm(params: Fields): Fields | undefined {
+  const schema = params.object("requestedSchema");
+  const properties = schema?.object("properties");
+  if (!schema || !properties) return params;
+  const required = schema.value("required");
+  const changes: Record<string, Fields | undefined> = Object.create(null);
+  for (const name of properties.keys()) {
+    const field = properties.object(name);
+    if (field?.string("type") === "array") {
+      if (Array.isArray(required) && required.includes(name)) return undefined;
+      changes[name] = undefined;
+    } else if (field?.has("oneOf")) {
+      changes[name] = withEnumNames(field);
+    }
+  }
+  const requestedSchema = schema.with({ properties: properties.with(changes) });
+  return params.with({ mode: undefined, requestedSchema });
+}
+
+function withEnumNames(field: Fields): Fields {
+  const choices = (elementsOf(field.get("oneOf")) ?? []).map((choice) => Fields.parse(choice));
+  return field.with({
+    oneOf: undefined,
+    enum: toJson(choices.map((choice) => choice?.string("const"))),
+    enumNames: toJson(choices.map((choice) => choice?.string("title") ?? choice?.string("const"))),
+  });
+}
