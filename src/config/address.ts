@@ -10,7 +10,8 @@ export interface Address {
 }
 
 // An IPv4-mapped address is dotted when it comes from a socket, and hexadecimal when from a URL.
-const LOOPBACK = /^(?:localhost|::1|(?:::ffff:)?127(?:\.\d{1,3}){3}|::ffff:7f[\da-f]{2}:[\da-f]{1,4})$/i;
+const LOOPBACK =
+  /^(?:localhost|::1|(?:::ffff:)?127(?:\.(?:25[0-5]|2[0-4]\d|1?\d?\d)){3}|::ffff:7f[\da-f]{2}:[\da-f]{1,4})$/i;
 const RANGE = /^([^/]+)(?:\/(\d{1,3}))?$/;
 
 /** Whether a host name or address, with or without brackets, can only mean this machine. */

@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { basename, dirname, resolve } from "node:path";
 import type { Node, ParseError } from "jsonc-parser";
 import { isRecord } from "../protocol/json.ts";
+import { fromCursor, fromVsCode } from "./editors.ts";
 import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { Bridge, Server } from "./schema.ts";
 import { nearest } from "./spelling.ts";
@@ -32,7 +33,7 @@ export function readConfigFile(file: string): ConfigFile {
   const root = parse(file);
   if (!isRecord(root)) throw new ConfigError(`${file} must hold an object, such as { "mcpServers": { } }`);
   const blame = blameFile(file);
-  const { mcpServers, servers: _, inputs, ...rest } = root;
+  const { inputs } = root;
   const directory = dirname(resolve(file));
   const workspace = EDITOR_FOLDERS.has(basename(directory)) ? dirname(directory) : directory;
 
@@ -47,27 +48,16 @@ export function readConfigFile(file: string): ConfigFile {
       if (/^\.{0,2}$|\p{Surrogate}/u.test(name))
         throw blame([list, name], "needs a name that can be in a URL");
       if (servers.has(name)) throw blame([list, name], "is in mcpServers too; rename one of them");
-      // An editor starts its servers in the workspace.
-      const cwd = list === "servers" && workspace !== directory ? { cwd: "${workspaceFolder}" } : {};
-      servers.set(name, () => serverDraft({ ...cwd, ...server }, blameFile(file, [list, name])));
+      const entry = list === "servers" ? fromVsCode(server, workspace !== directory) : fromCursor(server);
+      const blameServer = blameFile(file, [list, name]);
+      servers.set(name, () => ours(entry, SERVER_KEYS, BRIDGE_KEYS, "at the top of the file", blameServer));
     }
   }
-  const bridge = ours(rest, [...BRIDGE_KEYS, ...SERVER_LISTS], SERVER_KEYS, "inside a server", blame);
+  const bridge = ours(root, [...BRIDGE_KEYS, ...SERVER_LISTS], SERVER_KEYS, "inside a server", blame);
   return { bridge, servers, scope: { directory, workspace, inputs: Array.isArray(inputs) ? inputs : [] } };
 }
 
-function serverDraft(server: Record<string, unknown>, blame: Blame): Draft {
-  const { auth, ...rest } = server;
-  if (isRecord(auth) && "CLIENT_ID" in auth) {
-    // Cursor's form of a client that is registered already.
-    const scope = Array.isArray(auth.scopes) ? auth.scopes.join(" ") || undefined : undefined;
-    const oauth = { clientId: auth.CLIENT_ID, clientSecret: auth.CLIENT_SECRET, scope };
-    return serverDraft({ oauth, ...rest }, blame);
-  }
-  return ours(server, SERVER_KEYS, BRIDGE_KEYS, "at the top of the file", blame);
-}
-
-/** Drops other programs' keys, but not one that looks like a slip for one of ours. */
+/** Drops nulls and other programs' keys, but not a key that looks like a slip for one of ours. */
 function ours(values: Draft["values"], keys: string[], others: string[], where: string, blame: Blame): Draft {
   for (const key of Object.keys(values)) {
     if (keys.includes(key)) continue;
@@ -75,7 +65,9 @@ function ours(values: Draft["values"], keys: string[], others: string[], where: 
     const meant = nearest(key, keys);
     if (meant) throw blame([key], `is not a setting; did you mean "${meant}"?`);
   }
-  return { values: Object.fromEntries(Object.entries(values).filter(([key]) => keys.includes(key))), blame };
+  const isSet = ([key, value]: [string, unknown]) =>
+    keys.includes(key) && !SERVER_LISTS.includes(key) && value !== null;
+  return { values: Object.fromEntries(Object.entries(values).filter(isSet)), blame };
 }
 
 function parse(file: string): unknown {

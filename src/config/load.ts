@@ -47,8 +47,10 @@ export function loadSettings(flags: Flags, command: readonly string[], env = pro
   );
 
   const kinds = new Set(Array.from(servers.values(), ({ target }) => target.kind));
-  if (flags.env && !kinds.has("command")) throw overrides.fault("env", "is for stdio servers; use --header");
-  if (flags.header && !kinds.has("url")) throw overrides.fault("header", "is for remote servers; use --env");
+  if (flags.env?.length && !kinds.has("command"))
+    throw overrides.fault("env", "is for stdio servers; use --header");
+  if (flags.header?.length && !kinds.has("url"))
+    throw overrides.fault("header", "is for remote servers; use --env");
   return { ...bridge, limits: withShares(bridge.limits, blame), servers };
 }
 

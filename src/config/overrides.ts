@@ -1,14 +1,12 @@
 /** Lays the flags over the file's keys, so that one schema checks both and a fault is traced to its source. */
-import { split } from "shlex";
 import { isRecord } from "../protocol/json.ts";
 import { ConfigError, type Path } from "./error.ts";
 import type { Draft } from "./file.ts";
 import { type FlagName, type Flags, flagOf, flagsFromVariables, variableOf } from "./flags.ts";
 import { literal } from "./variables.ts";
+import { splitWords } from "./words.ts";
 
 const STDIO = "stdio:";
-// A backslash escapes only white space or a quote. Any other is part of a Windows path.
-const PATH_BACKSLASH = /'[^']*'|"(?:\\"(?!\s|$)|[^"])*"|\\[\s"']|\\/g;
 
 export class Overrides {
   /** The command line's flags, and the variables' where it has none. */
@@ -39,7 +37,9 @@ export class Overrides {
     if (upstream === undefined) return undefined;
     const blame = (_: Path, problem: string) => this.fault("upstream", problem);
     if (/^(?:(?:http|ws)s?:|\$\{)/i.test(upstream)) return { values: { url: upstream }, blame };
-    const [program, ...args] = upstream.startsWith(STDIO) ? this.#words(upstream.slice(STDIO.length)) : [];
+    const words = upstream.startsWith(STDIO) ? splitWords(upstream.slice(STDIO.length)) : [];
+    if (!words) throw blame([], "has a quote that is not closed");
+    const [program, ...args] = words;
     if (program === undefined) throw blame([], 'must be "stdio:COMMAND", or an http(s):// or ws(s):// URL');
     return { values: { command: program, args }, blame };
   }
@@ -88,15 +88,5 @@ export class Overrides {
       values: { ...draft.values, [key]: next },
       blame: (path, problem) => (isOurs(path) ? this.fault(flag, problem) : draft.blame(path, problem)),
     };
-  }
-
-  #words(line: string): string[] {
-    const keep = (part: string) =>
-      part === "\\" || part.startsWith('"') ? part.replace(/\\(?!".)/gs, "\\\\") : part;
-    try {
-      return split(line.replace(PATH_BACKSLASH, keep));
-    } catch {
-      throw this.fault("upstream", "has a quote that is not closed");
-    }
   }
 }

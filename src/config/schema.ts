@@ -18,7 +18,7 @@ import {
 
 const MIB = 1024 * 1024;
 const HEADER_NAME = /^[!#$%&'*+.^_`|~\w-]+$/;
-const HEADER_VALUE = /^[\t -~\x80-\xff]*$/;
+const HEADER_VALUE = /^[\t -~]*$/;
 const FRAMING_HEADER = /^(?:connection|content-length|expect|keep-alive|transfer-encoding|upgrade)$/i;
 
 const count = integer(1, 2 ** 31 - 1);
@@ -127,7 +127,10 @@ const headers = dictionary(
   v.pipe(
     scalar,
     v.trim(),
-    v.check((value) => HEADER_VALUE.test(value), "must be one line of Latin-1 text"),
+    v.check(
+      (value) => HEADER_VALUE.test(value),
+      "must be one line of ASCII; look for a pasted no-break space, or encode the value",
+    ),
   ),
 );
 

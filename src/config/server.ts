@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { unescape as unescapeUrl } from "node:querystring";
 import { parseEnv } from "node:util";
 import type { InferOutput } from "valibot";
 import type { Blame } from "./error.ts";
@@ -36,7 +37,7 @@ export function settleServer(
 
 function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSettings["target"] {
   const { command, args, cwd, envFile, url, headers } = keys;
-  if (url !== undefined && command === undefined) return { kind: "url", url, headers };
+  if (url !== undefined && command === undefined) return remote(new URL(url), headers);
   if (command === undefined) throw blame([], 'needs a "command" or a "url"');
   if (url !== undefined) throw blame([], 'has both a "command" and a "url"; remove one');
 
@@ -50,6 +51,16 @@ function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSetting
     cwd: cwd && resolve(directory, cwd),
     env: Object.fromEntries(set),
   };
+}
+
+/** A URL's user and password become the header that they stand for, so that no log shows them. */
+function remote(url: URL, headers: Keys["headers"]): ServerSettings["target"] {
+  if (url.username || url.password) {
+    const user = Buffer.from(unescapeUrl(`${url.username}:${url.password}`)).toString("base64");
+    headers = { authorization: `Basic ${user}`, ...headers };
+    url.username = url.password = "";
+  }
+  return { kind: "url", url: url.href, headers };
 }
 
 function readEnvFile(path: string, blame: Blame): object {
