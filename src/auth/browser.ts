@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import spawn from "cross-spawn";
-import { split } from "shlex";
+import { splitWords } from "../config/words.ts";
 
 const OPENERS: Partial<Record<NodeJS.Platform, string[]>> = {
   darwin: ["open"],
@@ -24,5 +24,5 @@ export async function openBrowser(url: URL): Promise<void> {
 function opener(): string[] {
   const browser = process.env.BROWSER?.trim();
   if (!browser) return OPENERS[process.platform] ?? ["xdg-open"];
-  return existsSync(browser) ? [browser] : split(browser);
+  return (existsSync(browser) ? undefined : splitWords(browser)) ?? [browser];
 }

@@ -3,7 +3,7 @@ import { addAbortListener } from "node:events";
 import type { OAuthSettings } from "../config/settings.ts";
 import type { Authority } from "./authority.ts";
 import { type Callback, listenForCallback } from "./callback.ts";
-import { type Grant, withGrant } from "./grants.ts";
+import type { Grant } from "./grants.ts";
 import { OAuthClient } from "./oauth-client.ts";
 import { isUnregistered } from "./oauth-failure.ts";
 import type { Vault } from "./vault.ts";
@@ -27,7 +27,7 @@ export async function obtainConsent(request: ConsentRequest): Promise<Grant | un
   try {
     const { url, redeem } = await new OAuthClient(authority, oauth).requestAuthorization(scope, callback);
     const grant = await redeem(await responseTo(url, callback, request));
-    await vault.locked(() => vault.save(withGrant({ grants: vault.stored.grants }, grant)));
+    await vault.saveLogin(grant);
     return grant;
   } catch (error) {
     if (!authority.published && isUnregistered(error)) return undefined;

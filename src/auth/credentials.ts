@@ -56,8 +56,7 @@ class OAuthCredentials implements ServerCredentials {
     const { status, challenge, sent, attempt } = refusal;
     if (attempt > RECOVERIES_PER_REQUEST) return false;
     if (!wantsToken(status, challenge)) return false;
-    // With no token of the bridge's own, what was refused is a header from the configuration.
-    if (headerOf(this.vault.grant) !== sent) return this.vault.grant !== undefined;
+    if (headerOf(this.vault.grant) !== sent) return true;
     return (await this.renew()).recover(refusal);
   }
 

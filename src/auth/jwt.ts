@@ -1,4 +1,11 @@
-import { createRemoteJWKSet, customFetch, errors, type JWTVerifyGetKey, jwtVerify } from "jose";
+import {
+  createLocalJWKSet,
+  createRemoteJWKSet,
+  customFetch,
+  errors,
+  type JWTVerifyGetKey,
+  jwtVerify,
+} from "jose";
 import type { AuthSettings } from "../config/settings.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -48,26 +55,19 @@ function issuerKeys({ issuer, jwksUri }: JwtSettings, log: Logger): JWTVerifyGet
     try {
       const response = await fetchDocument(jwksUri ?? (await discoverJwksUri(issuer)));
       if (!response.ok) throw new Error(`HTTP ${response.status}`);
-      return response;
+      // jose would find a malformed set too, but report it like a bad token.
+      return Response.json(createLocalJWKSet(Object(await response.json())).jwks());
     } catch (cause) {
-      failure = { at: Date.now(), error: outage(cause) };
-      log.warn(failure.error.message);
+      const message = `The signing keys of ${issuer} are unavailable: ${BridgeError.from(cause).message}`;
+      const details = { retryable: true, headers: { "Retry-After": String(RETRY_MS / 1000) } };
+      failure = { at: Date.now(), error: new BridgeError("overloaded", message, details) };
+      log.warn(message);
       throw failure.error;
     }
   }
 
-  function outage(cause: unknown): BridgeError {
-    const message = `The signing keys of ${issuer} are unavailable: ${BridgeError.from(cause).message}`;
-    return new BridgeError("overloaded", message, { retryable: true, headers: { "Retry-After": "1" } });
-  }
-
   // jose decides when to download, and `download` from where: the URL given here is never used.
-  const remote = createRemoteJWKSet(new URL("about:blank"), { [customFetch]: download });
-  return (header, token) =>
-    remote(header, token).catch((error: unknown) => {
-      const unusable = error instanceof errors.JWKSInvalid || error?.constructor === errors.JOSEError;
-      throw unusable ? outage(error) : error;
-    });
+  return createRemoteJWKSet(new URL("about:blank"), { [customFetch]: download });
 }
 
 /** Unlike a client, a verifier needs no endpoints, and issuers such as Kubernetes publish none. */

@@ -18,7 +18,8 @@ export async function logInTo(
   visit: ConsentRequest["visit"],
 ): Promise<LoginOutcome> {
   const { name, url, oauth } = options;
-  if (Object.keys(headers).some((header) => header.toLowerCase() === "authorization")) return "own-header";
+  const ownHeader = Object.keys(headers).some((header) => header.toLowerCase() === "authorization");
+  if (ownHeader || url.username || url.password) return "own-header";
   try {
     const credentials = createCredentials({ ...options, interactive: false });
     const demand = await probe(url, headers, await credentials.authorization());

@@ -48,6 +48,12 @@ export class OAuthClient {
     if (metadata && !metadata.code_challenge_methods_supported) {
       throw new Error("the authorization server does not declare PKCE (code_challenge_methods_supported)");
     }
+    const { clientId, clientMetadataUrl } = this.oauth;
+    const identified =
+      clientId ?? (metadata?.client_id_metadata_document_supported ? clientMetadataUrl : undefined);
+    if (metadata && !metadata.registration_endpoint && !identified) {
+      throw new Error("the authorization server registers no clients; set oauth.clientId");
+    }
     const { client, codeVerifier, url } = await this.run(scope, callback);
     if (!client || !codeVerifier || !url || !/^https?:$/.test(url.protocol)) {
       throw new Error("the authorization endpoint is not an http(s) URL");

@@ -6,7 +6,7 @@ import { BridgeError } from "../protocol/errors.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { clusterStore } from "./cluster-store.ts";
 import { fileStore } from "./file-store.ts";
-import { formatStored, type Grant, parseStored, type Stored } from "./grants.ts";
+import { formatStored, type Grant, parseStored, type Stored, withGrant } from "./grants.ts";
 import { type CredentialStore, NO_STORE, UnreadableCredentials } from "./store.ts";
 
 /** Longer than a holder's request to the authorization server, and than a dead holder's lock. */
@@ -30,6 +30,8 @@ export class Vault {
   private seen: string | undefined;
   /** Reads and writes take turns, so that a slow read cannot bring back a spent refresh token. */
   private turn: Promise<unknown> = Promise.resolve();
+  /** The store holds what a later release or another key wrote, and only a login may replace that. */
+  private foreign = false;
   private readonly warned = new Set<string>();
 
   constructor(private readonly options: VaultOptions) {
@@ -49,16 +51,18 @@ export class Vault {
     return this.store.place;
   }
 
-  /** Takes up what another process has stored. What is unreadable counts as absent, so a login replaces it. */
+  /** Takes up what another process has stored. What is unreadable counts as absent. */
   reload(): Promise<void> {
     return this.inTurn(async () => {
       try {
         const text = await this.store.read();
+        this.foreign = false;
         if (text === undefined || text === this.seen) return;
         this.held = parseStored(text);
         this.seen = text;
       } catch (error) {
         if (!(error instanceof UnreadableCredentials)) throw error;
+        this.foreign = true;
         this.warnOnce(`Ignoring the credentials in ${this.place}: ${error.message}`);
       }
     });
@@ -82,8 +86,17 @@ export class Vault {
     return this.fail(new Error("another process keeps them locked"));
   }
 
+  /** Stores the result of a login, which settles whatever was unmet. */
+  saveLogin(grant: Grant): Promise<void> {
+    return this.locked(() => this.write(withGrant({ grants: this.held.grants }, grant), true));
+  }
+
   /** Only within `locked`. This process goes on with `stored` even if the store does not take it. */
   save(stored: Stored): Promise<void> {
+    return this.write(stored, false);
+  }
+
+  private write(stored: Stored, overForeign: boolean): Promise<void> {
     const { cluster, credentialsKey } = this.options;
     if (cluster.shared && credentialsKey === undefined && this.store !== NO_STORE) {
       this.warnOnce(`Without credentialsKey, replicas do not share credentials: these stay in ${this.place}`);
@@ -91,6 +104,7 @@ export class Vault {
     return this.inTurn(async () => {
       const text = formatStored(stored);
       this.held = stored;
+      if (this.foreign && !overForeign) return;
       await this.store.write(text);
       this.seen = text;
     });
