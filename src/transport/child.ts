@@ -54,7 +54,7 @@ export class ChildChannel implements Channel {
     const { log, limits } = this.options;
     const pipe = this.#pipe;
     const { stdin, stdout, stderr } = child;
-    pipe.outbox.connect(lineSink(stdin));
+    pipe.connect(lineSink(stdin));
     readLines(stdout, limits.responseBytes, pipe);
     const lastLines = logStderr(stderr, log, secretMask(this.target.args, this.target.env));
 
@@ -96,6 +96,6 @@ export class ChildChannel implements Channel {
     const { command, cwd } = this.target;
     const missing = `"${command}"${cwd === undefined ? "" : ` or the directory "${cwd}"`} was not found`;
     const did = `could not be started: ${code === "ENOENT" ? missing : `"${command}" failed`} (${code})`;
-    this.#pipe.end(this.#pipe.error("upstream_unavailable", did, { retryable: true }));
+    this.#pipe.unreachable(this.#pipe.error("upstream_unavailable", did, { retryable: true }));
   }
 }

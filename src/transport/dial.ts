@@ -47,5 +47,7 @@ export interface DialOptions {
 /** Opens a channel to a server, loading only the libraries that its transport needs. */
 export async function dial(target: Target, options: DialOptions): Promise<Channel> {
   if (target.kind === "command") return new (await import("./child.ts")).ChildChannel(target, options);
-  throw new Error(`No transport for ${target.url.protocol}`);
+  if (target.url.protocol.startsWith("ws"))
+    return new (await import("./websocket.ts")).WebSocketChannel(target, options);
+  return new (await import("./http.ts")).HttpChannel(target, options);
 }

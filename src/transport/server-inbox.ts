@@ -1,5 +1,6 @@
 import { BridgeError, type ErrorDetails, type Reason } from "../protocol/errors.ts";
-import { type Id, type Message, parseMessage } from "../protocol/message.ts";
+import { failed, type Id, type Message, parseMessage } from "../protocol/message.ts";
+import type { Channel } from "./channel.ts";
 import type { DialOptions } from "./dial.ts";
 import { glimpse } from "./glimpse.ts";
 import { Inbox } from "./inbox.ts";
@@ -31,6 +32,14 @@ export class ServerInbox extends Inbox {
     }
   }
 
+  /** Takes the two ends of a message that is too long. Whichever side waits on it gets an error. */
+  skip(head: string, tail: string, channel: Pick<Channel, "send">): void {
+    const seen = glimpse(head, tail);
+    if (!seen) this.noise(this.options.limits.responseBytes);
+    else if (seen.kind === "response") this.fail(seen.id, this.tooLarge());
+    else channel.send({ kind: "response", id: seen.id, reply: failed(this.tooLarge()) });
+  }
+
   noise(bytes: number): void {
     this.options.onNoise?.();
     if (this.#mayLog()) this.options.log.warn({ bytes }, "Skipped output of the server's that is no message");
@@ -44,6 +53,15 @@ export class ServerInbox extends Inbox {
   /** An error that says what the server `did`. */
   error(reason: Reason, did: string, details?: ErrorDetails): BridgeError {
     return new BridgeError(reason, `The server "${this.options.name}" ${did}`, details);
+  }
+
+  /** Ends the channel, from within `send`, because more waits for the server than it will ever read. */
+  overflow(): void {
+    queueMicrotask(() => this.end(this.error("upstream_closed", "stopped reading its messages")));
+  }
+
+  expired(details?: ErrorDetails): BridgeError {
+    return this.error("session_expired", "no longer knows the session", details);
   }
 
   tooLarge(): BridgeError {

@@ -1,7 +1,7 @@
-import { failed, formatMessage, type Message } from "../protocol/message.ts";
+import type { BridgeError } from "../protocol/errors.ts";
+import { formatMessage, type Id, type Message } from "../protocol/message.ts";
 import type { DialOptions } from "./dial.ts";
-import { glimpse } from "./glimpse.ts";
-import { Outbox } from "./outbox.ts";
+import { Outbox, type Sink } from "./outbox.ts";
 import { ServerInbox } from "./server-inbox.ts";
 
 /** A server that is busy reads nothing for a while, and several of the largest requests must fit meanwhile. */
@@ -10,10 +10,24 @@ const BURST = 4;
 /** Both directions of a connection that carries all of a server's messages: stdio, or a WebSocket. */
 export class ServerPipe extends ServerInbox {
   readonly outbox: Outbox;
+  /** The requests that wait for the connection, until there is one. */
+  #unsent: Id[] | undefined = [];
 
   constructor(options: DialOptions) {
     super(options);
     this.outbox = new Outbox(options.limits.bufferedBytes);
+  }
+
+  connect(sink: Sink): void {
+    this.#unsent = undefined;
+    this.outbox.connect(sink);
+  }
+
+  /** There will be no connection, so no request has run. */
+  unreachable(cause: BridgeError): void {
+    this.outbox.discard();
+    for (const id of this.#unsent?.splice(0) ?? []) this.fail(id, cause);
+    this.end(cause);
   }
 
   send(message: Message): void {
@@ -21,17 +35,14 @@ export class ServerPipe extends ServerInbox {
     if (message.kind === "request" && this.outbox.backlog > BURST * this.options.limits.bufferedBytes) {
       this.refuse(message.id, this.error("overloaded", "is not reading its requests", { retryable: true }));
     } else if (this.outbox.overflowing) {
-      queueMicrotask(() => this.end(this.error("upstream_closed", "stopped reading its input")));
+      this.overflow();
     } else {
+      if (message.kind === "request") this.#unsent?.push(message.id);
       this.outbox.push(formatMessage(message));
     }
   }
 
-  /** Whichever side waits on a message that is too long gets an error. */
   oversized(head: string, tail: string): void {
-    const seen = glimpse(head, tail);
-    if (!seen) this.noise(this.options.limits.responseBytes);
-    else if (seen.kind === "response") this.fail(seen.id, this.tooLarge());
-    else this.send({ kind: "response", id: seen.id, reply: failed(this.tooLarge()) });
+    this.skip(head, tail, this);
   }
 }

@@ -1,0 +1,67 @@
+import type { Channel } from "./channel.ts";
+import type { Outcome } from "./http-body.ts";
+import type { ExchangeListener } from "./http-exchange.ts";
+import type { HttpLink } from "./http-link.ts";
+import { isTransient, Reconnection } from "./reconnection.ts";
+
+/** A legacy session's GET stream, which is kept open for as long as the server offers it. */
+export class GetStream implements ExchangeListener {
+  readonly cursor = new Reconnection();
+  #state: "untried" | "granted" | "over" = "untried";
+  #timer: NodeJS.Timeout | undefined;
+
+  /** `onAnswer` is called whenever the server has granted or refused the stream. */
+  constructor(
+    private readonly link: HttpLink,
+    private readonly channel: Channel,
+    private readonly onAnswer: () => void,
+  ) {
+    link.get(this);
+  }
+
+  get offered(): boolean {
+    return this.#state !== "over";
+  }
+
+  /** No more reconnections. The link ends the connection that is open. */
+  stop(): void {
+    this.#state = "over";
+    clearTimeout(this.#timer);
+  }
+
+  head(_headers: unknown, streaming: boolean): void {
+    if (!streaming || this.#state === "over") return;
+    this.#state = "granted";
+    this.cursor.opened(performance.now());
+    this.onAnswer();
+  }
+
+  event(data: string, type: string): void {
+    if (type === "message") this.link.remote.inbox.read(data);
+  }
+
+  oversized(head: string, tail: string): void {
+    this.link.remote.inbox.skip(head, tail, this.channel);
+  }
+
+  done(outcome: Outcome): void {
+    const delay = this.cursor.ended(performance.now());
+    if (this.offered && this.#worthAnotherTry(outcome))
+      this.#timer = setTimeout(() => this.link.get(this), delay);
+    else this.stop();
+    this.onAnswer();
+  }
+
+  #worthAnotherTry(outcome: Outcome): boolean {
+    const granted = this.#state === "granted";
+    if (outcome.kind === "stream") return true;
+    if (outcome.kind === "fault") return granted || outcome.error.reason !== "upstream_http";
+    if (isTransient(outcome.status)) return true;
+    // A server with no route for GET says 404 too, so only one that had a stream is believed.
+    if (!granted || this.link.noticeExpiry(outcome)) return false;
+    // The server may have forgotten the event, and still have a stream to give.
+    const resumed = this.cursor.lastEventId !== undefined;
+    this.cursor.lastEventId = undefined;
+    return resumed;
+  }
+}

@@ -1,0 +1,56 @@
+import { unescape as percentDecode } from "node:querystring";
+import type { BridgeError } from "../protocol/errors.ts";
+import type { Credentials, Target } from "./dial.ts";
+import type { ServerInbox } from "./server-inbox.ts";
+
+/** A server at a URL: how to address it, and what to say when that fails. No error quotes the URL. */
+export class Remote {
+  /** Without its userinfo. */
+  readonly url: URL;
+  /** For every request, by lower-case name. */
+  readonly headers: Record<string, string> = { "user-agent": "mcp-bridge" };
+  /** Unset if the user chose the `Authorization` header. */
+  readonly credentials: Credentials | undefined;
+
+  constructor(
+    target: Extract<Target, { kind: "url" }>,
+    readonly inbox: ServerInbox,
+  ) {
+    const { username, password } = target.url;
+    this.url = Object.assign(new URL(target.url), { username: "", password: "", hash: "" });
+    if (username || password) {
+      const userinfo = `${percentDecode(username)}:${percentDecode(password)}`;
+      this.headers.authorization = `Basic ${Buffer.from(userinfo).toString("base64")}`;
+    }
+    for (const [name, value] of Object.entries(target.headers)) this.headers[name.toLowerCase()] = value;
+    this.credentials = this.headers.authorization === undefined ? inbox.options.credentials : undefined;
+  }
+
+  /** The URL that a redirect or an event names, unless following it would take our headers elsewhere. */
+  resolve(reference: string, base: URL): URL | undefined {
+    const url = URL.canParse(reference, base.href) ? new URL(reference, base) : undefined;
+    return url?.origin === this.url.origin ? url : undefined;
+  }
+
+  statusError(status: number, detail = ""): BridgeError {
+    return this.inbox.error("upstream_http", `answered with HTTP ${status}${detail}`, { data: { status } });
+  }
+
+  /** Nothing was written, so the request cannot have run. */
+  unreachable(error: Error): BridgeError {
+    return this.inbox.error("upstream_unavailable", `cannot be reached${codeOf(error)}`, { retryable: true });
+  }
+
+  broken(error: Error): BridgeError {
+    return this.inbox.error("upstream_closed", `dropped the connection${codeOf(error)}`);
+  }
+}
+
+/** Whether a status asks for other credentials. */
+export function isRefusal(status: number): boolean {
+  return status === 401 || status === 403;
+}
+
+function codeOf({ code }: NodeJS.ErrnoException): string {
+  return code === undefined ? "" : ` (${code})`;
+}

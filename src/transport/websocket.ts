@@ -1,0 +1,96 @@
+import type { IncomingMessage } from "node:http";
+import { WebSocket } from "ws";
+import { BridgeError } from "../protocol/errors.ts";
+import type { Message } from "../protocol/message.ts";
+import type { Channel, Receiver } from "./channel.ts";
+import { within } from "./deadline.ts";
+import type { DialOptions, Target } from "./dial.ts";
+import { closeWebSocket, frameSink, isTooLarge, maxPayload, readFrames, SUBPROTOCOL } from "./frames.ts";
+import { isRefusal, Remote } from "./remote.ts";
+import { ServerPipe } from "./server-pipe.ts";
+
+const HANDSHAKE_MS = 30_000;
+const FLUSH_MS = 1000;
+
+/** A server at a `ws:` or `wss:` URL. Messages wait until the connection is open. */
+export class WebSocketChannel implements Channel {
+  readonly kind = "websocket";
+  readonly #pipe: ServerPipe;
+  readonly #remote: Remote;
+  #webSocket: WebSocket | undefined;
+
+  constructor(target: Extract<Target, { kind: "url" }>, options: DialOptions) {
+    this.#pipe = new ServerPipe(options);
+    this.#remote = new Remote(target, this.#pipe);
+  }
+
+  start(receiver: Receiver): void {
+    this.#pipe.start(receiver);
+    this.#connect().catch((error) => this.#pipe.unreachable(BridgeError.from(error)));
+  }
+
+  send(message: Message): void {
+    this.#pipe.send(message);
+  }
+
+  async close(): Promise<void> {
+    const webSocket = this.#webSocket;
+    this.#pipe.stop();
+    if (webSocket?.readyState === WebSocket.OPEN) await within(FLUSH_MS, this.#pipe.outbox.drained());
+    this.#pipe.outbox.discard();
+    if (webSocket) await closeWebSocket(webSocket);
+  }
+
+  async #connect(): Promise<void> {
+    const remote = this.#remote;
+    for (let attempt = 1; ; attempt++) {
+      const sent = await remote.credentials?.authorization();
+      if (!this.#pipe.open) return;
+      const refusal = await this.#upgrade(sent).catch((error) => Promise.reject(remote.unreachable(error)));
+      if (!refusal) return;
+      const { statusCode: status = 0, headers } = refusal;
+      const challenge = headers["www-authenticate"];
+      const recovered =
+        isRefusal(status) && (await remote.credentials?.recover({ status, challenge, sent, attempt }));
+      if (!recovered) throw remote.statusError(status);
+    }
+  }
+
+  /** Resolves with the server's response if that is no upgrade. */
+  #upgrade(authorization: string | undefined): Promise<IncomingMessage | undefined> {
+    const { url, headers } = this.#remote;
+    return new Promise((resolve, reject) => {
+      const webSocket = new WebSocket(url, SUBPROTOCOL, {
+        headers: authorization === undefined ? headers : { ...headers, authorization },
+        handshakeTimeout: HANDSHAKE_MS,
+        maxPayload: maxPayload(this.#pipe.options.limits.responseBytes),
+        perMessageDeflate: false,
+        skipUTF8Validation: true,
+      });
+      this.#webSocket = webSocket;
+      webSocket.on("error", reject);
+      webSocket.once("unexpected-response", (_request, response) => {
+        resolve(response);
+        webSocket.terminate();
+      });
+      webSocket.once("upgrade", ({ socket }) =>
+        webSocket.once("open", () => {
+          this.#listen(webSocket);
+          this.#pipe.connect(frameSink(webSocket, socket));
+          resolve(undefined);
+        }),
+      );
+    });
+  }
+
+  #listen(webSocket: WebSocket): void {
+    const pipe = this.#pipe;
+    readFrames(webSocket, pipe.options.limits.responseBytes, pipe);
+    webSocket.on("error", (error) =>
+      pipe.end(isTooLarge(error) ? pipe.tooLarge() : this.#remote.broken(error)),
+    );
+    webSocket.on("close", (code) =>
+      pipe.end(pipe.error("upstream_closed", `closed its WebSocket (code ${code})`)),
+    );
+  }
+}
