@@ -4,6 +4,7 @@ import { toJson } from "./json.ts";
 import { Meta, TASKS_EXTENSION } from "./meta.ts";
 import { type Profile, profileOf } from "./profile.ts";
 import { type Features, LEGACY, type LegacyRevision } from "./revisions.ts";
+import { CHANGING_LISTS } from "./subscriptions.ts";
 import { legacyResult } from "./to-legacy.ts";
 
 const LEGACY_TASKS = toJson({ list: {}, cancel: {}, requests: { tools: { call: {} } } });
@@ -13,7 +14,7 @@ export interface Offer {
   readonly logging: boolean;
   readonly subscribe: boolean;
   /** The lists whose changes it announces. */
-  readonly changing: readonly string[];
+  readonly changing: readonly (typeof CHANGING_LISTS)[number][];
   /** It may answer with a task, and the client's revision has tasks too. */
   readonly tasks: boolean;
 }
@@ -38,7 +39,7 @@ export function offerOf(discovered: Fields, features: Features): Offer {
   return {
     logging: capabilities.has("logging"),
     subscribe: has("resources", "subscribe"),
-    changing: ["tools", "prompts", "resources"].filter((list) => has(list, "listChanged")),
+    changing: CHANGING_LISTS.filter((list) => has(list.capability, "listChanged")),
     tasks: features.tasks && capabilities.object("extensions")?.has(TASKS_EXTENSION) === true,
   };
 }

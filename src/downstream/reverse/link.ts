@@ -7,6 +7,7 @@ import { failed, type Notification, type Reply } from "../../protocol/message.ts
 import { modernMeta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
 import type { Features } from "../../protocol/revisions.ts";
+import { LISTEN } from "../../protocol/subscriptions.ts";
 import { modernProfile } from "../../protocol/to-legacy-handshake.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Scope } from "./scope.ts";
@@ -47,7 +48,7 @@ export class Link {
     notify?: (notification: Notification) => void,
   ): Promise<Reply> {
     const { caller, profile } = this;
-    const logLevel = notify && method !== "subscriptions/listen" ? this.logLevel : undefined;
+    const logLevel = notify && method !== LISTEN ? this.logLevel : undefined;
     const stamped = params.withMeta(modernMeta(profile.json, this.#clientInfo, logLevel));
     try {
       return await this.#handler.handle({

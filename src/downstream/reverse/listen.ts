@@ -1,6 +1,8 @@
 import { Fields } from "../../protocol/fields.ts";
 import { failed, type Notification, type Reply } from "../../protocol/message.ts";
+import { ACKNOWLEDGED, LISTEN } from "../../protocol/subscriptions.ts";
 import { legacyNotification } from "../../protocol/to-legacy.ts";
+import type { Offer } from "../../protocol/to-legacy-handshake.ts";
 import type { Link } from "./link.ts";
 import { Scope } from "./scope.ts";
 
@@ -17,7 +19,7 @@ export class Listen {
   #state: { kind: "opening"; settle: (reply: Reply) => void } | { kind: "open" | "idle" } = { kind: "idle" };
 
   constructor(
-    readonly lists: readonly string[],
+    readonly lists: Offer["changing"],
     readonly uris: readonly string[],
     session: Scope,
   ) {
@@ -33,7 +35,7 @@ export class Listen {
     const scope = this.#scope;
     const { startMs } = link.options.timeouts;
     const notifications = Fields.of({
-      ...Object.fromEntries(this.lists.map((list) => [`${list}ListChanged`, true])),
+      ...Object.fromEntries(this.lists.map((list) => [list.filter, true])),
       resourceSubscriptions: this.uris.length > 0 ? this.uris : undefined,
     });
     const acknowledged = new Promise<Reply>((settle) => {
@@ -45,9 +47,7 @@ export class Listen {
       scope.abort(error);
     });
     void link
-      .send("subscriptions/listen", Fields.of({ notifications }), scope.signal, (sent) =>
-        this.#receive(sent, events),
-      )
+      .send(LISTEN, Fields.of({ notifications }), scope.signal, (sent) => this.#receive(sent, events))
       .then((reply) => this.#end(reply, link, events));
     return acknowledged;
   }
@@ -57,7 +57,7 @@ export class Listen {
   }
 
   #receive(sent: Notification, events: ListenEvents): void {
-    if (sent.method === "notifications/subscriptions/acknowledged") {
+    if (sent.method === ACKNOWLEDGED) {
       this.#scope.clearTimer();
       this.#settle({ result: sent.params.object("notifications") ?? Fields.EMPTY }, "open");
     } else if (this.live) {

@@ -4,6 +4,7 @@ import type { Fields } from "../../protocol/fields.ts";
 import { toJson } from "../../protocol/json.ts";
 import { EMPTY_REPLY, type Reply, type Request } from "../../protocol/message.ts";
 import { LOG_LEVELS } from "../../protocol/meta.ts";
+import { LISTEN } from "../../protocol/subscriptions.ts";
 import { legacyError, legacyResult } from "../../protocol/to-legacy.ts";
 import type { Offer } from "../../protocol/to-legacy-handshake.ts";
 import { drive } from "./driver.ts";
@@ -50,7 +51,7 @@ export class Methods {
       case "resources/unsubscribe":
         return this.#subscriptions.unsubscribe(params, call);
       case "server/discover":
-      case "subscriptions/listen":
+      case LISTEN:
         throw notFound(method);
     }
     if (method.startsWith("tasks/")) return this.#serveTask(request, call);

@@ -2,6 +2,7 @@ import type { LegacyClient } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { codeOf, EMPTY_REPLY, type Notification, notification, type Reply } from "../../protocol/message.ts";
+import { namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import type { Offer } from "../../protocol/to-legacy-handshake.ts";
 import type { Link } from "./link.ts";
 import { Listen, type ListenEvents } from "./listen.ts";
@@ -14,7 +15,6 @@ const MAX_URI_LENGTH = 4096;
 const HANDSHAKE_WAIT_MS = 1000;
 const FIRST_RETRY_MS = 200;
 const MAX_RETRY_MS = 30_000;
-const UPDATED = "notifications/resources/updated";
 
 /** Keeps the one listen that serves a session's `list_changed` and `resources/subscribe`. */
 export class Subscriptions implements ListenEvents {
@@ -74,7 +74,7 @@ export class Subscriptions implements ListenEvents {
   notified(listen: Listen, sent: Notification): void {
     if (this.#phase === "handshake" || this.#overlap?.isCopy(listen, sent)) return;
     // An update may name a part of what was subscribed to, so only a URI that was given up is held back.
-    const uri = sent.method === UPDATED ? sent.params.string("uri") : undefined;
+    const uri = sent.method === RESOURCE_UPDATED ? sent.params.string("uri") : undefined;
     if (uri === undefined || this.#wanted.has(uri) || !listen.uris.includes(uri)) this.#client.notify(sent);
   }
 
@@ -115,30 +115,33 @@ export class Subscriptions implements ListenEvents {
     }
     this.#overlap = this.#current && new Overlap(this.#current);
     const reply = await listen.open(this.#link, this);
-    if (reply.result) this.#adopt(listen, reply.result);
-    else this.#link.options.log.debug({ code: codeOf(reply) }, "A subscription could not be opened");
+    if (reply.result) {
+      this.#adopt(listen, reply.result);
+      // It may have ended in the same breath as its acknowledgement.
+      if (!listen.live) this.dropped(listen);
+    } else {
+      this.#link.options.log.debug({ code: codeOf(reply) }, "a listen could not be opened");
+      if (!this.#current) this.#retry();
+    }
     this.#confirm(listen.uris, urisOf(reply.result));
-    if (!this.#current) this.#retry();
     return reply;
   }
 
   #adopt(listen: Listen, agreed: Fields): void {
-    // It may have ended in the same breath as its acknowledgement.
-    if (!listen.live) return;
     this.#current = listen;
-    if (this.#phase !== "deaf") return;
+    this.#scope.clearTimer();
+    if (this.#phase !== "deaf" || !listen.live) return;
     this.#phase = "hearing";
     for (const list of listen.lists) {
-      if (agreed.has(`${list}ListChanged`))
-        this.#client.notify(notification(`notifications/${list}/list_changed`));
+      if (agreed.has(list.filter)) this.#client.notify(notification(list.method));
     }
     for (const [uri, confirmed] of this.#wanted) {
-      if (confirmed) this.#client.notify(notification(UPDATED, Fields.of({ uri })));
+      if (confirmed) this.#client.notify(notification(RESOURCE_UPDATED, Fields.of({ uri })));
     }
   }
 
   /** A new URI that was not agreed to is forgotten, since its `resources/subscribe` fails. */
-  #confirm(asked: readonly string[], agreed: ReadonlySet<unknown>): void {
+  #confirm(asked: readonly string[], agreed: ReadonlySet<string>): void {
     for (const uri of asked) {
       if (this.#wanted.get(uri) !== false) continue;
       if (agreed.has(uri)) this.#wanted.set(uri, true);
@@ -162,7 +165,6 @@ export class Subscriptions implements ListenEvents {
   }
 }
 
-function urisOf(filter: Fields | undefined): ReadonlySet<unknown> {
-  const uris = filter?.value("resourceSubscriptions");
-  return new Set(Array.isArray(uris) ? uris : []);
+function urisOf(filter: Fields | undefined): ReadonlySet<string> {
+  return new Set(namesIn(filter, "resourceSubscriptions"));
 }

@@ -1,78 +1,58 @@
 import type { Limits } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { failed, type Reply } from "../../protocol/message.ts";
+import { Quota } from "../../protocol/quota.ts";
 import type { ReverseOptions } from "./link.ts";
 
-interface Use {
-  tasks: number;
-  bytes: number;
+interface Quotas {
+  readonly tasks: Quota;
+  readonly heldBytes: Quota;
 }
 
-/** Limits hold across sessions. For each set of them: what each server, and each caller of it, uses. */
-const ledgers = new WeakMap<Limits, Map<string, Use>>();
+/** Limits hold across all the sessions of a server. */
+const servers = new WeakMap<Limits, Map<string, Quotas>>();
 
 /** One legacy task's share of the limits: its place, and the bytes of its request and then its reply. */
 export class TaskRoom {
-  readonly #limits: Limits;
-  readonly #ledger: Map<string, Use>;
-  readonly #server: string;
+  readonly #quotas: Quotas;
   readonly #caller: string;
-  #bytes = 0;
+  #bytes: number;
 
-  constructor({ name, limits }: ReverseOptions, caller: string, bytes: number) {
-    this.#limits = limits;
-    this.#ledger = ledgers.get(limits) ?? new Map();
-    ledgers.set(limits, this.#ledger);
-    this.#server = JSON.stringify([name]);
-    this.#caller = JSON.stringify([name, caller]);
-    const exceeded = this.#exceeded(1, bytes);
-    if (exceeded) {
-      throw new BridgeError("overloaded", `There is no room for a task (limits.${exceeded})`, {
-        retryable: true,
-      });
-    }
-    this.#add(1, bytes);
+  constructor(options: ReverseOptions, caller: string, bytes: number) {
+    this.#quotas = quotasOf(options);
+    this.#caller = caller;
+    this.#bytes = bytes;
+    this.#quotas.tasks.check(caller);
+    this.#quotas.heldBytes.take(caller, bytes);
+    this.#quotas.tasks.take(caller);
   }
 
   /** The reply to hold for the client: this one if it fits, or else an error that says so. */
   keep(reply: Reply): Reply {
-    const growth = (reply.result ?? reply.error).json.length - this.#bytes;
-    const exceeded = this.#exceeded(0, growth);
-    if (exceeded) {
-      return failed(
-        new BridgeError("overloaded", `There is no room for the task's result (limits.${exceeded})`),
-      );
+    const bytes = (reply.result ?? reply.error).json.length;
+    try {
+      this.#quotas.heldBytes.take(this.#caller, bytes - this.#bytes);
+      this.#bytes = bytes;
+      return reply;
+    } catch (error) {
+      // Unlike a request that is turned away, this one has run.
+      const { reason, message } = BridgeError.from(error);
+      return failed(new BridgeError(reason, `The task's result was dropped. ${message}`));
     }
-    this.#add(0, growth);
-    return reply;
   }
 
   free(): void {
-    this.#add(-1, -this.#bytes);
+    this.#quotas.tasks.give(this.#caller);
+    this.#quotas.heldBytes.give(this.#caller, this.#bytes);
   }
+}
 
-  #exceeded(tasks: number, bytes: number): keyof Limits | undefined {
-    const server = this.#use(this.#server);
-    const caller = this.#use(this.#caller);
-    const wanted = [
-      ["tasksPerCaller", caller.tasks + tasks],
-      ["tasks", server.tasks + tasks],
-      ["heldBytesPerCaller", caller.bytes + bytes],
-      ["heldBytes", server.bytes + bytes],
-    ] as const;
-    return wanted.find(([limit, amount]) => amount > this.#limits[limit])?.[0];
-  }
-
-  #add(tasks: number, bytes: number): void {
-    this.#bytes += bytes;
-    for (const key of [this.#server, this.#caller]) {
-      const use = this.#use(key);
-      if (use.tasks + tasks === 0) this.#ledger.delete(key);
-      else this.#ledger.set(key, { tasks: use.tasks + tasks, bytes: use.bytes + bytes });
-    }
-  }
-
-  #use(key: string): Use {
-    return this.#ledger.get(key) ?? { tasks: 0, bytes: 0 };
-  }
+function quotasOf({ name, limits }: ReverseOptions): Quotas {
+  const byName = servers.get(limits) ?? new Map<string, Quotas>();
+  const quotas = byName.get(name) ?? {
+    tasks: new Quota("tasks", limits.tasks, limits.tasksPerCaller),
+    heldBytes: new Quota("heldBytes", limits.heldBytes, limits.heldBytesPerCaller),
+  };
+  servers.set(limits, byName.set(name, quotas));
+  return quotas;
 }

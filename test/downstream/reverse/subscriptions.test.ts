@@ -145,6 +145,19 @@ for (const [how, script] of [
   });
 }
 
+test("a subscription whose listen ends with its acknowledgement is not lost", async (t) => {
+  const { listens, subscribe, control, pass } = await listening(t);
+  control.script = undefined;
+  const subscribed = subscribe("a:");
+  await settle();
+  listens()[1].reply({});
+  await Promise.resolve();
+  acknowledge(listens()[1]);
+  assert.deepEqual(await subscribed, {});
+  await pass(200, 50);
+  assert.deepEqual(listens()[2].params.notifications.resourceSubscriptions, ["a:"]);
+});
+
 test("a slow acknowledgement holds initialize up for a second, and then the lists are announced", async (t) => {
   const { initialize, sent, notes, pass } = rig(t, { offers });
   const hello = initialize();

@@ -165,9 +165,9 @@ test("the limits on tasks hold across sessions, and closing one frees its share"
     const { request } = await ready(t, { limits, caller, sharesClock: true });
     return (await request("tools/call", { task: {} })).error?.message;
   };
-  assert.match(await create("ada"), /limits\.tasksPerCaller/);
+  assert.match(await create("ada"), /tasksPerCaller/);
   assert.equal(await create("bob"), undefined);
-  assert.match(await create("eve"), /limits\.tasks\)/);
+  assert.match(await create("eve"), /limit tasks /);
   session.close();
   assert.ok(sent("tools/call")[0].signal.aborted);
   assert.equal(await create("ada"), undefined);
@@ -176,5 +176,5 @@ test("the limits on tasks hold across sessions, and closing one frees its share"
 test("a result that there is no room to hold fails its task", async (t) => {
   const server = { "tools/call": () => text("x".repeat(2000)) };
   const { ask } = await started(t, { server, limits: limitsOf({ heldBytesPerCaller: 1000 }) });
-  assert.match((await ask("result")).error.message, /limits\.heldBytesPerCaller/);
+  assert.match((await ask("result")).error.message, /dropped.*heldBytesPerCaller/);
 });
