@@ -1,0 +1,38 @@
+import { KiB, MiB, type Payload } from "../programs/payloads.ts";
+import type { Group, Row } from "../row.ts";
+import { calls, transfer } from "../workloads/calls.ts";
+import { FORWARD, THREE_TIMES, tenfold } from "./terms.ts";
+
+function row(name: string, about: string, payloads: Parameters<typeof transfer>[0], tenth?: string): Row {
+  const targets = [THREE_TIMES, ...(tenth ? tenfold(tenth) : [])];
+  return { ...FORWARD, name: `payload/${name}`, about, workload: calls(transfer(payloads)), targets };
+}
+
+function bothWays(shape: Payload["shape"], about: string): Row {
+  const payload = { shape, size: 256 * KiB };
+  return row(shape, `${about}, 256 KiB each way`, { sent: payload, wanted: payload });
+}
+
+export const payloads: Group = {
+  title: "Large and awkward payloads on the same route",
+  rows: [
+    {
+      ...row("text-10x", "a 10 MiB text result", { wanted: { shape: "text", size: 10 * MiB } }),
+      without: { "mcp-proxy": "it closes its server's pipe at a message of 10 MiB" },
+      targets: tenfold("core/text"),
+    },
+    row("rows-10x", "50,000 rows", { wanted: { shape: "rows", size: 50_000 } }, "core/rows"),
+    row("argument", "a 512 KiB text argument", { sent: { shape: "text", size: 512 * KiB } }),
+    row(
+      "argument-10x",
+      "a 5 MiB text argument",
+      { sent: { shape: "text", size: 5 * MiB } },
+      "payload/argument",
+    ),
+    row("argument-rows", "5,000 rows as an argument", { sent: { shape: "rows", size: 5000 } }),
+    bothWays("escapes", "many escapes"),
+    bothWays("unicode", "non-ASCII text"),
+    bothWays("nesting", "trees 100 deep"),
+    bothWays("keys", "many small keys"),
+  ],
+};
