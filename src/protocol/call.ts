@@ -31,8 +31,8 @@ export interface Handler {
 /** A legacy client, as the session that serves it sees it. */
 export interface LegacyClient {
   readonly caller: string;
-  /** Its stream has gone, or it never opened one, and it has no request in flight. */
-  readonly away: boolean;
+  /** Whether it can be reached outside a request. A client on Streamable HTTP need not open a stream. */
+  readonly stream: "open" | "gone" | "none";
   /** Sends it a request, on the stream of its own request `related` if that is still open. */
   ask(method: string, params: Fields, signal: AbortSignal, related?: Id): Promise<Reply>;
   notify(notification: Notification, related?: Id): void;

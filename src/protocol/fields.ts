@@ -44,8 +44,8 @@ export class Fields {
   }
 
   /** The members of an object, or undefined for any other value. */
-  static parse(json: Json | undefined): Fields | undefined {
-    const scanner = new Scanner(json ?? "", false);
+  static parse(json: Json | undefined, strict = false): Fields | undefined {
+    const scanner = new Scanner(json ?? "", strict);
     return scanner.atObject ? Fields.read(scanner) : undefined;
   }
 

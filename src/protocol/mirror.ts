@@ -1,7 +1,7 @@
 /** The HTTP headers that mirror parts of a modern request's body: `Mcp-Name` and `Mcp-Param-*`. */
 import { isUtf8 } from "node:buffer";
 import { BridgeError } from "./errors.ts";
-import type { Fields } from "./fields.ts";
+import { Fields } from "./fields.ts";
 import { isRecord } from "./json.ts";
 
 export const PARAM_PREFIX = "mcp-param-";
@@ -111,7 +111,8 @@ function isPrimitive({ type }: { type?: unknown }): boolean {
 function argumentAt(params: Fields, path: readonly string[]): unknown {
   let parent: Fields | undefined = params;
   let key = "arguments";
-  for (const next of path) [parent, key] = [parent?.object(key), next];
+  // Strictly, since a server might take the other one of a repeated key.
+  for (const next of path) [parent, key] = [Fields.parse(parent?.get(key), true), next];
   const value = parent?.value(key);
   return typeof value === "object" ? undefined : value;
 }

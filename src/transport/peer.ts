@@ -19,11 +19,13 @@ export interface PeerEvents {
   /** The signal aborts if the request is withdrawn or the channel closes; no reply is sent then. */
   request(request: Request, signal: AbortSignal, related: Id | undefined): Promise<Reply>;
   notification(notification: Notification, related: Id | undefined): void;
-  closed(cause: BridgeError): void;
+  closed?(cause: BridgeError): void;
 }
 
 export interface RequestOptions extends SendOptions {
   readonly signal?: AbortSignal | undefined;
+  /** Cancels the request, and fails it with `error()`, if it takes longer than this. */
+  readonly deadline?: { readonly ms: number; readonly error: () => BridgeError } | undefined;
   /**
    * Takes the notifications that belong to this request. With it, the request's progress token is
    * replaced on the wire, so that tokens of different clients cannot collide.
@@ -47,6 +49,12 @@ export class Peer {
   readonly #incoming = new Map<Id, AbortController>();
   #lastId = 0;
   #cause: BridgeError | undefined;
+  #announceEnd: (cause: BridgeError) => void = () => {};
+
+  /** Resolves when either side has ended the connection. */
+  readonly ended = new Promise<BridgeError>((resolve) => {
+    this.#announceEnd = resolve;
+  });
 
   /** `events` may be replaced, to hand a connection from one owner to the next. */
   constructor(
@@ -57,7 +65,7 @@ export class Peer {
       message: (message, related) => this.#receive(message, related),
       failed: (id, error) => this.#settle(id, failed(error)),
       closed: (cause) => {
-        if (this.#end(cause)) this.events.closed(cause);
+        if (this.#end(cause)) this.events.closed?.(cause);
         void channel.close();
       },
     });
@@ -90,28 +98,36 @@ export class Peer {
 
   /** `send` as a promise that never rejects. An abort cancels the request and settles it at once. */
   request(method: string, params: Fields, options: RequestOptions = {}): Promise<Reply> {
-    const { signal } = options;
-    if (signal?.aborted) return Promise.resolve(abortReply(signal));
+    const { signal, deadline } = options;
+    if (signal?.aborted) return Promise.resolve(failed(abortCause(signal)));
     return new Promise((resolve) => {
-      const abort = () => {
-        this.cancel(id);
-        resolve(abortReply(signal));
-      };
       const settle = (reply: Reply) => {
+        clearTimeout(timer);
         signal?.removeEventListener("abort", abort);
         resolve(reply);
       };
+      const giveUp = (cause: BridgeError) => {
+        this.cancel(id);
+        this.forget(id);
+        settle(failed(cause));
+      };
+      const abort = () => giveUp(abortCause(signal));
       const id = this.send(method, params, settle, options);
-      signal?.addEventListener("abort", abort, { once: true });
+      const timer = deadline && setTimeout(() => giveUp(deadline.error()), deadline.ms);
+      signal?.addEventListener("abort", abort);
     });
   }
 
-  /** Withdraws a request. Its `settle` will not run. */
+  /** Tells the other side that a request is withdrawn. A reply still settles it, until `forget`. */
   cancel(id: Id): void {
     const pending = this.#pending.get(id);
-    if (!pending) return;
+    if (pending)
+      this.notify(notification(CANCELLATION, Fields.EMPTY.with({ requestId: id })), pending.related);
+  }
+
+  /** Stops waiting for a request. Its `settle` will not run. */
+  forget(id: Id): void {
     this.#pending.delete(id);
-    this.notify(notification(CANCELLATION, Fields.EMPTY.with({ requestId: id })), pending.related);
   }
 
   notify(message: Notification, related?: Id): void {
@@ -188,6 +204,7 @@ export class Peer {
   #end(cause: BridgeError): boolean {
     if (this.#cause) return false;
     this.#cause = cause;
+    this.#announceEnd(cause);
     // The requests may have run, whatever the cause says of later ones.
     const reply = failed(new BridgeError(cause.reason, cause.message, { data: cause.details.data }));
     for (const id of [...this.#pending.keys()]) this.#settle(id, reply);
@@ -197,6 +214,6 @@ export class Peer {
   }
 }
 
-function abortReply(signal: AbortSignal | undefined): Reply {
-  return failed(signal?.reason instanceof BridgeError ? signal.reason : CANCELLED);
+function abortCause(signal: AbortSignal | undefined): BridgeError {
+  return signal?.reason instanceof BridgeError ? signal.reason : CANCELLED;
 }

@@ -1,0 +1,47 @@
+#!/usr/bin/env node
+import { Command } from "commander";
+import { ConfigError } from "../config/error.ts";
+import { addFlags, type Flags } from "../config/flags.ts";
+import { loadSettings } from "../config/load.ts";
+import type { Settings } from "../config/settings.ts";
+import { VERSION } from "../config/version.ts";
+
+const USAGE_ERROR = 2;
+
+// What follows `--` is the server's command line, whatever it looks like.
+const cut = process.argv.includes("--") ? process.argv.indexOf("--") : process.argv.length;
+const serverCommand = process.argv.slice(cut + 1);
+
+/** Gives a command the common flags and its action, and ends the process with the action's exit code. */
+function define<Own>(command: Command, run: (load: () => Settings, flags: Own) => Promise<number>): Command {
+  return addFlags(command)
+    .usage("[options] [-- command...]")
+    .action(async (flags: Flags & Own) => {
+      try {
+        process.exit(await run(() => loadSettings(flags, serverCommand), flags));
+      } catch (error) {
+        if (!(error instanceof ConfigError)) throw error;
+        command.error(`mcp-bridge: ${error.message}`, { exitCode: USAGE_ERROR });
+      }
+    });
+}
+
+const program = new Command("mcp-bridge")
+  .description("Connects MCP clients and servers of any revision, over any transport.")
+  .version(VERSION)
+  .enablePositionalOptions();
+
+define(program, async (load) => (await import("./serve.ts")).serve(load));
+
+define(program.command("login").description("log in to the remote servers that need OAuth"), async (load) => {
+  const [{ login }, { createLogger }, { startServices, stopServices }] = await Promise.all([
+    import("./login.ts"),
+    import("../telemetry/log.ts"),
+    import("./services.ts"),
+  ]);
+  const settings = load();
+  const services = await startServices(settings, createLogger(settings.logLevel), false);
+  return login(settings, services.cluster, services.log).finally(() => stopServices(services));
+});
+
+await program.parseAsync(process.argv.slice(0, cut));

@@ -1,0 +1,107 @@
+import { Quota } from "../protocol/quota.ts";
+import type { Route, Services } from "../routing/route.ts";
+import { newHandle } from "../upstream/handles.ts";
+import { Client, type ClientChannel } from "./client.ts";
+import type { EventLog } from "./event-log.ts";
+
+const LONGEST_SWEEP_MS = 30_000;
+
+export interface ClientSession {
+  readonly id: string;
+  readonly client: Client;
+  readonly log: EventLog | undefined;
+  lastSeen: number;
+}
+
+/** The key of a session's lease. With the caller in it, nobody else's request finds the owner. */
+export function leaseOf(route: Route, caller: string, id: string): string {
+  return `${route.context.identity}:client:${JSON.stringify([caller, id])}`;
+}
+
+/** The clients that are connected to this replica, within their limits. */
+export class Clients {
+  readonly #services: Services;
+  readonly #sessions = new Map<string, ClientSession>();
+  readonly #quota: Quota;
+  readonly #sweeper: NodeJS.Timeout;
+
+  constructor(services: Services) {
+    const { limits, timeouts } = services.settings;
+    this.#services = services;
+    this.#quota = new Quota("clientSessions", limits.clientSessions, limits.clientSessionsPerCaller);
+    this.#sweeper = setInterval(() => this.#sweep(), Math.min(timeouts.idleMs / 2, LONGEST_SWEEP_MS)).unref();
+    services.metrics.clientSessions(() => this.#sessions.size);
+  }
+
+  /** Throws `overloaded` unless the caller may have one more, if need be at the cost of its own idle ones. */
+  makeRoom(caller: string): void {
+    try {
+      this.#quota.check(caller);
+    } catch (error) {
+      const idle = [...this.#sessions.values()].filter(
+        (session) => session.client.caller === caller && isIdle(session),
+      );
+      if (idle.length === 0) throw error;
+      // A tenth at a time, so that a client which never says goodbye does not cost a search each time.
+      idle.sort((a, b) => a.lastSeen - b.lastSeen).length = Math.ceil(idle.length / 10);
+      for (const session of idle) this.#end(session);
+    }
+  }
+
+  add(route: Route, caller: string, channel: ClientChannel, log?: EventLog): ClientSession {
+    const session = {
+      id: newHandle(),
+      client: new Client(route, caller, channel),
+      log,
+      lastSeen: performance.now(),
+    };
+    this.#quota.add(caller, 1);
+    this.#sessions.set(session.id, session);
+    void session.client.peer.ended.then(() => this.#remove(session));
+    return session;
+  }
+
+  /** The session, if it is here and is this caller's on this route. */
+  find(route: Route, caller: string, id: string): ClientSession | undefined {
+    const session = this.#sessions.get(id);
+    if (session?.client.route !== route || session.client.caller !== caller) return undefined;
+    session.lastSeen = performance.now();
+    return session;
+  }
+
+  /** Ends the sessions on a route. */
+  dismiss(route: Route): void {
+    for (const session of this.#sessions.values()) if (session.client.route === route) this.#end(session);
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#sweeper);
+    const sessions = [...this.#sessions.values()];
+    for (const session of sessions) this.#end(session);
+    await Promise.all(sessions.map(({ client }) => client.peer.channel.close()));
+  }
+
+  #end(session: ClientSession): void {
+    this.#remove(session);
+    session.client.end();
+  }
+
+  #remove({ id, client: { route, caller } }: ClientSession): void {
+    if (!this.#sessions.delete(id)) return;
+    this.#quota.give(caller);
+    this.#services.cluster.leases.release(leaseOf(route, caller, id));
+  }
+
+  #sweep(): void {
+    const now = performance.now();
+    for (const session of this.#sessions.values()) {
+      session.log?.expire(now);
+      if (!isIdle(session)) session.lastSeen = now;
+      else if (now - session.lastSeen > this.#services.settings.timeouts.idleMs) this.#end(session);
+    }
+  }
+}
+
+function isIdle({ client }: ClientSession): boolean {
+  return client.stream !== "open" && client.peer.serving === 0;
+}

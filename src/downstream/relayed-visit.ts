@@ -1,0 +1,64 @@
+/** An HTTP request on its way to its session's replica, and its response. Replicas of different releases share this format. */
+import type { Cluster, Exchange } from "../cluster/cluster.ts";
+import { pack, unpack } from "../cluster/payload.ts";
+import type { Headers, Responder } from "./responder.ts";
+
+/** A request that belongs to a legacy HTTP session. */
+export interface Visit {
+  readonly verb: "POST" | "GET" | "DELETE";
+  readonly sessionId: string;
+  readonly caller: string;
+  readonly acceptsStream: boolean;
+  readonly lastEventId?: string | undefined;
+}
+
+type Step = ["send", number, Headers | null] | ["open", Headers | null] | ["write"] | ["end"];
+
+export async function relayVisit(
+  cluster: Cluster,
+  replica: string,
+  service: string,
+  visit: Visit,
+  body: string,
+  responder: Responder,
+): Promise<void> {
+  const replay = (payload: string) => {
+    const [step, bytes] = unpack<Step>(payload);
+    if (step[0] === "send") responder.send(step[1], bytes, step[2] ?? undefined);
+    else if (step[0] === "open") responder.open(step[1] ?? undefined);
+    else responder[step[0]](bytes);
+  };
+  replay(
+    await cluster.relay.send(replica, service, pack(visit, body), {
+      signal: responder.signal,
+      message: replay,
+    }),
+  );
+}
+
+/** The other end of `relayVisit`. What `serve` throws, `relayVisit` throws. */
+export function answerVisit(
+  payload: string,
+  { signal, message }: Exchange,
+  serve: (visit: Visit, body: string, responder: Responder) => void,
+): Promise<string> {
+  return new Promise((resolve) => {
+    let state: Responder["state"] = "waiting";
+    const step = (from: Responder["state"], to: Responder["state"], head: Step, bytes = "") => {
+      if (state !== from) return;
+      state = to;
+      (to === "done" ? resolve : message)(pack(head, bytes));
+    };
+    signal.addEventListener("abort", () => resolve(pack(["end"], "")));
+    serve(...unpack<Visit>(payload), {
+      signal,
+      get state() {
+        return state;
+      },
+      send: (status, body, headers) => step("waiting", "done", ["send", status, headers ?? null], body),
+      open: (headers) => step("waiting", "streaming", ["open", headers ?? null]),
+      write: (events) => step("streaming", "streaming", ["write"], events),
+      end: (events) => step("streaming", "done", ["end"], events),
+    });
+  });
+}

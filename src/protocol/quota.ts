@@ -1,0 +1,50 @@
+import { BridgeError } from "./errors.ts";
+
+/** Counts something that is limited in total and for each caller. */
+export class Quota {
+  readonly #byCaller = new Map<string, number>();
+  #used = 0;
+
+  /** `name` is the key under `limits` that sets `total`. */
+  constructor(
+    readonly name: string,
+    readonly total: number,
+    readonly perCaller: number,
+  ) {}
+
+  get used(): number {
+    return this.#used;
+  }
+
+  /** Throws `overloaded`, naming the limit, unless there is room for this much more. */
+  check(caller: string, amount = 1): void {
+    if (this.#used + amount > this.total) throw overLimit(this.name, this.total);
+    if ((this.#byCaller.get(caller) ?? 0) + amount > this.perCaller) {
+      throw overLimit(`${this.name}PerCaller`, this.perCaller);
+    }
+  }
+
+  take(caller: string, amount = 1): void {
+    this.check(caller, amount);
+    this.add(caller, amount);
+  }
+
+  /** Counts what cannot be refused any more. */
+  add(caller: string, amount: number): void {
+    const own = (this.#byCaller.get(caller) ?? 0) + amount;
+    this.#used += amount;
+    if (own === 0) this.#byCaller.delete(caller);
+    else this.#byCaller.set(caller, own);
+  }
+
+  give(caller: string, amount = 1): void {
+    this.add(caller, -amount);
+  }
+}
+
+export function overLimit(name: string, limit: number): BridgeError {
+  return new BridgeError("overloaded", `The limit ${name} (${limit}) is reached`, {
+    retryable: true,
+    headers: { "retry-after": "1" },
+  });
+}

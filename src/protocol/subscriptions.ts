@@ -1,0 +1,33 @@
+import type { Fields } from "./fields.ts";
+import { type Id, type Notification, notification, type Reply } from "./message.ts";
+import { Meta } from "./meta.ts";
+
+export const LISTEN = "subscriptions/listen";
+export const ACKNOWLEDGED = "notifications/subscriptions/acknowledged";
+export const RESOURCE_UPDATED = "notifications/resources/updated";
+
+/** The lists that announce their changes. */
+export const CHANGING_LISTS = [
+  { capability: "tools", filter: "toolsListChanged", method: "notifications/tools/list_changed" },
+  { capability: "prompts", filter: "promptsListChanged", method: "notifications/prompts/list_changed" },
+  { capability: "resources", filter: "resourcesListChanged", method: "notifications/resources/list_changed" },
+] as const;
+
+/** The capability, and so the prefix of the methods, whose lists a notification outdates. */
+export function changedBy(method: string): string | undefined {
+  return CHANGING_LISTS.find((list) => list.method === method)?.capability;
+}
+
+/** A list of names in a listen's filter, such as `resourceSubscriptions`, without repeats. */
+export function namesIn(filter: Fields | undefined, key: string): string[] {
+  const names = filter?.value(key);
+  return Array.isArray(names) ? [...new Set(names.filter((name) => typeof name === "string"))] : [];
+}
+
+export function stampNotification({ method, params }: Notification, listen: Id): Notification {
+  return notification(method, params.withMeta({ [Meta.subscriptionId]: listen }));
+}
+
+export function stampReply(reply: Reply, listen: Id): Reply {
+  return reply.result ? { result: reply.result.withMeta({ [Meta.subscriptionId]: listen }) } : reply;
+}

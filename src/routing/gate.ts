@@ -1,0 +1,89 @@
+import type { Call } from "../protocol/call.ts";
+import { BridgeError, CANCELLED } from "../protocol/errors.ts";
+import type { Fields } from "../protocol/fields.ts";
+import { COMPLETE_REPLY, type Reply } from "../protocol/message.ts";
+import { Quota } from "../protocol/quota.ts";
+import type { Context } from "../upstream/context.ts";
+
+/** Admits a server's requests under its limits, and turns new ones away during a drain. */
+export class Gate {
+  readonly #heldBytes: Quota;
+  readonly #calls: Quota;
+  readonly #listeners: Quota;
+  readonly #listens = new Set<AbortController>();
+  #draining = false;
+
+  constructor({ limits, heldBytes }: Context) {
+    this.#heldBytes = heldBytes;
+    this.#calls = new Quota("calls", limits.calls, limits.callsPerCaller);
+    this.#listeners = new Quota("listeners", limits.listeners, limits.listenersPerCaller);
+  }
+
+  get calls(): number {
+    return this.#calls.used;
+  }
+
+  get listeners(): number {
+    return this.#listeners.used;
+  }
+
+  get draining(): boolean {
+    return this.#draining;
+  }
+
+  /** Counts a request in, or throws. `leave` must follow, with the same arguments. */
+  enter(method: string, params: Fields, caller: string): void {
+    if (this.#draining && !continues(method, params)) throw drainingError();
+    this.#calls.check(caller);
+    this.#heldBytes.take(caller, params.json.length);
+    this.#calls.add(caller, 1);
+  }
+
+  leave(params: Fields, caller: string): void {
+    this.#calls.give(caller);
+    this.#heldBytes.give(caller, params.json.length);
+  }
+
+  /** Runs a listen until its client leaves, or until a drain ends it so that the client opens it elsewhere. */
+  async listen(call: Call, run: (call: Call) => Promise<Reply>): Promise<Reply> {
+    const { caller, params, signal } = call;
+    if (this.#draining) throw drainingError();
+    signal.throwIfAborted();
+    this.#listeners.check(caller);
+    this.#heldBytes.take(caller, params.json.length);
+    this.#listeners.add(caller, 1);
+    const stop = new AbortController();
+    const abort = () => stop.abort(CANCELLED);
+    signal.addEventListener("abort", abort);
+    this.#listens.add(stop);
+    try {
+      const reply = await run({ ...call, signal: stop.signal });
+      return this.#draining ? COMPLETE_REPLY : reply;
+    } catch (error) {
+      if (this.#draining) return COMPLETE_REPLY;
+      throw error;
+    } finally {
+      signal.removeEventListener("abort", abort);
+      this.#listens.delete(stop);
+      this.#listeners.give(caller);
+      this.#heldBytes.give(caller, params.json.length);
+    }
+  }
+
+  drain(): void {
+    this.#draining = true;
+    for (const stop of this.#listens) stop.abort(CANCELLED);
+  }
+}
+
+/** Whether a request goes on with work that has begun. */
+export function continues(method: string, params: Fields): boolean {
+  return params.has("requestState") || method.startsWith("tasks/");
+}
+
+function drainingError(): BridgeError {
+  return new BridgeError("draining", "The bridge is shutting down, and has not run this request", {
+    retryable: true,
+    headers: { "retry-after": "1" },
+  });
+}

@@ -1,0 +1,182 @@
+import type { LegacyClient, LegacyService } from "../protocol/call.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import { Fields } from "../protocol/fields.ts";
+import { type Id, type Notification, notification, type Reply, type Request } from "../protocol/message.ts";
+import { LIST_ROOTS } from "../protocol/questions.ts";
+import { CHANGING_LISTS, changedBy, LISTEN, RESOURCE_UPDATED } from "../protocol/subscriptions.ts";
+import type { Greeted } from "../upstream/connector.ts";
+import { type Deadline, deadline } from "../upstream/context.ts";
+import { defaultReply } from "../upstream/handshake.ts";
+import { fixedRoots } from "../upstream/legacy/roots.ts";
+import { type Access, Link, type LinkOwner } from "../upstream/link.ts";
+
+/** Runs a request under the route's policy, limits and metrics. */
+export type Guard = (
+  method: string,
+  params: Fields,
+  send: (params: Fields) => Promise<Reply>,
+) => Promise<Reply>;
+
+const INITIALIZED = "notifications/initialized";
+/** A client needs a moment to open its stream, and to send its next request. */
+const SETTLE_MS = 1000;
+const REVIVE_MS = 100;
+
+/** The params of a client's `initialize`, with the roots capability as the settings have it. */
+export function greetingFrom({ context }: Access, params: Fields): Fields {
+  const { roots } = context.settings;
+  const capabilities = params.object("capabilities");
+  if (roots === "client" || !capabilities) return params;
+  return params.with({
+    capabilities: capabilities.with({ roots: roots === "none" ? undefined : Fields.EMPTY }),
+  });
+}
+
+/** A legacy client's own session on a legacy server. If that dies, another takes its place unnoticed. */
+export class Pipe implements LegacyService, LinkOwner<Greeted> {
+  readonly greeting: Fields;
+  readonly #access: Access;
+  readonly #client: LegacyClient;
+  readonly #guard: Guard;
+  readonly #link: Link<Greeted>;
+  readonly #deadline: Deadline;
+  /** The client's requests in flight, oldest first. */
+  readonly #inFlight = new Set<Id>();
+  /** The requests that a new connection must see again: the log level, and each subscription. */
+  readonly #standing = new Map<string, Request>();
+  #initialized = false;
+  #used = false;
+  #lastUse = performance.now();
+
+  constructor(access: Access, client: LegacyClient, greeting: Fields, guard: Guard) {
+    this.greeting = greeting;
+    this.#access = access;
+    this.#client = client;
+    this.#guard = guard;
+    this.#link = new Link(access, this);
+    this.#deadline = deadline(access.context, "callMs");
+  }
+
+  get caller(): string {
+    return this.#client.caller;
+  }
+
+  get idleSince(): number | undefined {
+    const busy = this.#inFlight.size > 0 || this.#client.stream === "open";
+    return busy || performance.now() - this.#lastUse < SETTLE_MS ? undefined : this.#lastUse;
+  }
+
+  get holdsNothing(): boolean {
+    return !this.#used || this.#client.stream === "gone";
+  }
+
+  async request(request: Request, signal: AbortSignal): Promise<Reply> {
+    const { id, method } = request;
+    this.#inFlight.add(id);
+    this.#used ||= method === "tools/call";
+    try {
+      const reply = await this.#guard(method, request.params, (params) =>
+        this.#send(request, params, signal),
+      );
+      if (reply.result) this.#remember(request);
+      return reply;
+    } finally {
+      this.#inFlight.delete(id);
+      this.#lastUse = performance.now();
+    }
+  }
+
+  notification(message: Notification): void {
+    const { method } = message;
+    this.#initialized ||= method === INITIALIZED;
+    // Lenient servers run a request that has no id, which would take it past the tool policy.
+    if (!method.startsWith("notifications/")) return;
+    if (method === "notifications/roots/list_changed" && this.#access.context.settings.roots !== "client")
+      return;
+    this.#link.current?.peer.notify(message);
+  }
+
+  async attach(greeted: Greeted): Promise<Greeted> {
+    const { peer, hello } = greeted;
+    peer.events = {
+      request: (request, signal) => this.#ask(request, signal),
+      notification: (message) => this.#tell(message),
+    };
+    if (!this.#initialized) return greeted;
+    peer.notify(notification(INITIALIZED));
+    const options = { deadline: deadline(this.#access.context, "startMs") };
+    await Promise.all(
+      [...this.#standing.values()].map(({ method, params }) => peer.request(method, params, options)),
+    );
+    for (const { capability, method } of CHANGING_LISTS) {
+      const announced = hello.object("capabilities")?.object(capability)?.get("listChanged") === "true";
+      if (announced) this.#client.notify(notification(method));
+    }
+    return greeted;
+  }
+
+  /** A subscriber sends no request that would bring the server back. */
+  detached(): void {
+    const subscribed = [...this.#standing.values()].some(({ method }) => method === "resources/subscribe");
+    if (this.#link.closed || !subscribed) return;
+    const revive = async () => this.#link.connect();
+    setTimeout(() => revive().catch(() => this.detached()), this.#link.pauseMs + REVIVE_MS).unref();
+  }
+
+  evict(): void {
+    this.close();
+    this.#client.end();
+  }
+
+  close(): void {
+    this.#link.close();
+  }
+
+  async #send({ id, method }: Request, params: Fields, signal: AbortSignal): Promise<Reply> {
+    if (method === LISTEN) throw new BridgeError("method_not_found", "Method not found");
+    if (method === "initialize") return { result: (await this.#link.connect()).hello };
+    // A task's progress outlives its request, so its token must stay the client's own.
+    const notify = params.has("task")
+      ? undefined
+      : (message: Notification) => this.#client.notify(message, id);
+    try {
+      return await this.#link.use(({ peer }) =>
+        peer.request(method, params, { signal, notify, deadline: this.#deadline }),
+      );
+    } catch (error) {
+      // The server has changed its era, which only a new session can follow.
+      if (this.#access.connector.era !== "legacy") setImmediate(() => this.#followEra());
+      throw error;
+    }
+  }
+
+  #followEra(): void {
+    const ended = (era: string) => era === "modern" && this.evict();
+    this.#access.connector.verdict(this.caller, this.greeting).then(ended, () => {});
+  }
+
+  #remember(request: Request): void {
+    const { method, params } = request;
+    if (method === "logging/setLevel") this.#standing.set(method, request);
+    else if (method === "resources/subscribe") this.#standing.set(`${params.get("uri")}`, request);
+    else if (method === "resources/unsubscribe") this.#standing.delete(`${params.get("uri")}`);
+  }
+
+  #ask(request: Request, signal: AbortSignal): Promise<Reply> {
+    const { method, params } = request;
+    const roots = method === LIST_ROOTS ? this.#access.context.settings.roots : "client";
+    if (method === "ping" || roots === "none") return defaultReply(request);
+    if (roots !== "client") return Promise.resolve(fixedRoots(roots));
+    return this.#client.ask(method, params, signal, this.#latest());
+  }
+
+  #tell(message: Notification): void {
+    const aboutSession = changedBy(message.method) !== undefined || message.method === RESOURCE_UPDATED;
+    this.#client.notify(message, aboutSession ? undefined : this.#latest());
+  }
+
+  /** All requests are one client's, so the stream of any of them will do. */
+  #latest(): Id | undefined {
+    return [...this.#inFlight].at(-1);
+  }
+}

@@ -1,0 +1,60 @@
+/** A call on its way to another replica, and what comes back. Replicas of different releases share this format. */
+import type { Cluster, Exchange } from "../cluster/cluster.ts";
+import { pack, unpack } from "../cluster/payload.ts";
+import type { Call } from "../protocol/call.ts";
+import { BridgeError, type ErrorDetails, type Reason } from "../protocol/errors.ts";
+import { Fields } from "../protocol/fields.ts";
+import type { Json } from "../protocol/json.ts";
+import { failed, type Notification, notification, type Reply } from "../protocol/message.ts";
+import { Meta } from "../protocol/meta.ts";
+import { profileOf } from "../protocol/profile.ts";
+
+type CallHead = [method: string, caller: string, era: Call["era"], mirrored: Call["mirrored"] | null];
+type ReplyHead = "result" | "error" | [Reason, string, ErrorDetails];
+
+export async function relayCall(
+  cluster: Cluster,
+  replica: string,
+  service: string,
+  call: Call,
+): Promise<Reply> {
+  const message = (payload: string) => call.notify(notification(...read<string>(payload)));
+  const request = pack(
+    [call.method, call.caller, call.era, call.mirrored] satisfies CallHead,
+    call.params.json,
+  );
+  const [head, body] = read<ReplyHead>(
+    await cluster.relay.send(replica, service, request, { signal: call.signal, message }),
+  );
+  if (typeof head !== "string") return failed(new BridgeError(...head));
+  return head === "result" ? { result: body } : { error: body };
+}
+
+/** The other end of `relayCall`. What `handle` throws, `relayCall` throws. */
+export async function answerCall(
+  payload: string,
+  exchange: Exchange,
+  handle: (call: Call) => Promise<Reply>,
+): Promise<string> {
+  const [[method, caller, era, mirrored], params] = read<CallHead>(payload);
+  const profile = profileOf(params.meta.get(Meta.clientCapabilities) ?? Fields.EMPTY.json);
+  const notify = (message: Notification) => exchange.message(pack(message.method, message.params.json));
+  const call = {
+    method,
+    params,
+    caller,
+    profile,
+    era,
+    mirrored: mirrored ?? undefined,
+    signal: exchange.signal,
+    notify,
+  };
+  const { result, error, failure } = await handle(call);
+  if (failure) return pack([failure.reason, failure.message, failure.details], "");
+  return result ? pack("result", result.json) : pack("error", error.json);
+}
+
+function read<Head>(payload: string): [Head, Fields] {
+  const [head, body] = unpack<Head>(payload);
+  return [head, Fields.parse(body as Json) ?? Fields.EMPTY];
+}

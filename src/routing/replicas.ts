@@ -1,0 +1,185 @@
+import type { Cluster } from "../cluster/cluster.ts";
+import type { Call, Handler } from "../protocol/call.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import { Fields } from "../protocol/fields.ts";
+import type { Reply } from "../protocol/message.ts";
+import { carriesQuestions } from "../protocol/questions.ts";
+import { LISTEN, namesIn } from "../protocol/subscriptions.ts";
+import { callBinding, callerBinding, HandleRecords, startOver } from "../upstream/handles.ts";
+import type { Home, Server } from "../upstream/server.ts";
+import { continues, type Gate } from "./gate.ts";
+import { answerCall, relayCall } from "./relayed-call.ts";
+import { mergeListens, type Part } from "./task-listen.ts";
+
+/** An owner may have died or left since it was looked up, and so may the next. */
+const ATTEMPTS = 4;
+const SWEEP_MS = 30_000;
+
+/** Takes each call to the replica that holds its parked call, its task or its session. */
+export class Replicas implements Handler {
+  readonly #server: Server;
+  readonly #gate: Gate;
+  readonly #cluster: Cluster;
+  readonly #service: string;
+  readonly #parked: HandleRecords;
+  readonly #tasks: HandleRecords;
+  /** The sessions whose leases this replica holds, by lease. */
+  readonly #homes = new Map<string, Home>();
+  readonly #sweeper = setInterval(() => this.#release((home) => !home.inUse()), SWEEP_MS).unref();
+
+  constructor(server: Server, gate: Gate) {
+    const { context } = server;
+    this.#server = server;
+    this.#gate = gate;
+    this.#cluster = context.cluster;
+    this.#service = `${context.identity}:call`;
+    this.#parked = new HandleRecords(context, "requestState");
+    this.#tasks = new HandleRecords(context, "taskId");
+    this.#cluster.relay.serve(this.#service, (payload, exchange) =>
+      answerCall(payload, exchange, (call) => this.#serve(call)),
+    );
+  }
+
+  async handle(call: Call): Promise<Reply> {
+    const { method, params } = call;
+    const server = this.#server;
+    // Only its owner may start a server that can run only once, even to probe it.
+    const single = server.context.settings.sessions === "single";
+    if ((server.connector.era ?? (single || (await server.eraFor(call)))) === "modern")
+      return this.#toHome(call);
+    if (method.startsWith("tasks/")) return this.#toTask(call);
+    if (method === LISTEN && call.profile.tasks) return this.#listen(call);
+    const handle = carriesQuestions(method) ? params.string("requestState") : undefined;
+    return handle === undefined ? this.#toHome(call) : this.#toParked(call, handle);
+  }
+
+  /** Gives up the sessions, so that new calls find a new home while parked ones finish here. */
+  close(): void {
+    clearInterval(this.#sweeper);
+    this.#release(() => true);
+  }
+
+  async #toHome(call: Call): Promise<Reply> {
+    const home = this.#server.homeOf(call, this.#server.connector.era);
+    for (let attempt = 1; home; attempt++) {
+      const lease = this.#leaseOf(home);
+      const owner =
+        this.#homes.has(lease) || this.#finishesHere(call, home) ? this.#cluster.id : await this.#claim(home);
+      if (owner === this.#cluster.id) break;
+      try {
+        return await relayCall(this.#cluster, owner, this.#service, call);
+      } catch (error) {
+        if (!isOwnerLost(error) || attempt === ATTEMPTS) throw error;
+        this.#cluster.leases.forget(lease);
+      }
+    }
+    return this.#server.handle(call);
+  }
+
+  /** A draining replica has given up its leases, and still has the sessions. */
+  #finishesHere({ method, params }: Call, home: Home): boolean {
+    return this.#gate.draining && continues(method, params) && home.inUse();
+  }
+
+  async #toParked(call: Call, handle: string): Promise<Reply> {
+    if (this.#server.legacy.parking.holds(handle)) return this.#server.handle(call);
+    const record = await this.#parked.find(handle, callBinding(call.caller, call.method, call.params));
+    if (!record || record.owner === this.#cluster.id) return this.#withoutRecord(call);
+    try {
+      return await relayCall(this.#cluster, record.owner, this.#service, call);
+    } catch (error) {
+      if (!isOwnerLost(error)) throw error;
+      if (record.repeatable) return this.#toHome(startOver(call));
+      throw this.#lost("call");
+    }
+  }
+
+  async #toTask(call: Call): Promise<Reply> {
+    const owner = call.profile.tasks
+      ? await this.#ownerOfTask(call.params.string("taskId"), call.caller)
+      : undefined;
+    if (owner === undefined) return this.#withoutRecord(call);
+    return relayCall(this.#cluster, owner, this.#service, call).catch((error) => {
+      throw isOwnerLost(error) ? this.#lost("task") : error;
+    });
+  }
+
+  /** A handle that no other replica has recorded is this one's, or nobody's, or a modern server's own. */
+  #withoutRecord(call: Call): Promise<Reply> {
+    return this.#server.connector.era === "legacy" ? this.#server.handle(call) : this.#toHome(call);
+  }
+
+  /** Undefined unless it is the caller's, and on another replica. */
+  async #ownerOfTask(id: string | undefined, caller: string): Promise<string | undefined> {
+    if (id === undefined || this.#server.legacy.tasks.holds(id)) return undefined;
+    const owner = (await this.#tasks.find(id, callerBinding(caller)))?.owner;
+    return owner === this.#cluster.id ? undefined : owner;
+  }
+
+  async #listen(call: Call): Promise<Reply> {
+    const filter = call.params.object("notifications") ?? Fields.EMPTY;
+    const ids = namesIn(filter, "taskIds");
+    if (ids.length === 0) return this.#toHome(call);
+    const owners = await Promise.all(ids.map((id) => this.#ownerOfTask(id, call.caller)));
+    const parts = [...new Set(owners)].map(
+      (owner): Part => ({
+        filter: Fields.of({ taskIds: ids.filter((_id, at) => owners[at] === owner) }),
+        send: (part) =>
+          owner ? relayCall(this.#cluster, owner, this.#service, part) : this.#server.handle(part),
+      }),
+    );
+    const rest = filter.with({ taskIds: undefined });
+    if (rest.size > 0) parts.push({ filter: rest, send: (part) => this.#toHome(part) });
+    return mergeListens(call, parts);
+  }
+
+  /** Serves a call that another replica has relayed. */
+  async #serve(call: Call): Promise<Reply> {
+    const { method, params, caller } = call;
+    const aboutTasks = method === LISTEN && params.object("notifications")?.keys().join() === "taskIds";
+    if (this.#server.connector.closed) throw moved();
+    if (!continues(method, params) && !aboutTasks) {
+      if (this.#gate.draining) throw moved();
+      const home = this.#server.homeOf(call, this.#server.connector.era);
+      if (home && !this.#homes.has(this.#leaseOf(home)) && (await this.#claim(home)) !== this.#cluster.id)
+        throw moved();
+    }
+    if (method === LISTEN) return this.#gate.listen(call, (listen) => this.#server.handle(listen));
+    this.#gate.enter(method, params, caller);
+    return this.#server.handle(call).finally(() => this.#gate.leave(params, caller));
+  }
+
+  async #claim(home: Home): Promise<string> {
+    const lease = this.#leaseOf(home);
+    const owner = await this.#cluster.leases.claim(lease, () => this.#homes.delete(lease));
+    if (owner !== this.#cluster.id) return owner;
+    if (this.#gate.draining) this.#cluster.leases.release(lease);
+    else this.#homes.set(lease, home);
+    return owner;
+  }
+
+  #release(unwanted: (home: Home) => boolean): void {
+    for (const [lease, home] of this.#homes) {
+      if (!unwanted(home)) continue;
+      this.#homes.delete(lease);
+      this.#cluster.leases.release(lease);
+    }
+  }
+
+  #leaseOf({ key }: Home): string {
+    return `${this.#server.context.identity}:session:${key}`;
+  }
+
+  #lost(what: string): BridgeError {
+    const { name } = this.#server.context;
+    return new BridgeError("session_lost", `The replica that held this ${what} to server "${name}" has gone`);
+  }
+}
+
+function moved(): BridgeError {
+  return new BridgeError("owner_lost", "The session has left this replica", { retryable: true });
+}
+
+function isOwnerLost(error: unknown): boolean {
+  return error instanceof BridgeError && error.reason === "owner_lost";
+}

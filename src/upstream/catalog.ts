@@ -1,0 +1,93 @@
+import { Fields } from "../protocol/fields.ts";
+import { isRecord, type Json } from "../protocol/json.ts";
+import type { Reply } from "../protocol/message.ts";
+import { ANNOTATION, type MirroredParam, mirroredParams } from "../protocol/mirror.ts";
+import { elementsOf } from "../protocol/scanner.ts";
+import { within } from "./within.ts";
+
+/** What the bridge needs to know of a tool in order to call it. */
+export interface ToolFacts {
+  readonly mirrored: readonly MirroredParam[];
+  readonly taskSupport: string | undefined;
+  /** Read-only or idempotent, so running it twice does no harm. */
+  readonly repeatable: boolean;
+}
+
+export const PLAIN_TOOL: ToolFacts = { mirrored: [], taskSupport: undefined, repeatable: false };
+
+const MAX_PAGES = 200;
+/** A server that cannot list its tools may still run them. */
+const PATIENCE_MS = 5000;
+const FRESH_MS = 30_000;
+
+type ListPage = (params: Fields) => Promise<Reply>;
+
+/** Every tool of a server, up to a bound on the pages. */
+export async function listTools(listPage: ListPage): Promise<Fields[]> {
+  const tools: Fields[] = [];
+  const cursors = new Set<Json | undefined>();
+  for (let cursor: Json | undefined; !cursors.has(cursor) && cursors.size < MAX_PAGES; ) {
+    cursors.add(cursor);
+    const { result, failure } = await listPage(Fields.EMPTY.with({ cursor }));
+    if (failure) throw failure;
+    for (const tool of elementsOf(result?.get("tools")) ?? []) tools.push(Fields.parse(tool) ?? Fields.EMPTY);
+    cursor = result?.string("nextCursor") ? result.get("nextCursor") : undefined;
+  }
+  return tools;
+}
+
+/** A tool's mirrored arguments, or what is wrong with its annotations. */
+export function mirroredBy(tool: Fields | undefined): ReturnType<typeof mirroredParams> {
+  return tool?.get("inputSchema")?.includes(ANNOTATION) ? mirroredParams(tool.value("inputSchema")) : [];
+}
+
+/** The facts about a server's tools, fetched when the first call needs them. */
+export class Catalog {
+  readonly #listPage: ListPage;
+  #tools: ReadonlyMap<string, ToolFacts> | undefined;
+  #loading: Promise<ReadonlyMap<string, ToolFacts>> | undefined;
+  #staleAt = 0;
+
+  constructor(listPage: ListPage) {
+    this.#listPage = listPage;
+  }
+
+  facts(name: string): ToolFacts | Promise<ToolFacts> {
+    if (!this.#tools) return this.#load().then((tools) => tools.get(name) ?? PLAIN_TOOL);
+    // Not every server announces its changes. Those are picked up behind the call.
+    if (performance.now() > this.#staleAt) void this.#load();
+    return this.#tools.get(name) ?? PLAIN_TOOL;
+  }
+
+  invalidate(): void {
+    this.#tools = undefined;
+    this.#loading = undefined;
+  }
+
+  #load(): Promise<ReadonlyMap<string, ToolFacts>> {
+    if (this.#loading) return this.#loading;
+    const listed = listTools(this.#listPage).catch(() => undefined);
+    const loading = within(PATIENCE_MS, listed).then((list) => {
+      const tools = list ? new Map(list.map(entryOf)) : (this.#tools ?? new Map<string, ToolFacts>());
+      if (this.#loading === loading) {
+        this.#tools = tools;
+        this.#loading = undefined;
+        this.#staleAt = performance.now() + (list ? FRESH_MS : 0);
+      }
+      return tools;
+    });
+    this.#loading = loading;
+    return loading;
+  }
+}
+
+function entryOf(tool: Fields): [string, ToolFacts] {
+  const mirrored = mirroredBy(tool);
+  const hints = tool.value("annotations");
+  const facts = {
+    mirrored: Array.isArray(mirrored) ? mirrored : [],
+    taskSupport: tool.object("execution")?.string("taskSupport"),
+    repeatable: isRecord(hints) && (hints.readOnlyHint === true || hints.idempotentHint === true),
+  };
+  return [tool.string("name") ?? "", facts];
+}

@@ -1,0 +1,44 @@
+import type { Cluster } from "../cluster/cluster.ts";
+import type { Limits, ServerSettings, Timeouts } from "../config/settings.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import type { Quota } from "../protocol/quota.ts";
+import type { Logger } from "../telemetry/log.ts";
+import type { ServerMetrics } from "../telemetry/metrics.ts";
+import type { Credentials } from "../transport/dial.ts";
+
+/** What all the parts that serve one configured server have in common. */
+export interface Context {
+  readonly name: string;
+  /** The same on all replicas of this server, and on no other. It leads every key in the store. */
+  readonly identity: string;
+  readonly settings: ServerSettings;
+  readonly timeouts: Timeouts;
+  readonly limits: Limits;
+  /** Whether callers can be told apart. */
+  readonly authenticated: boolean;
+  readonly heldBytes: Quota;
+  readonly credentials: Credentials | undefined;
+  readonly cluster: Cluster;
+  readonly log: Logger;
+  readonly metrics: ServerMetrics;
+}
+
+export interface Deadline {
+  readonly ms: number;
+  readonly error: () => BridgeError;
+}
+
+/** A bound on waiting for the server: one of `timeouts`, or a number of milliseconds. */
+export function deadline({ name, timeouts }: Context, limit: "startMs" | "callMs" | number): Deadline {
+  const ms = typeof limit === "number" ? limit : timeouts[limit];
+  const setting = typeof limit === "number" ? "" : ` (timeouts.${limit})`;
+  return {
+    ms,
+    error: () => new BridgeError("timeout", `Server "${name}" did not answer within ${ms} ms${setting}`),
+  };
+}
+
+/** The cause of a connection's end when the bridge itself ends it. */
+export function closedByBridge({ name }: Context): BridgeError {
+  return new BridgeError("upstream_closed", `The bridge closed its connection to server "${name}"`);
+}

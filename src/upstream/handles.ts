@@ -1,0 +1,78 @@
+/** The handles that clients hold, `requestState` and task ids, and their records in the store. */
+import { hash, randomUUID } from "node:crypto";
+import type { Call } from "../protocol/call.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import type { Changes, Fields } from "../protocol/fields.ts";
+import { canonical, fromJson, isRecord } from "../protocol/json.ts";
+import type { Context } from "./context.ts";
+
+export type HandleKind = "requestState" | "taskId";
+
+/** What any replica needs to know of a handle. It is a stored format: add to it, and change nothing. */
+export interface HandleRecord {
+  /** The replica that holds the call. */
+  readonly owner: string;
+  /** A digest of what the handle is bound to. */
+  readonly binding: string;
+  /** Whether the call may start over if its owner has died. */
+  readonly repeatable: boolean;
+}
+
+const ROUND_PARAMS: Changes = { _meta: undefined, inputResponses: undefined, requestState: undefined };
+const FIRST_ROUND: Changes = { inputResponses: undefined, requestState: undefined };
+
+export function newHandle(): string {
+  // The UUID comes as a rope of 20 pieces, which would take up ten times the room.
+  return randomUUID().replaceAll("-", "");
+}
+
+/** Binds a `requestState` to the caller, the method and the parameters, whatever their key order. */
+export function callBinding(caller: string, method: string, params: Fields): string {
+  const bound = canonical(fromJson(params.with(ROUND_PARAMS).with({ task: undefined }).json));
+  return hash("sha256", `${JSON.stringify([caller, method])}${bound}`, "base64url");
+}
+
+export function callerBinding(caller: string): string {
+  return hash("sha256", caller, "base64url");
+}
+
+/** The same error for a forged, an expired and a borrowed handle, so that none is told from another. */
+export function unknownHandle(kind: HandleKind): BridgeError {
+  const other = kind === "requestState" ? "another caller or call" : "another caller";
+  return new BridgeError("invalid_params", `The ${kind} is unknown, has expired, or belongs to ${other}`);
+}
+
+/** A retry as the first request of a new call. */
+export function startOver(call: Call): Call {
+  return { ...call, params: call.params.with(FIRST_ROUND) };
+}
+
+/** The records of one server's handles of one kind. */
+export class HandleRecords {
+  readonly #context: Context;
+  readonly #prefix: string;
+
+  constructor(context: Context, kind: HandleKind) {
+    this.#context = context;
+    this.#prefix = `${context.identity}:${kind}:`;
+  }
+
+  keep(handle: string, binding: string, repeatable: boolean, ttlMs: number): Promise<void> {
+    const { cluster } = this.#context;
+    const record: HandleRecord = { owner: cluster.id, binding, repeatable };
+    return cluster.records.keep(this.#prefix + handle, JSON.stringify(record), ttlMs);
+  }
+
+  /** The handle's record, if it is bound to this. */
+  async find(handle: string, binding: string): Promise<HandleRecord | undefined> {
+    const record: unknown = JSON.parse(
+      (await this.#context.cluster.records.get(this.#prefix + handle)) ?? "null",
+    );
+    if (!isRecord(record) || record.binding !== binding) return undefined;
+    return { owner: String(record.owner), binding, repeatable: record.repeatable === true };
+  }
+
+  delete(handle: string): void {
+    void this.#context.cluster.records.delete(this.#prefix + handle);
+  }
+}

@@ -1,0 +1,53 @@
+import { variesByCaller } from "../auth/target.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import { pulse } from "./handshake.ts";
+import type { Access } from "./link.ts";
+import { within } from "./within.ts";
+
+/** A verdict stands this long, so that polling cannot flood a server or restart it in a loop. */
+const FRESH_MS = 1000;
+const ANSWER_MS = 3000;
+
+/** Says whether a server answers. It starts one that is down, since no call will come while it is not ready. */
+export class Health {
+  readonly #access: Access;
+  #check: Promise<string | undefined> | undefined;
+
+  constructor(access: Access) {
+    this.#access = access;
+  }
+
+  /** What is wrong, or undefined if nothing is. */
+  async fault(): Promise<string | undefined> {
+    this.#check ??= this.#run()
+      .then(
+        () => undefined,
+        (error) => BridgeError.from(error).message,
+      )
+      .finally(() => setTimeout(() => this.#forget(), FRESH_MS).unref());
+    const verdict = await within(
+      ANSWER_MS,
+      this.#check.then((fault) => ({ fault })),
+    );
+    return verdict ? verdict.fault : `Server "${this.#access.context.name}" has not answered yet`;
+  }
+
+  #forget(): void {
+    this.#check = undefined;
+  }
+
+  async #run(): Promise<void> {
+    const { context, connector, room } = this.#access;
+    const { target, sessions } = context.settings;
+    const [peer] = connector.peers;
+    if (peer && room.size > 0) {
+      const { failure } = await pulse(context, peer, connector.era);
+      if (failure) throw failure;
+      return;
+    }
+    // These can be started only for a caller, or only by the replica that owns them.
+    if (variesByCaller(target) || (sessions === "single" && context.cluster.shared)) return;
+    if (room.size > 0) throw new BridgeError("upstream_unavailable", `Server "${context.name}" is starting`);
+    await connector.inspect();
+  }
+}

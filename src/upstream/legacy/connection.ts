@@ -1,0 +1,183 @@
+import type { Call } from "../../protocol/call.ts";
+import { missingCapability } from "../../protocol/errors.ts";
+import { Fields } from "../../protocol/fields.ts";
+import type { Json } from "../../protocol/json.ts";
+import { type Id, type Notification, notification, type Reply } from "../../protocol/message.ts";
+import { LOG_LEVELS, Meta, TASKS_EXTENSION } from "../../protocol/meta.ts";
+import { checkParamHeaders } from "../../protocol/mirror.ts";
+import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { legacyParams, modernReply, runsTasks } from "../../protocol/to-modern.ts";
+import type { Peer } from "../../transport/peer.ts";
+import { Catalog, PLAIN_TOOL, type ToolFacts } from "../catalog.ts";
+import type { Greeted } from "../connector.ts";
+import { type Context, type Deadline, deadline } from "../context.ts";
+import { Barrier } from "./barrier.ts";
+import { Floor, type Schedule } from "./floor.ts";
+import type { Habits } from "./habits.ts";
+import { isList, Lists } from "./lists.ts";
+import { type OpenCall, tell } from "./open-call.ts";
+import { Questions, taskNamedBy } from "./questions.ts";
+import { Roots } from "./roots.ts";
+import { Run, type Stage } from "./run.ts";
+import { type Completions, requiredVisits, visitAndRerun } from "./url-elicitation.ts";
+
+const SET_LEVEL_MS = 2000;
+
+const schedule: Schedule = (ms, task) => {
+  const timer = setTimeout(task, ms);
+  return () => clearTimeout(timer);
+};
+
+/** One initialised connection to a legacy server, serving modern calls. */
+export class Connection implements Stage {
+  readonly context: Context;
+  readonly peer: Peer;
+  /** The result of `initialize`. */
+  readonly hello: Fields;
+  readonly capabilities: Fields;
+  readonly floor: Floor<Run>;
+  readonly barrier: Barrier;
+  readonly runs = new Map<Id, Run>();
+  readonly tasks = new Map<string, Run>();
+  readonly cancelledBy = new Set<string>();
+
+  readonly #serverInfo: Json | undefined;
+  readonly #runsTasks: boolean;
+  readonly #deadline: Deadline;
+  readonly #lists: Lists;
+  readonly #catalog: Catalog | undefined;
+  readonly #roots: Roots;
+  readonly #completions: Completions = new Map();
+  readonly #broadcast: (message: Notification) => void;
+  #level: { readonly rank: number; readonly set: Promise<unknown> } | undefined;
+  /** The one caller that it has served, or false once there has been a second. */
+  #onlyCaller: string | false | undefined;
+
+  /** `broadcast` takes the notifications that belong to no call. */
+  constructor(
+    context: Context,
+    { peer, hello }: Greeted,
+    habits: Habits,
+    broadcast: (message: Notification) => void,
+  ) {
+    this.context = context;
+    this.peer = peer;
+    this.hello = hello;
+    this.capabilities = hello.object("capabilities") ?? Fields.EMPTY;
+    this.floor = new Floor(habits, schedule);
+    this.barrier = new Barrier(peer);
+    this.#serverInfo = hello.get("serverInfo");
+    this.#runsTasks = runsTasks(this.capabilities);
+    this.#deadline = deadline(context, "callMs");
+    this.#lists = new Lists(hello);
+    this.#catalog = this.capabilities.has("tools")
+      ? new Catalog((params) => this.#toolsPage(params))
+      : undefined;
+    this.#roots = new Roots(peer);
+    this.#broadcast = broadcast;
+    const questions = new Questions(this, this.#roots);
+    peer.events = {
+      request: (request, signal, related) => questions.take(request, signal, related),
+      notification: (message, related) => this.#notified(message, related),
+    };
+    peer.notify(notification("notifications/initialized"));
+  }
+
+  /** A request that cannot carry questions. */
+  async forward(call: Call): Promise<Reply> {
+    const { method, params, signal } = call;
+    this.#serve(call.caller);
+    const send = async () => {
+      await this.#lowerLevel(params.meta.string(Meta.logLevel));
+      const notify = (message: Notification) => this.announces(message) || tell(call, message);
+      return this.peer.request(method, legacyParams(params), { signal, notify, deadline: this.#deadline });
+    };
+    if (!isList(method)) return modernReply(await send(), this.#serverInfo);
+    return this.#lists.cached(method, params) ?? this.#lists.fetch(method, params, send);
+  }
+
+  /** Takes a call that may ask to its end. The other arguments are from its first request. */
+  async run(open: OpenCall, mirrored: Call["mirrored"], logLevel: string | undefined): Promise<Reply> {
+    const isTool = open.method === "tools/call";
+    const known = isTool ? this.#catalog?.facts(open.tool.name) : undefined;
+    const facts = (known instanceof Promise ? await known : known) ?? PLAIN_TOOL;
+    if (mirrored) checkParamHeaders(facts.mirrored, open.params, mirrored);
+    const params = this.#paramsFor(open, facts);
+    this.#serve(open.caller);
+    open.repeatable ||= facts.repeatable;
+    open.serverInfo = this.#serverInfo;
+    if (logLevel !== undefined) await this.#lowerLevel(logLevel);
+    if (this.#roots.unsettled && open.profile.roots && !open.outcome) await this.#roots.collect(open);
+
+    const send = () =>
+      new Promise<Reply>((settle) =>
+        open.outcome ? settle(open.outcome) : new Run(this, open, params, settle),
+      );
+    let reply = await send();
+    if (reply.error && requiredVisits(reply).length > 0)
+      reply = await visitAndRerun(open, reply, this.#completions, send);
+    if (isTool) this.#lists.toolRan();
+    return modernReply(reply, this.#serverInfo, open.method === "resources/read" ? 0 : undefined);
+  }
+
+  /** Takes the notifications that are for the whole session, on whatever stream they come. */
+  announces(message: Notification): boolean {
+    const { method, params } = message;
+    const changed = changedBy(method);
+    if (changed) this.#lists.changed(changed);
+    if (changed === "tools") this.#catalog?.invalidate();
+    if (changed || method === RESOURCE_UPDATED) this.#broadcast(message);
+    else if (method === "notifications/tasks/status")
+      this.tasks.get(params.string("taskId") ?? "")?.describe(params);
+    else if (method === "notifications/elicitation/complete") {
+      for (const complete of this.#completions.get(params.string("elicitationId") ?? "") ?? []) complete();
+    } else return false;
+    return true;
+  }
+
+  #paramsFor({ params, profile }: OpenCall, { taskSupport }: ToolFacts): Fields {
+    const wanted = taskSupport === "required" || (taskSupport === "optional" && profile.tasks);
+    if (!wanted || !this.#runsTasks) return params;
+    const { settings, timeouts } = this.context;
+    if (!profile.tasks && settings.taskOnly === "refuse") {
+      throw missingCapability({ extensions: { [TASKS_EXTENSION]: {} } });
+    }
+    return params.with({ task: Fields.of({ ttl: timeouts.taskMs }) });
+  }
+
+  #toolsPage(params: Fields): Promise<Reply> {
+    const request = () => this.peer.request("tools/list", params, { deadline: this.#deadline });
+    return Promise.resolve(
+      this.#lists.cached("tools/list", params) ?? this.#lists.fetch("tools/list", params, request),
+    );
+  }
+
+  /** The session's level only ever goes down. Each request filters for itself. */
+  #lowerLevel(level: string | undefined): Promise<unknown> | undefined {
+    if (level === undefined || !this.capabilities.has("logging")) return undefined;
+    const rank = LOG_LEVELS.indexOf(level);
+    if (!this.#level || rank < this.#level.rank) {
+      const options = { deadline: deadline(this.context, SET_LEVEL_MS) };
+      this.#level = { rank, set: this.peer.request("logging/setLevel", Fields.of({ level }), options) };
+    }
+    return this.#level.set;
+  }
+
+  #serve(caller: string): void {
+    this.#onlyCaller = this.#onlyCaller === undefined || this.#onlyCaller === caller ? caller : false;
+  }
+
+  #notified(message: Notification, related: Id | undefined): void {
+    if (this.announces(message)) return;
+    const { method, params } = message;
+    const task = taskNamedBy(params);
+    const progress = method === "notifications/progress";
+    const id = progress ? params.get("progressToken") : related;
+    if (task !== undefined) this.tasks.get(task)?.open.notify(message);
+    else if (id !== undefined) this.runs.get(id)?.open.notify(message);
+    // On a session that has served others, a line could be about one of their calls.
+    else if (this.#onlyCaller !== false || this.context.settings.sessions === "single") {
+      this.floor.sole?.open.notify(message);
+    }
+  }
+}

@@ -1,0 +1,104 @@
+import type { Call } from "../../protocol/call.ts";
+import { Fields } from "../../protocol/fields.ts";
+import { type Notification, notification } from "../../protocol/message.ts";
+import { CHANGING_LISTS, namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { deadline } from "../context.ts";
+import type { Connection } from "./connection.ts";
+
+const SUBSCRIBE_MS = 10_000;
+
+export interface Listener {
+  readonly notify: Call["notify"];
+  /** The notification methods and the URIs that it is registered for. */
+  readonly methods: readonly string[];
+  readonly uris: readonly string[];
+  /** The part of its filter that is in place. It never rejects. */
+  readonly agreed: Promise<Fields>;
+}
+
+interface Subscription {
+  readonly listeners: Set<Listener>;
+  placed: Promise<boolean>;
+}
+
+/** The listens on one legacy session. They share one `resources/subscribe` for each URI. */
+export class Listeners {
+  readonly #all = new Set<Listener>();
+  readonly #subscriptions = new Map<string, Subscription>();
+
+  get size(): number {
+    return this.#all.size;
+  }
+
+  add(connection: Connection, filter: Fields, notify: Call["notify"]): Listener {
+    const offers = (capability: string, key: string) =>
+      connection.capabilities.object(capability)?.get(key) === "true";
+    const lists = CHANGING_LISTS.filter(
+      (list) => filter.get(list.filter) === "true" && offers(list.capability, "listChanged"),
+    );
+    const uris = offers("resources", "subscribe") ? namesIn(filter, "resourceSubscriptions") : [];
+    const subscriptions = uris.map((uri) => this.#subscription(connection, uri));
+    const agreed = Promise.all(subscriptions.map(({ placed }) => placed)).then((placed) => {
+      const subscribed = uris.filter((_uri, at) => placed[at]);
+      const flags = Object.fromEntries(lists.map((list) => [list.filter, true]));
+      return Fields.of({ ...flags, resourceSubscriptions: subscribed.length > 0 ? subscribed : undefined });
+    });
+    const listener = { notify, methods: lists.map((list) => list.method), uris, agreed };
+    this.#all.add(listener);
+    for (const { listeners } of subscriptions) listeners.add(listener);
+    return listener;
+  }
+
+  remove(listener: Listener, connection: Connection | undefined): void {
+    this.#all.delete(listener);
+    for (const uri of listener.uris) {
+      const subscription = this.#subscriptions.get(uri);
+      subscription?.listeners.delete(listener);
+      if (subscription?.listeners.size !== 0) continue;
+      this.#subscriptions.delete(uri);
+      if (connection) void request(connection, "resources/unsubscribe", uri);
+    }
+  }
+
+  broadcast(message: Notification): void {
+    if (message.method !== RESOURCE_UPDATED) {
+      for (const listener of this.#all)
+        if (listener.methods.includes(message.method)) listener.notify(message);
+      return;
+    }
+    // An update may name a part of the resource that was subscribed to.
+    const uri = message.params.string("uri") ?? "";
+    const exact = this.#subscriptions.get(uri)?.listeners;
+    const wholes = exact ? [] : [...this.#subscriptions].filter(([whole]) => isPartOf(uri, whole));
+    for (const listener of exact ?? new Set(wholes.flatMap(([, { listeners }]) => [...listeners]))) {
+      listener.notify(message);
+    }
+  }
+
+  /** Subscribes again on a new connection. Whatever changed in between was not announced, so this does. */
+  async restore(connection: Connection): Promise<void> {
+    for (const [uri, subscription] of this.#subscriptions) {
+      subscription.placed = request(connection, "resources/subscribe", uri);
+    }
+    await Promise.all([...this.#subscriptions.values()].map(({ placed }) => placed));
+    for (const { method } of CHANGING_LISTS) this.broadcast(notification(method));
+  }
+
+  #subscription(connection: Connection, uri: string): Subscription {
+    const subscription = this.#subscriptions.get(uri) ?? {
+      listeners: new Set(),
+      placed: request(connection, "resources/subscribe", uri),
+    };
+    this.#subscriptions.set(uri, subscription);
+    return subscription;
+  }
+}
+
+async function request({ context, peer }: Connection, method: string, uri: string): Promise<boolean> {
+  const reply = await peer.request(method, Fields.of({ uri }), { deadline: deadline(context, SUBSCRIBE_MS) });
+  return reply.result !== undefined;
+}
+
+function isPartOf(uri: string, whole: string): boolean {
+  return uri.startsWith(whole) && (whole.endsWith("/") || "/?#".includes(uri.charAt(whole.length)));
+}

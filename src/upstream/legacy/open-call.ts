@@ -1,0 +1,209 @@
+import type { Call } from "../../protocol/call.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import { Fields } from "../../protocol/fields.ts";
+import { type Json, toJson } from "../../protocol/json.ts";
+import { type Notification, notification, type Reply } from "../../protocol/message.ts";
+import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
+import type { Profile } from "../../protocol/profile.ts";
+import { fits, type Question } from "../../protocol/questions.ts";
+import { inputRequest, legacyParams } from "../../protocol/to-modern.ts";
+import type { Tool } from "./habits.ts";
+
+export interface OpenQuestion extends Question {
+  /** The key that it should have in `inputRequests`. */
+  readonly key: string;
+  /** The candidates' tools, if its call is a guess. */
+  readonly askedBy?: readonly string[] | undefined;
+  /** Something other than this call may be waiting for the answer. */
+  readonly outlivesCall: boolean;
+  /** Takes the answer, or undefined if none will come. Only the first time counts. */
+  settle(answer: Fields | undefined): void;
+}
+
+/** Questions by the keys under which a client has seen them. */
+export type Shown = ReadonlyMap<string, OpenQuestion>;
+
+/** The part of a call that is on a connection. */
+export interface Wire {
+  /** Runs `deliver` when the call's answers may go to the server. */
+  resume(deliver: () => void): void;
+  cancel(): void;
+}
+
+/** The legacy task that a server has made of a call. */
+export interface ServerTask {
+  /** As the server last described it. */
+  readonly status: Fields;
+  /** Asks the server again, if its polling interval has passed. */
+  refresh(): void;
+}
+
+/**
+ * A call to a legacy server, from its start to its outcome, however many requests of the client's
+ * that takes. Rounds and tasks are the two ways in which a client watches one.
+ */
+export class OpenCall {
+  readonly method: string;
+  /** As they go to the server. */
+  readonly params: Fields;
+  readonly tool: Tool;
+  readonly caller: string;
+  /** Of the latest round. */
+  profile: Profile;
+  /** Whether running it twice does no harm. */
+  repeatable: boolean;
+  serverInfo: Json | undefined;
+  task: ServerTask | undefined;
+  wire: Wire | undefined;
+  /** The request that is waiting on it, if any: that one gets its progress and log messages. */
+  audience: Call | undefined;
+  /** Told of every change. */
+  watcher: (() => void) | undefined;
+
+  /** A question stays here, as answered, until its answer has had its turn. */
+  #questions: Map<OpenQuestion, "open" | "answered"> | undefined;
+  /** Whether the open questions are all that the server asks for now. */
+  #gathered = false;
+  #outcome: Reply | undefined;
+
+  constructor(call: Call) {
+    const { method, params } = call;
+    this.method = method;
+    this.params = legacyParams(params);
+    this.tool = { method, name: method === "resources/read" ? method : (params.string("name") ?? "") };
+    this.caller = call.caller;
+    this.profile = call.profile;
+    this.repeatable = method !== "tools/call";
+  }
+
+  /** What the server ended it with, or the bridge. */
+  get outcome(): Reply | undefined {
+    return this.#outcome;
+  }
+
+  /** The questions that need an answer. */
+  get questions(): OpenQuestion[] {
+    const open: OpenQuestion[] = [];
+    for (const [question, state] of this.#questions ?? []) {
+      if (state === "open" && (!this.#outcome || question.outlivesCall)) open.push(question);
+    }
+    return open;
+  }
+
+  get state(): "working" | "asking" | "done" {
+    if (this.#questions && this.questions.length > 0)
+      return this.#gathered || this.#outcome ? "asking" : "working";
+    return this.#outcome ? "done" : "working";
+  }
+
+  /** What it keeps in memory, roughly. */
+  get bytes(): number {
+    const { result, error } = this.#outcome ?? {};
+    const held = [this.params, result ?? error, ...this.questions.map((question) => question.params)];
+    return held.reduce((sum, fields) => sum + (fields?.json.length ?? 0), 0);
+  }
+
+  add(question: OpenQuestion): void {
+    this.#questions ??= new Map();
+    this.#questions.set(question, "open");
+  }
+
+  /** The server has asked all that it asks for now. */
+  present(): void {
+    this.#gathered = this.questions.length > 0;
+    this.watcher?.();
+  }
+
+  /** Puts questions of the bridge's own. Resolves to their answers; undefined for one that gets none. */
+  ask(questions: readonly (Question & { key: string })[]): Promise<(Fields | undefined)[]> {
+    const answers = questions.map(
+      (question) =>
+        new Promise<Fields | undefined>((settle) => this.add({ ...question, outlivesCall: false, settle })),
+    );
+    this.present();
+    return Promise.all(answers);
+  }
+
+  withdraw(question: OpenQuestion): void {
+    if (!this.#questions?.delete(question)) return;
+    this.#gathered &&= this.questions.length > 0;
+    this.watcher?.();
+  }
+
+  /** Takes a client's answers, and says whether any was still wanted. If one is malformed, none is taken. */
+  answer(shown: Shown, responses: Fields | undefined): boolean {
+    const answers = new Map<OpenQuestion, Fields>();
+    for (const [key, question] of shown) {
+      if (!responses?.has(key) || this.#questions?.get(question) !== "open") continue;
+      const answer = responses.object(key);
+      if (!answer || !fits(question, answer)) {
+        throw new BridgeError(
+          "invalid_params",
+          `inputResponses["${key}"] is no answer to ${question.method}`,
+        );
+      }
+      answers.set(question, answer);
+    }
+    if (answers.size === 0) return false;
+    for (const question of answers.keys()) this.#questions?.set(question, "answered");
+    const deliver = () => {
+      for (const [question, answer] of answers)
+        if (this.#questions?.delete(question)) question.settle(answer);
+    };
+    this.#gathered &&= !this.wire && this.questions.length > 0;
+    if (this.wire) this.wire.resume(deliver);
+    else deliver();
+    return true;
+  }
+
+  /** Passes on progress or a log message, if a request is waiting that wants it. */
+  notify(message: Notification): void {
+    if (this.audience) tell(this.audience, message);
+  }
+
+  finish(outcome: Reply): void {
+    if (this.#outcome) return;
+    this.#outcome = outcome;
+    this.watcher?.();
+  }
+
+  /** Lets go of the call: its questions are cancelled, and then the call itself if it has no outcome yet. */
+  abandon(outcome: Reply): void {
+    const questions = this.#questions;
+    this.#questions = undefined;
+    for (const question of questions?.keys() ?? []) question.settle(undefined);
+    if (!this.#outcome) this.wire?.cancel();
+    this.finish(outcome);
+  }
+}
+
+/** Passes a legacy notification to a request, under its own progress token or by its log level. */
+export function tell({ params: { meta }, notify }: Call, message: Notification): void {
+  const { method, params } = message;
+  if (method === "notifications/progress") {
+    const progressToken = meta.get(Meta.progressToken);
+    const progress = params.with({ progressToken }).withMeta({ [Meta.relatedTask]: undefined });
+    if (progressToken) notify(notification(method, progress));
+  } else if (method === "notifications/message") {
+    const wanted = LOG_LEVELS.indexOf(meta.string(Meta.logLevel) ?? "");
+    if (wanted >= 0 && LOG_LEVELS.indexOf(params.string("level") ?? "") >= wanted) notify(message);
+  } else {
+    notify(message);
+  }
+}
+
+/** Gives a question a key that `taken` does not have. Ids such as `1` and `"1"` would share one. */
+export function freeKey({ key }: OpenQuestion, taken: { has(key: string): boolean }): string {
+  let free = key;
+  for (let suffix = 2; taken.has(free); suffix++) free = `${key}~${suffix}`;
+  return free;
+}
+
+/** Adds `inputRequests` to a result, and marks it if any of the questions is a guess. */
+export function withQuestions(result: Fields, shown: Shown): Fields {
+  const requests = [...shown].map(([key, question]) => [key, inputRequest(question, question.askedBy)]);
+  const askedBy = new Set([...shown.values()].flatMap((question) => question.askedBy ?? []));
+  return result
+    .with({ inputRequests: Fields.of(Object.fromEntries(requests)) })
+    .withMeta({ [Meta.askedBy]: askedBy.size > 0 ? toJson([...askedBy]) : undefined });
+}

@@ -1,0 +1,136 @@
+/** Takes a legacy server's requests, and gives each question to its call. */
+import { BridgeError, missingCapability } from "../../protocol/errors.ts";
+import { Fields } from "../../protocol/fields.ts";
+import { fromJson } from "../../protocol/json.ts";
+import { failed, type Id, type Reply, type Request } from "../../protocol/message.ts";
+import { Meta } from "../../protocol/meta.ts";
+import { ELICIT, isQuestion, LIST_ROOTS, lackedBy } from "../../protocol/questions.ts";
+import { defaultReply } from "../handshake.ts";
+import type { Ruling } from "./floor.ts";
+import type { OpenQuestion } from "./open-call.ts";
+import { fixedRoots, type Roots, rootsOf } from "./roots.ts";
+import type { Run, Stage } from "./run.ts";
+
+const CANCEL: Reply = { result: Fields.of({ action: "cancel" }) };
+const MAX_PER_CALL = 256;
+
+interface Asked {
+  readonly request: Request;
+  readonly signal: AbortSignal;
+  readonly respond: (reply: Reply) => void;
+}
+
+export function taskNamedBy(params: Fields): string | undefined {
+  return params.meta.object(Meta.relatedTask)?.string("taskId");
+}
+
+export class Questions {
+  readonly #stage: Stage;
+  readonly #roots: Roots;
+
+  constructor(stage: Stage, roots: Roots) {
+    this.#stage = stage;
+    this.#roots = roots;
+  }
+
+  take(request: Request, signal: AbortSignal, related: Id | undefined): Promise<Reply> {
+    const { context, peer } = this.#stage;
+    const roots = request.method === LIST_ROOTS ? rootsOf(context) : undefined;
+    if (!isQuestion(request.method) || roots === "none") return defaultReply(request);
+    if (typeof roots === "object") return Promise.resolve(fixedRoots(roots));
+    return new Promise((respond) => {
+      const asked = { request, signal, respond };
+      if (peer.serving > context.limits.parked + MAX_PER_CALL)
+        this.#refuse(asked, "too many questions are open");
+      else if (roots) this.#carryRoots(asked, related);
+      else this.#attribute(asked, related);
+    });
+  }
+
+  #attribute(asked: Asked, related: Id | undefined): void {
+    const { floor, barrier, runs, tasks } = this.#stage;
+    const task = taskNamedBy(asked.request.params);
+    const known = (owner: Run | undefined) => this.#rule(asked, owner && { owner });
+    if (task !== undefined && tasks.has(task)) known(tasks.get(task));
+    else if (related !== undefined) known(runs.get(related));
+    // A task's first question can overtake the reply that announces the task.
+    else if (task !== undefined) barrier.after(() => known(tasks.get(task)));
+    else
+      asked.signal.addEventListener(
+        "abort",
+        floor.question((ruling) => this.#rule(asked, this.#ifSafe(ruling))),
+      );
+  }
+
+  /** The floor forgets a cancelled call after a while. A late question of one must not reach another caller. */
+  #ifSafe(ruling: Ruling<Run>): Ruling<Run> {
+    return [...this.#stage.cancelledBy].every((caller) => caller === ruling?.owner.caller)
+      ? ruling
+      : undefined;
+  }
+
+  #rule(asked: Asked, ruling: Ruling<Run>): void {
+    if (asked.signal.aborted) return;
+    if (!ruling || ruling.owner.open.outcome) {
+      this.#refuse(asked, "it belongs to no running call, or it could be another caller's");
+      return;
+    }
+    const { owner, askedBy } = ruling;
+    const lacked = lackedBy(owner.open.profile, asked.request);
+    if (lacked) {
+      this.#refuse(asked, "the client lacks the capability");
+      // A guess is no ground to fail a call.
+      if (!askedBy) owner.open.abandon(failed(missingCapability(lacked)));
+    } else if (owner.open.questions.length >= MAX_PER_CALL) {
+      this.#refuse(asked, `its call has ${MAX_PER_CALL} questions open`);
+    } else {
+      this.#stage.context.metrics.question(askedBy ? "guessed" : "known");
+      this.#give(asked, owner, askedBy, () => asked.respond(cancellation(asked.request)));
+    }
+  }
+
+  /** Roots belong to the session, so any of its calls may carry the question. */
+  #carryRoots(asked: Asked, related: Id | undefined): void {
+    if (this.#roots.answerAtOnce(asked.respond)) return;
+    const { floor, runs, tasks } = this.#stage;
+    const named = tasks.get(taskNamedBy(asked.request.params) ?? "") ?? runs.get(related as Id);
+    const carrier = (named ? [named] : floor.running).find(({ open }) => open.profile.roots && !open.outcome);
+    const hold = () => this.#roots.hold(asked.respond, asked.signal);
+    if (!carrier || carrier.open.questions.length >= MAX_PER_CALL) hold();
+    else this.#give(asked, carrier, undefined, hold);
+  }
+
+  #give(
+    { request, signal, respond }: Asked,
+    run: Run,
+    askedBy: OpenQuestion["askedBy"],
+    unanswered: () => void,
+  ): void {
+    const { id, method, params } = request;
+    const question: OpenQuestion = {
+      key: id.startsWith('"') ? String(fromJson(id)) : id,
+      method,
+      params,
+      askedBy,
+      outlivesCall: askedBy !== undefined || method === LIST_ROOTS,
+      settle: (result) => (result ? respond({ result }) : unanswered()),
+    };
+    signal.addEventListener("abort", () => run.withdraw(question));
+    run.give(question);
+  }
+
+  #refuse({ request, respond }: Asked, cause: string): void {
+    const { metrics, log } = this.#stage.context;
+    metrics.question("refused");
+    log.debug({ method: request.method, cause }, "refused a question");
+    respond(
+      failed(
+        new BridgeError("question_refused", `The bridge cannot put this question to a client: ${cause}`),
+      ),
+    );
+  }
+}
+
+function cancellation({ method }: Request): Reply {
+  return method === ELICIT ? CANCEL : failed(new BridgeError("cancelled", "The client did not answer"));
+}

@@ -1,0 +1,175 @@
+import { CANCELLED } from "../../protocol/errors.ts";
+import { Fields } from "../../protocol/fields.ts";
+import { failed, type Id, type Notification, type Reply } from "../../protocol/message.ts";
+import type { Peer } from "../../transport/peer.ts";
+import { type Context, deadline } from "../context.ts";
+import type { Barrier } from "./barrier.ts";
+import type { Contender, Floor, Ticket } from "./floor.ts";
+import type { Tool } from "./habits.ts";
+import type { OpenCall, OpenQuestion, ServerTask, Wire } from "./open-call.ts";
+
+/** What the runs on one connection share. */
+export interface Stage {
+  readonly context: Context;
+  readonly peer: Peer;
+  readonly floor: Floor<Run>;
+  readonly barrier: Barrier;
+  /** By the ids of their requests. */
+  readonly runs: Map<Id, Run>;
+  /** By the server's task ids. */
+  readonly tasks: Map<string, Run>;
+  /** The callers whose calls were cancelled here, and may still be at work. */
+  readonly cancelledBy: Set<string>;
+  /** Takes a notification if it is for the whole session. */
+  announces(message: Notification): boolean;
+}
+
+const TASK_REQUEST_MS = 10_000;
+const SHORTEST_POLL_MS = 500;
+
+/** One sending of a call to the server, up to its reply; for a task, up to the reply to `tasks/result`. */
+export class Run implements Contender, Wire {
+  readonly open: OpenCall;
+  readonly caller: string;
+  readonly askable: boolean;
+  readonly #stage: Stage;
+  readonly #settle: (reply: Reply) => void;
+  readonly #ticket: Ticket<Run>;
+  #id: Id | undefined;
+  #task: (ServerTask & { status: Fields; readonly name: Fields; readonly resultId: Id }) | undefined;
+  #gathering = false;
+
+  constructor(stage: Stage, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
+    const { context, floor } = stage;
+    const { form, url, sampling } = open.profile;
+    this.open = open;
+    this.caller = context.settings.sessions === "single" ? "" : open.caller;
+    this.askable = form || url || sampling;
+    this.#stage = stage;
+    this.#settle = settle;
+    open.wire = this;
+    let queuedAt: number | undefined;
+    this.#ticket = floor.enter(this, () => {
+      if (queuedAt !== undefined) context.metrics.floorWait(performance.now() - queuedAt);
+      this.#send(params);
+    });
+    if (this.#id === undefined) queuedAt = performance.now();
+  }
+
+  get tool(): Tool {
+    return this.open.tool;
+  }
+
+  /** Gives the call a question. It parks once the questions that were sent with this one are in. */
+  give(question: OpenQuestion): void {
+    this.open.add(question);
+    this.#gather();
+  }
+
+  withdraw(question: OpenQuestion): void {
+    if (!this.#task) this.#stage.floor.wake(this.#ticket);
+    this.open.withdraw(question);
+  }
+
+  resume(deliver: () => void): void {
+    const send = () => {
+      deliver();
+      if (this.open.questions.length > 0) this.#gather();
+    };
+    if (this.#task) send();
+    else this.#stage.floor.answer(this.#ticket, send);
+  }
+
+  cancel(): void {
+    const stage = this.#stage;
+    const id = this.#id;
+    const task = this.#task;
+    // Two are enough to know that any caller has another beside it.
+    if (id !== undefined && stage.cancelledBy.size < 2) stage.cancelledBy.add(this.caller);
+    // Behind the replies to its questions, which go out as their promises resolve.
+    queueMicrotask(() => {
+      if (task) void this.#aboutTask("tasks/cancel", task.name);
+      else if (id !== undefined) stage.peer.cancel(id);
+    });
+    if (task) stage.floor.finish(this.#ticket);
+    else stage.floor.cancel(this.#ticket);
+    this.#settle(failed(CANCELLED));
+  }
+
+  dismissed(): void {
+    const { peer, runs, tasks } = this.#stage;
+    if (this.open.wire === this) this.open.wire = undefined;
+    if (this.#id === undefined) return;
+    runs.delete(this.#id);
+    peer.forget(this.#id);
+    if (!this.#task) return;
+    runs.delete(this.#task.resultId);
+    tasks.delete(this.#task.name.string("taskId") ?? "");
+    peer.cancel(this.#task.resultId);
+    peer.forget(this.#task.resultId);
+  }
+
+  /** Takes the server's latest description of its task. */
+  describe(status: Fields): void {
+    if (!this.#task) return;
+    this.#task.status = status;
+    this.open.watcher?.();
+  }
+
+  #send(params: Fields): void {
+    const { peer, runs } = this.#stage;
+    const settle = (reply: Reply) => {
+      const task = params.has("task") ? reply.result?.object("task") : undefined;
+      if (task?.string("taskId") === undefined) this.#finish(reply);
+      else this.#follow(task);
+    };
+    const notify = (message: Notification) => this.#stage.announces(message) || this.open.notify(message);
+    this.#id = peer.send(this.open.method, params, settle, { notify });
+    runs.set(this.#id, this);
+  }
+
+  #finish(reply: Reply): void {
+    this.#stage.floor.finish(this.#ticket);
+    this.#settle(reply);
+  }
+
+  /** Holds `tasks/result` open, since that is where a task's questions arrive. */
+  #follow(status: Fields): void {
+    const { peer, floor, runs, tasks } = this.#stage;
+    const name = Fields.EMPTY.with({ taskId: status.get("taskId") });
+    if (this.#ticket.state === "cancelled") {
+      void this.#aboutTask("tasks/cancel", name);
+      floor.finish(this.#ticket);
+      return;
+    }
+    let nextPoll = 0;
+    const refresh = () => {
+      if (this.#ticket.state === "done" || performance.now() < nextPoll) return;
+      nextPoll = performance.now() + Math.max(status.number("pollInterval") ?? 0, SHORTEST_POLL_MS);
+      void this.#aboutTask("tasks/get", name).then(({ result }) => result && this.describe(result));
+    };
+    const resultId = peer.send("tasks/result", name, (reply) => this.#finish(reply));
+    this.#task = { status, name, resultId, refresh };
+    runs.set(resultId, this);
+    tasks.set(name.string("taskId") ?? "", this);
+    // A task's questions name it, so it must not compete for those that name nobody.
+    floor.park(this.#ticket);
+    this.open.task = this.#task;
+    this.open.watcher?.();
+  }
+
+  #aboutTask(method: string, name: Fields): Promise<Reply> {
+    const { context, peer } = this.#stage;
+    return peer.request(method, name, { deadline: deadline(context, TASK_REQUEST_MS) });
+  }
+
+  #gather(): void {
+    if (this.#gathering) return;
+    this.#gathering = true;
+    this.#stage.barrier.after(() => {
+      this.#gathering = false;
+      if (this.open.questions.length > 0) this.#stage.floor.park(this.#ticket);
+      this.open.present();
+    });
+  }
+}

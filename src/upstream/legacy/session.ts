@@ -1,0 +1,129 @@
+import type { Call } from "../../protocol/call.ts";
+import type { Fields } from "../../protocol/fields.ts";
+import type { Notification } from "../../protocol/message.ts";
+import { FORGIVEN_MS } from "../backoff.ts";
+import type { Greeted } from "../connector.ts";
+import { type Access, Link, type LinkOwner } from "../link.ts";
+import { Connection } from "./connection.ts";
+import type { Habits } from "./habits.ts";
+import { type Listener, Listeners } from "./listeners.ts";
+
+const REVIVE_MS = 100;
+
+export interface SessionOptions {
+  /** Undefined if it serves all callers. */
+  readonly caller: string | undefined;
+  readonly greeting: Fields;
+  readonly habits: Habits;
+  /** Takes it out of its pool. */
+  readonly remove: (session: Session) => void;
+}
+
+/** A pooled session toward a legacy server. It outlives the deaths of its connections. */
+export class Session implements LinkOwner<Connection> {
+  readonly caller: string | undefined;
+  readonly greeting: Fields;
+  readonly link: Link<Connection>;
+  /** A tool has run, so the server may hold state for it. */
+  used = false;
+
+  readonly #access: Access;
+  readonly #options: SessionOptions;
+  readonly #listeners = new Listeners();
+  #calls = 0;
+  #lastUse = performance.now();
+  #onIdle: (() => void) | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(access: Access, options: SessionOptions) {
+    this.caller = options.caller;
+    this.greeting = options.greeting;
+    this.link = new Link(access, this);
+    this.#access = access;
+    this.#options = options;
+  }
+
+  /** Calls that have entered and not left, parked ones and tasks included. */
+  get calls(): number {
+    return this.#calls;
+  }
+
+  get idleSince(): number | undefined {
+    return this.#calls + this.#listeners.size === 0 ? this.#lastUse : undefined;
+  }
+
+  get holdsNothing(): boolean {
+    return !this.used || this.#access.context.settings.sessions === "shared";
+  }
+
+  enter(): void {
+    this.#calls++;
+  }
+
+  leave(): void {
+    if (--this.#calls > 0) return;
+    this.#onIdle?.();
+    this.#rest();
+  }
+
+  /** Resolves when its calls have left. */
+  vacant(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onIdle = resolve;
+      if (this.#calls === 0) resolve();
+    });
+  }
+
+  listen(connection: Connection, filter: Fields, notify: Call["notify"]): Listener {
+    return this.#listeners.add(connection, filter, notify);
+  }
+
+  unlisten(listener: Listener): void {
+    this.#listeners.remove(listener, this.link.current);
+    this.#rest();
+  }
+
+  async attach(greeted: Greeted): Promise<Connection> {
+    const broadcast = (message: Notification) => this.#listeners.broadcast(message);
+    const connection = new Connection(this.#access.context, greeted, this.#options.habits, broadcast);
+    this.used = false;
+    // Many servers ask for the roots as soon as they are initialised. That must precede the first call.
+    if (this.greeting.object("capabilities")?.has("roots")) await connection.barrier.passed();
+    await this.#listeners.restore(connection);
+    return connection;
+  }
+
+  detached(): void {
+    this.#watch();
+  }
+
+  evict(): void {
+    clearTimeout(this.#timer);
+    this.#options.remove(this);
+    this.link.close();
+  }
+
+  #rest(): void {
+    this.#lastUse = performance.now();
+    if (!this.link.current) this.#watch();
+  }
+
+  /** Without a connection, a session reconnects for its listeners. With none, it ends once its backoff is moot. */
+  #watch(): void {
+    clearTimeout(this.#timer);
+    if (this.link.closed) return;
+    const revive = async () => {
+      if (this.#listeners.size === 0) return this.#watch();
+      await this.link.connect();
+    };
+    const expire = () => {
+      if (this.idleSince !== undefined && !this.link.current) this.evict();
+    };
+    if (this.#listeners.size === 0) this.#timer = setTimeout(expire, FORGIVEN_MS).unref();
+    else
+      this.#timer = setTimeout(
+        () => revive().catch(() => this.#watch()),
+        this.link.pauseMs + REVIVE_MS,
+      ).unref();
+  }
+}

@@ -1,0 +1,119 @@
+import type { Call } from "../../protocol/call.ts";
+import { BridgeError, CANCELLED } from "../../protocol/errors.ts";
+import { COMPLETE_REPLY, failed, notification, type Reply } from "../../protocol/message.ts";
+import { Quota } from "../../protocol/quota.ts";
+import type { Context } from "../context.ts";
+import { callerBinding, HandleRecords, newHandle, unknownHandle } from "../handles.ts";
+import type { OpenCall } from "./open-call.ts";
+import { Task } from "./task.ts";
+
+interface Held {
+  readonly task: Task;
+  readonly expiry: NodeJS.Timeout;
+  /** What it counts for under `heldBytes`. */
+  bytes: number;
+  listeners?: Set<Call["notify"]>;
+}
+
+const ABANDONED = failed(CANCELLED);
+
+/** The tasks that the bridge has made of calls to one legacy server. */
+export class Tasks {
+  readonly #context: Context;
+  readonly #held = new Map<string, Held>();
+  readonly #unfinished = new Set<Held>();
+  readonly #records: HandleRecords;
+  readonly #quota: Quota;
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.#records = new HandleRecords(context, "taskId");
+    this.#quota = new Quota("tasks", context.limits.tasks, context.limits.tasksPerCaller);
+  }
+
+  get size(): number {
+    return this.#held.size;
+  }
+
+  get unfinished(): number {
+    return this.#unfinished.size;
+  }
+
+  holds(id: string): boolean {
+    return this.#held.has(id);
+  }
+
+  /** Makes a task of a call, and resolves once any replica can find it. */
+  adopt(open: OpenCall): Promise<Reply> {
+    const { heldBytes, timeouts } = this.#context;
+    this.#quota.take(open.caller);
+    const ttlMs = Math.ceil(Math.min(open.task?.status.number("ttl") || timeouts.taskMs, timeouts.taskMs));
+    const task = new Task(open, newHandle(), ttlMs);
+    const held: Held = { task, expiry: setTimeout(() => this.#expire(held), ttlMs), bytes: open.bytes };
+    heldBytes.add(open.caller, held.bytes);
+    this.#held.set(task.id, held);
+    this.#unfinished.add(held);
+    open.watcher = () => this.#changed(held);
+    return this.#records.keep(task.id, callerBinding(open.caller), false, ttlMs).then(() => task.creation);
+  }
+
+  /** Serves `tasks/get`, `tasks/update` and `tasks/cancel`. */
+  handle({ method, params, caller }: Call): Reply {
+    const held = this.#find(params.string("taskId") ?? "", caller);
+    if (!held) return failed(unknownHandle("taskId"));
+    const { task } = held;
+    if (method === "tasks/get") {
+      task.open.task?.refresh();
+      return task.reply;
+    }
+    if (method === "tasks/cancel") task.open.abandon(ABANDONED);
+    else if (params.object("inputResponses")) task.open.answer(task.shown, params.object("inputResponses"));
+    else throw new BridgeError("invalid_params", '"inputResponses" must be an object');
+    this.#changed(held);
+    return COMPLETE_REPLY;
+  }
+
+  /** Sends a listen the changes of those tasks that are the caller's, until `stop`. */
+  listen(ids: readonly string[], caller: string, notify: Call["notify"]): { ids: string[]; stop(): void } {
+    const found = ids.flatMap((id) => this.#find(id, caller) ?? []);
+    for (const held of found) held.listeners = (held.listeners ?? new Set()).add(notify);
+    return {
+      ids: found.map(({ task }) => task.id),
+      stop: () => {
+        for (const held of found) held.listeners?.delete(notify);
+      },
+    };
+  }
+
+  close(): void {
+    for (const held of this.#held.values()) this.#expire(held);
+  }
+
+  #find(id: string, caller: string): Held | undefined {
+    const held = this.#held.get(id);
+    return held?.task.open.caller === caller ? held : undefined;
+  }
+
+  #changed(held: Held): void {
+    const { task } = held;
+    if (!this.#unfinished.has(held) || !task.update()) return;
+    const { bytes, caller, state } = task.open;
+    this.#context.heldBytes.add(caller, bytes - held.bytes);
+    held.bytes = bytes;
+    for (const notify of held.listeners ?? []) notify(notification("notifications/tasks", task.description));
+    if (state !== "done") return;
+    this.#unfinished.delete(held);
+    task.open.abandon(ABANDONED);
+  }
+
+  #expire(held: Held): void {
+    const { task, expiry, bytes } = held;
+    clearTimeout(expiry);
+    this.#held.delete(task.id);
+    this.#unfinished.delete(held);
+    this.#records.delete(task.id);
+    this.#quota.give(task.open.caller);
+    this.#context.heldBytes.give(task.open.caller, bytes);
+    task.open.abandon(ABANDONED);
+  }
+}

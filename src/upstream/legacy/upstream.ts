@@ -1,0 +1,138 @@
+import { once } from "node:events";
+import type { Call, Handler } from "../../protocol/call.ts";
+import { BridgeError, missingCapability } from "../../protocol/errors.ts";
+import { Fields } from "../../protocol/fields.ts";
+import { toJson } from "../../protocol/json.ts";
+import {
+  COMPLETE_REPLY,
+  failed,
+  type Notification,
+  notification,
+  type Reply,
+} from "../../protocol/message.ts";
+import { Meta, TASKS_EXTENSION } from "../../protocol/meta.ts";
+import { nameKeyOf } from "../../protocol/mirror.ts";
+import { carriesQuestions } from "../../protocol/questions.ts";
+import { ACKNOWLEDGED, LISTEN, namesIn } from "../../protocol/subscriptions.ts";
+import { discovery } from "../../protocol/to-modern.ts";
+import type { Context } from "../context.ts";
+import type { Access } from "../link.ts";
+import type { OpenCall } from "./open-call.ts";
+import { Parking } from "./parking.ts";
+import { Pool } from "./pool.ts";
+import type { Seat } from "./shared-group.ts";
+import { Tasks } from "./tasks.ts";
+
+/** A legacy server, as a modern one. */
+export class LegacyUpstream implements Handler {
+  readonly pool: Pool;
+  readonly parking: Parking;
+  readonly tasks: Tasks;
+  readonly #context: Context;
+
+  constructor(access: Access) {
+    this.#context = access.context;
+    this.pool = new Pool(access);
+    this.tasks = new Tasks(access.context);
+    this.parking = new Parking(access.context, this.tasks, (open, call) => {
+      // The call itself is not passed on: it would keep its HTTP request alive while this is parked.
+      void execute(
+        open,
+        this.pool.seatToAsk(call, open),
+        call.mirrored,
+        call.params.meta.string(Meta.logLevel),
+      );
+    });
+  }
+
+  handle(call: Call): Promise<Reply> {
+    const { method } = call;
+    if (carriesQuestions(method)) return this.parking.handle(call);
+    if (method === LISTEN) return this.#listen(call);
+    return method.startsWith("tasks/") ? this.#aboutTask(call) : this.#forward(call);
+  }
+
+  close(): void {
+    this.parking.close();
+    this.tasks.close();
+  }
+
+  async #forward(call: Call): Promise<Reply> {
+    const { session, leave } = this.pool.seat(call);
+    try {
+      if (call.method !== "server/discover")
+        return await session.link.use((connection) => connection.forward(call));
+      const { hello } = await session.link.connect();
+      return discovery(hello, this.#context.settings.taskAfterMs !== undefined);
+    } finally {
+      leave();
+    }
+  }
+
+  async #aboutTask(call: Call): Promise<Reply> {
+    // The server's own task methods would reach other callers' tasks.
+    if (!nameKeyOf(call.method)) throw new BridgeError("method_not_found", "Method not found");
+    requireTasks(call);
+    return this.tasks.handle(call);
+  }
+
+  async #listen(call: Call): Promise<Reply> {
+    const { params, caller, signal } = call;
+    const filter = params.object("notifications") ?? Fields.EMPTY;
+    const taskIds = namesIn(filter, "taskIds");
+    if (taskIds.length > 0) requireTasks(call);
+
+    // Nothing may precede the acknowledgement, and nothing may be lost before it.
+    let early: Notification[] | undefined = [];
+    const notify = (message: Notification) => (early ? early.push(message) : call.notify(message));
+    const tasks = this.tasks.listen(taskIds, caller, notify);
+    let unlisten: (() => void) | undefined;
+    try {
+      let agreed = Fields.EMPTY;
+      if (filter.with({ taskIds: undefined }).size > 0) {
+        const { session, leave } = this.pool.seat(call);
+        const connected = Promise.resolve(session.link.connect());
+        const listener = await connected
+          .then((connection) => session.listen(connection, filter, notify))
+          .finally(leave);
+        unlisten = () => session.unlisten(listener);
+        agreed = await listener.agreed;
+      }
+      const notifications = agreed.with({ taskIds: tasks.ids.length > 0 ? toJson(tasks.ids) : undefined });
+      for (const message of [notification(ACKNOWLEDGED, Fields.of({ notifications })), ...early])
+        call.notify(message);
+      early = undefined;
+      if (!signal.aborted) await once(signal, "abort");
+      return COMPLETE_REPLY;
+    } finally {
+      unlisten?.();
+      tasks.stop();
+    }
+  }
+}
+
+async function execute(
+  open: OpenCall,
+  seated: Seat | Promise<Seat>,
+  mirrored: Call["mirrored"],
+  logLevel: string | undefined,
+): Promise<void> {
+  let seat: Seat | undefined;
+  let outcome: Reply;
+  try {
+    seat = seated instanceof Promise ? await seated : seated;
+    const { session } = seat;
+    outcome = await session.link.use((connection) => {
+      session.used ||= open.method === "tools/call";
+      return connection.run(open, mirrored, logLevel);
+    });
+  } catch (error) {
+    outcome = failed(error);
+  }
+  seat?.leave();
+  open.finish(outcome);
+}
+
+function requireTasks({ profile }: Call): void {
+  if (!profile.tasks) throw missingCapability({ extensions: { [TASKS_EXTENSION]: {} } });
+}

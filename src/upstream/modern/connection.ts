@@ -1,0 +1,159 @@
+import type { Call } from "../../protocol/call.ts";
+import { Code } from "../../protocol/errors.ts";
+import { Fields } from "../../protocol/fields.ts";
+import type { Json } from "../../protocol/json.ts";
+import { codeOf, failed, type Notification, type Reply } from "../../protocol/message.ts";
+import { modernMeta } from "../../protocol/meta.ts";
+import { checkParamHeaders, type MirroredParam, paramHeaders } from "../../protocol/mirror.ts";
+import { changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { keepTools } from "../../protocol/tool-list.ts";
+import type { Peer, RequestOptions } from "../../transport/peer.ts";
+import { Cache, cacheKey } from "../cache.ts";
+import { Catalog, mirroredBy } from "../catalog.ts";
+import { type Deadline, deadline } from "../context.ts";
+import { BRIDGE_INFO, defaultReply, isRefusal, offersModern } from "../handshake.ts";
+import type { Access } from "../link.ts";
+import { SharedListens } from "./shared-listens.ts";
+
+const CACHEABLE =
+  /^(?:server\/discover|(?:tools|prompts|resources|resources\/templates)\/list|resources\/read)$/;
+/** What legacy servers answer to a request from outside a session. */
+const LEGACY_CODES = new Set<number | undefined>([-32000, Code.invalidRequest]);
+const RECHECK_ERA_MS = 1000;
+const MAX_CATALOGS = 64;
+
+/** One connection to a modern server. A modern client's requests cross it untouched. */
+export class Connection {
+  readonly peer: Peer;
+  readonly #access: Access;
+  readonly #http: boolean;
+  readonly #deadline: Deadline;
+  /** For legacy clients only, which cannot honour cache hints themselves. */
+  readonly #cache = new Cache();
+  readonly #catalogs = new Map<Json, Catalog>();
+  readonly #listens = new SharedListens((call) => this.#listen(call));
+  /** The calls in flight, where nothing says which of them a log message is about. */
+  readonly #running = new Set<Call>();
+  #eraCheck: { readonly until: number; readonly modern: Promise<boolean> } | undefined;
+
+  /** `logsSafe` says that all its callers may see each other's log messages. */
+  constructor(access: Access, peer: Peer, logsSafe: boolean) {
+    this.peer = peer;
+    this.#access = access;
+    this.#http = peer.channel.kind === "http";
+    this.#deadline = deadline(access.context, "callMs");
+    const notification = (message: Notification) => {
+      if (logsSafe && this.#running.size === 1) this.#running.values().next().value?.notify(message);
+    };
+    peer.events = { request: defaultReply, notification };
+  }
+
+  handle(call: Call): Promise<Reply> {
+    const { method, era } = call;
+    if (method === LISTEN) return era === "legacy" ? this.#listens.join(call) : this.#listen(call);
+    if (method === "tools/call") return this.#callTool(call);
+    return era === "legacy" && CACHEABLE.test(method) ? this.#cached(call) : this.#fetch(call);
+  }
+
+  #listen(call: Call): Promise<Reply> {
+    const notify = (message: Notification) => {
+      const changed = changedBy(message.method);
+      if (changed === "tools") this.#catalogs.clear();
+      if (changed) this.#cache.drop(changed);
+      else if (message.method === RESOURCE_UPDATED) this.#cache.drop("resources/read");
+      call.notify(message);
+    };
+    return this.#request(call, { signal: call.signal, notify });
+  }
+
+  async #callTool(call: Call): Promise<Reply> {
+    const { params, mirrored } = call;
+    if (!this.#http) {
+      if (mirrored) checkParamHeaders(await this.#mirroredFor(call), params, mirrored);
+      return this.#send(call);
+    }
+    if (mirrored) return this.#send(call, mirrored);
+    const reply = await this.#send(call, paramHeaders(await this.#mirroredFor(call), params));
+    if (codeOf(reply) !== Code.headerMismatch) return reply;
+    this.#catalogs.clear();
+    return this.#send(call, paramHeaders(await this.#mirroredFor(call), params));
+  }
+
+  async #mirroredFor({ profile, params }: Call): Promise<readonly MirroredParam[]> {
+    let catalog = this.#catalogs.get(profile.json);
+    if (!catalog) {
+      const meta = modernMeta(profile.json, BRIDGE_INFO);
+      catalog = new Catalog((page) =>
+        this.peer.request("tools/list", page.withMeta(meta), { deadline: this.#deadline }),
+      );
+      if (this.#catalogs.size >= MAX_CATALOGS) this.#catalogs.clear();
+      this.#catalogs.set(profile.json, catalog);
+    }
+    return (await catalog.facts(params.string("name") ?? "")).mirrored;
+  }
+
+  async #cached(call: Call): Promise<Reply> {
+    const key = cacheKey(call.method, call.params);
+    if (key === undefined) return this.#fetch(call);
+    const common = `${key}${call.profile.json}`;
+    const own = `${common} ${call.caller}`;
+    const hit = this.#cache.get(common) ?? this.#cache.get(own);
+    if (hit) return hit;
+    const { epoch } = this.#cache;
+    const reply = await this.#fetch(call);
+    const { result } = reply;
+    if (result?.string("resultType") === "complete") {
+      this.#cache.set(
+        result.string("cacheScope") === "public" ? common : own,
+        reply,
+        result.number("ttlMs") ?? 0,
+        epoch,
+      );
+    }
+    return reply;
+  }
+
+  async #fetch(call: Call): Promise<Reply> {
+    const reply = await this.#send(call);
+    // Over HTTP a client must drop tools with invalid annotations, and this call's client does not know of HTTP.
+    if (call.method !== "tools/list" || !reply.result || !this.#http || call.mirrored) return reply;
+    return { result: keepTools(reply.result, (tool) => this.#callable(Fields.parse(tool))) };
+  }
+
+  #callable(tool: Fields | undefined): boolean {
+    const mirrored = mirroredBy(tool);
+    if (Array.isArray(mirrored)) return true;
+    this.#access.context.log.warn({ tool: tool?.string("name"), ...mirrored }, "left a tool out of the list");
+    return false;
+  }
+
+  async #send(call: Call, headers?: Call["mirrored"]): Promise<Reply> {
+    this.#running.add(call);
+    const reply = await this.#request(call, {
+      signal: call.signal,
+      notify: call.notify,
+      headers,
+      deadline: this.#deadline,
+    });
+    this.#running.delete(call);
+    return reply;
+  }
+
+  async #request({ method, params }: Call, options: RequestOptions): Promise<Reply> {
+    let reply = await this.peer.request(method, params, options);
+    // In a rolling upgrade one instance may turn down the very revision that it lists.
+    if (reply.error && offersModern(reply)) reply = await this.peer.request(method, params, options);
+    if (reply.result || !this.#http) return reply;
+    const suspect = reply.failure ? isRefusal(reply.failure) : LEGACY_CODES.has(codeOf(reply));
+    return suspect && !(await this.#stillModern()) ? failed(this.#access.connector.changedEra()) : reply;
+  }
+
+  /** An HTTP server can be swapped for a legacy one with no sign but its errors. */
+  #stillModern(): Promise<boolean> {
+    if (!this.#eraCheck || performance.now() > this.#eraCheck.until) {
+      const modern = this.#access.connector.stillModern(this.peer).catch(() => true);
+      this.#eraCheck = { until: performance.now() + RECHECK_ERA_MS, modern };
+    }
+    return this.#eraCheck.modern;
+  }
+}

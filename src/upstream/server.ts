@@ -1,0 +1,89 @@
+import { variesByCaller } from "../auth/target.ts";
+import type { Call, Handler } from "../protocol/call.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import { failed, type Reply } from "../protocol/message.ts";
+import type { Era } from "../protocol/revisions.ts";
+import { Connector } from "./connector.ts";
+import type { Context } from "./context.ts";
+import { Health } from "./health.ts";
+import { LegacyUpstream } from "./legacy/upstream.ts";
+import type { Access } from "./link.ts";
+import { ModernUpstream } from "./modern/upstream.ts";
+import { Room } from "./room.ts";
+
+/** A session that only one replica may have. */
+export interface Home {
+  readonly key: string;
+  /** Whether this replica still has it. */
+  inUse(): boolean;
+}
+
+/** One configured server, of either era, behind the modern interface. */
+export class Server implements Handler, Access {
+  readonly context: Context;
+  readonly connector: Connector;
+  readonly room: Room;
+  readonly health: Health;
+  readonly legacy: LegacyUpstream;
+  readonly modern: ModernUpstream;
+
+  constructor(context: Context) {
+    this.context = context;
+    this.connector = new Connector(context);
+    this.room = new Room(context);
+    this.health = new Health(this);
+    this.legacy = new LegacyUpstream(this);
+    this.modern = new ModernUpstream(this);
+  }
+
+  /** The start-up check, once the server's earlier self is `gone`. A failure is logged, and the first call tries again. */
+  warm(gone: Promise<unknown>): void {
+    const { settings, cluster, log } = this.context;
+    this.connector.waitFor(gone);
+    if (variesByCaller(settings.target) || (settings.sessions === "single" && cluster.shared)) return;
+    this.connector.warm().catch((error) => {
+      const { reason, message } = BridgeError.from(error);
+      if (!this.connector.closed) log.warn({ reason }, message);
+    });
+  }
+
+  eraFor(call: Call): Era | Promise<Era> {
+    return this.connector.era ?? this.connector.verdict(call.caller, this.legacy.pool.greetingFor(call));
+  }
+
+  async handle(call: Call): Promise<Reply> {
+    const era = this.connector.era ?? (await this.eraFor(call));
+    let reply: Reply;
+    try {
+      reply = await this[era].handle(call);
+    } catch (error) {
+      reply = failed(error);
+    }
+    // The verdict has failed, and the call has not run: the server may have been replaced by one of the other era.
+    if (!reply.failure?.retryable || this.connector.era === era) return reply;
+    const now = await this.eraFor(call);
+    return now === era ? reply : this[now].handle(call);
+  }
+
+  /** The session that a call needs, if it must be the same one whichever replica takes the call. */
+  homeOf({ caller, profile }: Call, era: Era | undefined): Home | undefined {
+    const { sessions, target } = this.context.settings;
+    if (sessions === "single") return { key: "single", inUse: () => this.room.size > 0 };
+    if (era === "modern") {
+      const own = this.modern.perCaller && target.kind === "command";
+      return own ? { key: JSON.stringify([caller]), inUse: () => this.modern.has(caller) } : undefined;
+    }
+    if (sessions === "shared") return undefined;
+    const capabilities = this.legacy.pool.capabilitiesFor(profile);
+    return {
+      key: JSON.stringify(caller) + capabilities,
+      inUse: () => this.legacy.pool.has(caller, capabilities),
+    };
+  }
+
+  async close(): Promise<void> {
+    this.room.close();
+    this.legacy.close();
+    await this.connector.close();
+  }
+}
