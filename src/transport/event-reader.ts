@@ -1,7 +1,8 @@
 import { createParser, type EventSourceMessage, type EventSourceParser } from "eventsource-parser";
 import { EDGE_BYTES } from "./glimpse.ts";
 
-const EVENT_END = /\n\r?\n|\r\r/;
+const EVENT_END = /\n\r?\n|\r\r/g;
+const COMMENTS = /^(?::[^\r\n]*\r?\n|\r?\n){1,100}$/;
 /** Room for an event's `id` and `event` lines, beside its data. */
 const FIELD_BYTES = 1024;
 
@@ -48,10 +49,11 @@ export class EventReader {
 
   feed(bytes: string): void {
     if (this.#state.kind === "skipping") {
-      this.#skip(this.#state.head, this.#tail + bytes);
+      this.#skip(this.#state.head, bytes);
       return;
     }
-    this.#unfinished += bytes.length;
+    const keepAlive = (this.#tail === "" || this.#tail.endsWith("\n")) && COMMENTS.test(bytes);
+    if (!keepAlive) this.#unfinished += bytes.length;
     this.#parser.feed(bytes);
     this.#tail = this.#unfinished === 0 ? "" : this.#tail.slice(-EDGE_BYTES) + bytes;
     if (this.#unfinished <= this.limit + FIELD_BYTES) return;
@@ -74,8 +76,11 @@ export class EventReader {
     }
   }
 
-  #skip(head: string, bytes: string): void {
-    const end = bytes.search(EVENT_END);
+  #skip(head: string, chunk: string): void {
+    const bytes = this.#tail + chunk;
+    // The blank line may have begun in the chunk before.
+    EVENT_END.lastIndex = Math.max(0, this.#tail.length - 2);
+    const end = EVENT_END.exec(bytes)?.index ?? -1;
     this.#tail = bytes.slice(-EDGE_BYTES);
     if (end < 0) return;
     this.#state = { kind: "reading" };

@@ -45,7 +45,7 @@ export class HttpCall implements ExchangeListener {
     this.#exchange = link.post(request, this, options);
   }
 
-  /** The reply has come, by whatever way. */
+  /** The reply has come, by whatever way, or is no longer owed. */
   settle(): void {
     this.#state = "settled";
     clearTimeout(this.#timer);
@@ -63,17 +63,15 @@ export class HttpCall implements ExchangeListener {
     const state = this.#state;
     this.#state = "settled";
     clearTimeout(this.#timer);
-    if (!this.#modern && !(state === "posted" && this.#exchange?.unsent)) {
-      if (state === "posted")
-        await within(
-          HEAD_START_MS,
-          new Promise<void>((resolve) => {
-            this.#onAccepted = resolve;
-          }),
-        );
-      await tell();
+    if (this.#modern || (state === "posted" && this.#exchange?.unsent)) return this.abort();
+    if (state === "posted") {
+      const accepted = new Promise<void>((resolve) => {
+        this.#onAccepted = resolve;
+      });
+      await within(HEAD_START_MS, accepted);
     }
-    this.abort();
+    await tell();
+    this.settle();
   }
 
   head(headers: ResponseHeaders, streaming: boolean): void {
