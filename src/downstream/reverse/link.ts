@@ -6,18 +6,21 @@ import type { Json } from "../../protocol/json.ts";
 import { failed, type Notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
+import type { Quota } from "../../protocol/quota.ts";
 import type { Features } from "../../protocol/revisions.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
 import { modernProfile } from "../../protocol/to-legacy-handshake.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Scope } from "./scope.ts";
 
+/** One object for all the sessions of a server. */
 export interface ReverseOptions {
   /** The server's name. */
   readonly name: string;
   readonly log: Logger;
   readonly timeouts: Timeouts;
   readonly limits: Limits;
+  readonly heldBytes: Quota;
 }
 
 /** A session's way to its server: it stamps each request with what the client said once, at `initialize`. */

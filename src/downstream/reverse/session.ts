@@ -11,18 +11,13 @@ import { Scope } from "./scope.ts";
 
 const CLOSED = new BridgeError("session_lost", "The session has ended");
 
-type State =
-  | { readonly kind: "new" }
-  | { readonly kind: "starting"; readonly handshake: Promise<Reply> }
-  | { readonly kind: "ready"; readonly methods: Methods };
-
-/** Serves one legacy client from a handler that speaks only the modern protocol. */
+/** Serves one legacy client from a modern handler. Its owner sends one `initialize`, and waits for the reply. */
 export class ReverseSession implements LegacyService {
   readonly #client: LegacyClient;
   readonly #handler: Handler;
   readonly #options: ReverseOptions;
   readonly #scope = new Scope();
-  #state: State = { kind: "new" };
+  #methods: Methods | undefined;
 
   constructor(client: LegacyClient, handler: Handler, options: ReverseOptions) {
     this.#client = client;
@@ -40,11 +35,8 @@ export class ReverseSession implements LegacyService {
     try {
       call.throwIfAborted();
       if (request.method === "initialize") return await this.#initialize(request.params, call);
-      // Some clients send their first requests right behind `initialize`.
-      if (this.#state.kind === "starting") await call.wait(this.#state.handshake);
-      if (this.#state.kind !== "ready")
-        throw new BridgeError("invalid_request", "The session is not initialised");
-      return await this.#state.methods.serve(request, call);
+      if (!this.#methods) throw new BridgeError("invalid_request", "The session is not initialised");
+      return await this.#methods.serve(request, call);
     } finally {
       signal.removeEventListener("abort", cancel);
       call.release();
@@ -56,20 +48,10 @@ export class ReverseSession implements LegacyService {
 
   close(): void {
     this.#scope.abort(CLOSED);
-    this.#state = { kind: "new" };
+    this.#methods = undefined;
   }
 
-  #initialize(params: Fields, call: Scope): Promise<Reply> {
-    if (this.#state.kind !== "new")
-      throw new BridgeError("invalid_request", "The session is already initialised");
-    const handshake = this.#handshake(params, call).finally(() => {
-      if (this.#state.kind === "starting") this.#state = { kind: "new" };
-    });
-    this.#state = { kind: "starting", handshake };
-    return handshake;
-  }
-
-  async #handshake(params: Fields, call: Scope): Promise<Reply> {
+  async #initialize(params: Fields, call: Scope): Promise<Reply> {
     const { name } = this.#options;
     const revision = negotiate(params.string("protocolVersion"));
     const link = new Link(this.#handler, this.#options, this.#client.caller, LEGACY[revision], params);
@@ -79,7 +61,7 @@ export class ReverseSession implements LegacyService {
     const methods = new Methods(link, this.#client, offerOf(reply.result, link.features), this.#scope);
     await methods.start();
     this.#scope.throwIfAborted();
-    this.#state = { kind: "ready", methods };
+    this.#methods = methods;
     return { result: initializeResult(reply.result, revision, name) };
   }
 }

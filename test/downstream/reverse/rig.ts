@@ -6,6 +6,7 @@ import { CANCELLED } from "../../../src/protocol/errors.ts";
 import { Fields } from "../../../src/protocol/fields.ts";
 import { fromJson, toJson } from "../../../src/protocol/json.ts";
 import { failed, notification } from "../../../src/protocol/message.ts";
+import { Quota } from "../../../src/protocol/quota.ts";
 
 export const KEY = "io.modelcontextprotocol/";
 export const TASKS = `${KEY}tasks`;
@@ -19,12 +20,12 @@ export const ACCEPT = { action: "accept", content: { name: "Ada" } };
 const EVERYTHING = { elicitation: { form: {}, url: {} }, sampling: { tools: {} }, roots: {} };
 const log = pino({ level: "silent" });
 
-export const limitsOf = (limits = {}) => ({
-  tasks: 1000,
-  tasksPerCaller: 1000,
-  heldBytes: 1e9,
-  heldBytesPerCaller: 1e9,
-  ...limits,
+export const settingsOf = ({ timeouts, tasks = 1000, tasksPerCaller = tasks, bytes = 1e9 }) => ({
+  name: "crm",
+  log,
+  timeouts: { ...TIMEOUTS, ...timeouts },
+  limits: { tasks, tasksPerCaller },
+  heldBytes: new Quota("heldBytes", bytes, bytes),
 });
 export const text = (text) => ({ content: [{ type: "text", text }] });
 export const settle = () => new Promise((resolve) => setImmediate(resolve));
@@ -53,8 +54,7 @@ export function rig(t: TestContext, options = {}) {
     offers = { tools: {} },
     answer,
     caller = "ada",
-    timeouts,
-    limits = limitsOf(),
+    settings = settingsOf(options),
   } = options;
   if (!options.sharesClock) t.mock.timers.enable({ apis: ["setTimeout"] });
   const calls = [];
@@ -78,7 +78,6 @@ export function rig(t: TestContext, options = {}) {
     },
     notify: ({ method, params }, related) => notes.push({ method, params: fromJson(params.json), related }),
   };
-  const settings = { name: "crm", log, timeouts: { ...TIMEOUTS, ...timeouts }, limits };
   const session = new ReverseSession(client, handler, settings);
   t.after(() => session.close());
 

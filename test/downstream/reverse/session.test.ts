@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { BridgeError } from "../../../src/protocol/errors.ts";
 import { Fields } from "../../../src/protocol/fields.ts";
-import { KEY, ready, rig, settle, TASKS, text } from "./rig.ts";
+import { KEY, ready, rig, TASKS, text } from "./rig.ts";
 
 const echo = { "tools/call": () => text("hi") };
 
@@ -30,35 +30,19 @@ test("an unknown revision is answered with the latest", async (t) => {
   assert.equal((await ready(t, { revision: "2031-01-01" })).hello.protocolVersion, "2025-11-25");
 });
 
-test("only ping is served before initialize, and initialize only once", async (t) => {
-  const { request, initialize, calls } = rig(t);
+test("only ping is served before initialize", async (t) => {
+  const { request, calls } = rig(t);
   assert.deepEqual(await request("ping"), {});
   assert.equal((await request("tools/list")).error.code, -32600);
   assert.equal(calls.length, 0);
-  await initialize();
-  assert.match((await initialize()).error.message, /already initialised/);
 });
 
-test("a request right behind initialize waits for it", async (t) => {
-  const { request, initialize, calls } = rig(t, { server: { ...echo, "server/discover": undefined } });
-  initialize();
-  const early = request("tools/call", { name: "a" });
-  await settle();
-  assert.equal(calls.length, 1);
-  calls[0].reply({ capabilities: {} });
-  assert.deepEqual(await early, text("hi"));
-});
-
-test("a failed handshake gives the cause and can be tried again", async (t) => {
-  let up = false;
+test("a failed handshake gives the cause", async (t) => {
   const discover = () => {
-    if (up) return { capabilities: {} };
     throw new BridgeError("upstream_unavailable", "crm is down");
   };
   const { initialize } = rig(t, { server: { "server/discover": discover } });
   assert.equal((await initialize()).error.message, "crm is down");
-  up = true;
-  assert.equal((await initialize()).serverInfo.name, "crm");
 });
 
 test("a client gets every log message until it sets a level", async (t) => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { CreateTaskResultSchema } from "@modelcontextprotocol/sdk/types.js";
 import { PAGE_SIZE } from "../../../src/downstream/reverse/tasks.ts";
-import { ACCEPT, FORM, KEY, limitsOf, ready, settle, TASKS, TIMEOUTS, text } from "./rig.ts";
+import { ACCEPT, FORM, KEY, ready, settingsOf, settle, TASKS, TIMEOUTS, text } from "./rig.ts";
 
 const relatedTo = (taskId) => ({ [`${KEY}related-task`]: { taskId } });
 
@@ -159,10 +159,10 @@ test("tasks/list gives every task, a page at a time", async (t) => {
 });
 
 test("the limits on tasks hold across sessions, and closing one frees its share", async (t) => {
-  const limits = limitsOf({ tasks: 2, tasksPerCaller: 1 });
-  const { session, sent } = await started(t, { limits });
+  const settings = settingsOf({ tasks: 2, tasksPerCaller: 1 });
+  const { session, sent } = await started(t, { settings });
   const create = async (caller) => {
-    const { request } = await ready(t, { limits, caller, sharesClock: true });
+    const { request } = await ready(t, { settings, caller, sharesClock: true });
     return (await request("tools/call", { task: {} })).error?.message;
   };
   assert.match(await create("ada"), /tasksPerCaller/);
@@ -175,6 +175,9 @@ test("the limits on tasks hold across sessions, and closing one frees its share"
 
 test("a result that there is no room to hold fails its task", async (t) => {
   const server = { "tools/call": () => text("x".repeat(2000)) };
-  const { ask } = await started(t, { server, limits: limitsOf({ heldBytesPerCaller: 1000 }) });
-  assert.match((await ask("result")).error.message, /dropped.*heldBytesPerCaller/);
+  const settings = settingsOf({ bytes: 1000 });
+  const { ask, session } = await started(t, { server, settings });
+  assert.match((await ask("result")).error.message, /dropped.*heldBytes/);
+  session.close();
+  assert.equal(settings.heldBytes.used, 0);
 });
