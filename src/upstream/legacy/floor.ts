@@ -37,9 +37,8 @@ export type Ruling<Call> = { readonly owner: Call; readonly askedBy?: readonly s
 export interface Ticket<Call> {
   readonly call: Call;
   state: "queued" | "running" | "parked" | "cancelled" | "done";
-  /** Whether it was given a question: ever, and on a guess that it has not answered yet. */
+  /** Whether it was ever given a question. */
   asked: boolean;
-  guessed: boolean;
   /** When it was last started or answered, by the floor's own count. */
   order: number;
   stopLingering?: () => void;
@@ -82,7 +81,7 @@ export class Floor<Call extends Contender> {
 
   /** Admits a call. `send` runs when it may start, which may be at once. */
   enter(call: Call, send: () => void): Ticket<Call> {
-    const ticket: Ticket<Call> = { call, state: "queued", asked: false, guessed: false, order: 0 };
+    const ticket: Ticket<Call> = { call, state: "queued", asked: false, order: 0 };
     if (this.#takesTurns(ticket)) {
       this.#waitingCalls.set(ticket, send);
       this.#advance();
@@ -102,11 +101,11 @@ export class Floor<Call extends Contender> {
     this.#advance();
   }
 
-  /** A call waits for its client. */
-  park(ticket: Ticket<Call>): void {
+  /** A call waits for its client. `onGuess` says that the server may not be waiting with it. */
+  park(ticket: Ticket<Call>, onGuess = false): void {
     if (ticket.state !== "running") return;
     ticket.state = "parked";
-    if (!ticket.guessed) this.#active.delete(ticket);
+    if (!onGuess) this.#active.delete(ticket);
     this.#parked.add(ticket);
     this.#endTurn(ticket);
   }
@@ -158,7 +157,6 @@ export class Floor<Call extends Contender> {
     const guessed = ranked.length > 1;
     if (owner) {
       owner.asked = true;
-      owner.guessed ||= guessed;
       if (guessed) this.#active.add(owner);
       if (!guessed || owner === question.turn) this.#learn(owner, "asker");
     }
@@ -192,7 +190,6 @@ export class Floor<Call extends Contender> {
     this.#parked.delete(ticket);
     this.#active.add(ticket);
     ticket.state = "running";
-    ticket.guessed = false;
     ticket.order = ++this.#order;
     send();
   }

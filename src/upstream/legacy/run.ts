@@ -168,7 +168,9 @@ export class Run implements Contender, Wire {
     this.#gathering = true;
     this.#stage.barrier.after(() => {
       this.#gathering = false;
-      if (this.open.questions.length > 0) this.#stage.floor.park(this.#ticket);
+      const { questions } = this.open;
+      const onGuess = questions.some((question) => question.outlivesCall);
+      if (questions.length > 0) this.#stage.floor.park(this.#ticket, onGuess);
       this.open.present();
     });
   }
