@@ -86,7 +86,7 @@ export class Client implements LegacyClient {
     const { route } = this;
     const chosen = route
       .pipe(this, request.params)
-      .then((pipe) => pipe ?? new ReverseSession(this, route, route.context));
+      .then((pipe) => pipe ?? route.count(this.caller, new ReverseSession(this, route, route.context)));
     const reply = chosen.then((service) => service.request(request, signal));
     const opening: Legacy = { kind: "opening", service: reply.then(() => chosen) };
     this.#replace(opening);

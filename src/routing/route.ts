@@ -6,7 +6,7 @@ import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/cal
 import type { Fields } from "../protocol/fields.ts";
 import { canonical } from "../protocol/json.ts";
 import { failed, type Reply } from "../protocol/message.ts";
-import type { Quota } from "../protocol/quota.ts";
+import { Quota } from "../protocol/quota.ts";
 import type { Era } from "../protocol/revisions.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -38,6 +38,7 @@ export class Route implements Handler {
   readonly #traces: Traces;
   readonly #policy: ToolPolicy | undefined;
   readonly #gate: Gate;
+  readonly #translated: Quota;
   readonly #replicas: Replicas | undefined;
 
   constructor(name: string, settings: ServerSettings, services: Services) {
@@ -78,6 +79,7 @@ export class Route implements Handler {
     this.#traces = services.traces;
     this.#policy = ToolPolicy.of(settings.tools);
     this.#gate = new Gate(this.context);
+    this.#translated = new Quota("calls", limits.calls, limits.callsPerCaller);
     this.#replicas = cluster.shared ? new Replicas(this.server, this.#gate) : undefined;
   }
 
@@ -87,10 +89,10 @@ export class Route implements Handler {
     return { calls, listeners, sessions: room.size, parked: legacy.parking.size, tasks: legacy.tasks.size };
   }
 
-  /** How many calls wait for a client to come back: parked ones, and tasks at work. */
+  /** How many calls have begun and may be between two requests: parked ones, tasks at work, and translated ones. */
   get waiting(): number {
     const { parking, tasks } = this.server.legacy;
-    return parking.size + tasks.unfinished;
+    return parking.size + tasks.unfinished + this.#translated.used;
   }
 
   /** It never rejects. */
@@ -112,6 +114,18 @@ export class Route implements Handler {
     return new Pipe(this.server, client, greeting, (method, params, send) =>
       this.#guard(method, params, client.caller, "legacy", send),
     );
+  }
+
+  /** Counts a translated client's requests from start to end, since the route sees only their rounds. */
+  count(caller: string, service: LegacyService): LegacyService {
+    return {
+      request: (request, signal) => {
+        this.#translated.take(caller);
+        return service.request(request, signal).finally(() => this.#translated.give(caller));
+      },
+      notification: (message) => service.notification(message),
+      close: () => service.close(),
+    };
   }
 
   /** Takes no new work from now on, and ends the listens. */

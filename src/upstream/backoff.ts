@@ -7,6 +7,7 @@ const PATIENCE_MS = 1000;
 const LONGEST_DELAY_MS = 10_000;
 /** After this long without a failure, the next one counts as the first. */
 export const FORGIVEN_MS = 30_000;
+const MAX_CALLERS = 10_000;
 
 /** Spaces out attempts to reach a server. */
 export class Backoff {
@@ -30,6 +31,18 @@ export class Backoff {
     const remaining = this.remaining();
     if (this.#last && remaining > PATIENCE_MS) throw unrun(this.#last.cause);
     if (remaining > 0) await sleep(remaining, undefined, { signal }).catch(() => signal.throwIfAborted());
+  }
+}
+
+/** One for each caller: a client that opens session after session starts no storm, and delays nobody else. */
+export class Backoffs {
+  readonly #byCaller = new Map<string, Backoff>();
+
+  of(caller: string): Backoff {
+    if (this.#byCaller.size >= MAX_CALLERS) this.#byCaller.clear();
+    const backoff = this.#byCaller.get(caller) ?? new Backoff();
+    this.#byCaller.set(caller, backoff);
+    return backoff;
   }
 }
 

@@ -2,7 +2,7 @@ import { BridgeError } from "../protocol/errors.ts";
 import type { Fields } from "../protocol/fields.ts";
 import type { Reply } from "../protocol/message.ts";
 import type { Peer } from "../transport/peer.ts";
-import { Backoff, unrun } from "./backoff.ts";
+import { type Backoff, type Backoffs, unrun } from "./backoff.ts";
 import type { Connector, Greeted } from "./connector.ts";
 import { type Context, closedByBridge } from "./context.ts";
 import type { Room, Tenant } from "./room.ts";
@@ -12,6 +12,7 @@ export interface Access {
   readonly context: Context;
   readonly connector: Connector;
   readonly room: Room;
+  readonly backoffs: Backoffs;
 }
 
 export interface LinkOwner<Connection> extends Tenant {
@@ -32,16 +33,19 @@ type State<Connection> =
 export class Link<Connection extends { readonly peer: Peer }> {
   readonly #access: Access;
   readonly #owner: LinkOwner<Connection>;
-  readonly #backoff = new Backoff();
+  readonly #backoff: Backoff;
   readonly #stop = new AbortController();
   #state: State<Connection> = { kind: "down" };
   #peer: Peer | undefined;
+  /** The cause of an end that was no failure. */
+  #ownCause: BridgeError | undefined;
   /** Resolves when the last process has gone and its place in the room is free. */
   #vacated: Promise<void> | undefined;
 
   constructor(access: Access, owner: LinkOwner<Connection>) {
     this.#access = access;
     this.#owner = owner;
+    this.#backoff = access.backoffs.of(owner.caller ?? "");
   }
 
   get current(): Connection | undefined {
@@ -76,7 +80,8 @@ export class Link<Connection extends { readonly peer: Peer }> {
 
   /** Ends the connection. The next use opens another. */
   reset(): void {
-    void this.#peer?.close(closedByBridge(this.#access.context));
+    this.#ownCause ??= closedByBridge(this.#access.context);
+    void this.#peer?.close(this.#ownCause);
   }
 
   close(): void {
@@ -112,14 +117,16 @@ export class Link<Connection extends { readonly peer: Peer }> {
     } catch (error) {
       leave();
       const cause = BridgeError.from(error);
-      if (!this.closed) context.log.warn({ reason: cause.reason }, cause.message);
+      if (this.closed) throw cause;
+      context.log.warn({ reason: cause.reason }, cause.message);
       this.#backoff.fail(cause, context.settings.target.kind === "url");
       throw cause;
     }
   }
 
   async #watch(peer: Peer): Promise<void> {
-    this.#backoff.fail(await peer.ended, true);
+    const cause = await peer.ended;
+    if (cause !== this.#ownCause) this.#backoff.fail(cause, true);
     this.#owner.detached?.();
     await peer.channel.close();
   }

@@ -3,6 +3,7 @@ import type { Call, Handler } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { failed, type Reply } from "../protocol/message.ts";
 import type { Era } from "../protocol/revisions.ts";
+import { Backoffs } from "./backoff.ts";
 import { Connector } from "./connector.ts";
 import type { Context } from "./context.ts";
 import { Health } from "./health.ts";
@@ -23,6 +24,7 @@ export class Server implements Handler, Access {
   readonly context: Context;
   readonly connector: Connector;
   readonly room: Room;
+  readonly backoffs = new Backoffs();
   readonly health: Health;
   readonly legacy: LegacyUpstream;
   readonly modern: ModernUpstream;
