@@ -17,36 +17,46 @@ export interface LineEvents {
 /** Splits a stream into lines, in linear time. The last one needs no line break. */
 export function readLines(input: Readable, limit: number, events: LineEvents): void {
   /** The line so far; once it has a `head`, only its tail. */
-  let line = "";
+  let parts: Buffer[] = [];
+  let length = 0;
   let head: string | undefined;
 
-  const append = (piece: string) => {
-    // The copy lets go of the line that the slice points into.
-    if (head === undefined && line.length + piece.length > limit) {
-      head = structuredClone((line + piece).slice(0, EDGE_BYTES));
-    }
-    line = head === undefined ? line + piece : line.slice(-EDGE_BYTES) + piece;
+  const emit = (line: string) => {
+    const content = withoutBom(line.endsWith("\r") ? line.slice(0, -1) : line);
+    if (content.startsWith("{") || VISIBLE.test(content)) events.read(content);
+  };
+
+  const append = (part: Buffer) => {
+    parts.push(part);
+    length += part.length;
+    if (length <= limit) return;
+    head ??= Buffer.concat(parts, Math.min(length, EDGE_BYTES)).toString(WIRE);
+    parts = [tailOf(Buffer.concat(parts.slice(-EDGE_BYTES).map(tailOf)))];
   };
 
   const finish = () => {
     const start = head;
-    const bytes = line.endsWith("\r") ? line.slice(0, -1) : line;
-    line = "";
+    const bytes = Buffer.concat(parts).toString(WIRE);
+    parts = [];
+    length = 0;
     head = undefined;
-    if (start !== undefined) return events.oversized(withoutBom(start), bytes);
-    const content = withoutBom(bytes);
-    if (content.startsWith("{") || VISIBLE.test(content)) events.read(content);
+    if (start === undefined) emit(bytes);
+    else events.oversized(withoutBom(start), bytes);
   };
 
   input.on("data", (chunk: Buffer) => {
-    for (let start = 0; start < chunk.length; ) {
-      const found = chunk.indexOf(LINE_FEED, start);
-      const end = found < 0 ? chunk.length : found;
-      // A string for each line, since a slice of the chunk would keep its neighbours alive.
-      append(chunk.toString(WIRE, start, end));
-      if (found >= 0) finish();
+    let start = 0;
+    for (let end = chunk.indexOf(LINE_FEED); end >= 0; end = chunk.indexOf(LINE_FEED, start)) {
+      if (length === 0 && end - start <= limit) {
+        // A string for each line, since a slice of the chunk would keep its neighbours alive.
+        emit(chunk.toString(WIRE, start, end));
+      } else {
+        append(chunk.subarray(start, end));
+        finish();
+      }
       start = end + 1;
     }
+    if (start < chunk.length) append(chunk.subarray(start));
   });
   input.on("end", finish);
 }
@@ -58,4 +68,8 @@ export function lineSink(output: Writable): Sink {
 
 function withoutBom(bytes: string): string {
   return bytes.startsWith(BOM) ? bytes.slice(BOM.length) : bytes;
+}
+
+function tailOf(part: Buffer): Buffer {
+  return part.subarray(-EDGE_BYTES);
 }

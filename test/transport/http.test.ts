@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import { createGzip, gzipSync } from "node:zlib";
+import undiciClock from "undici/lib/util/timers.js";
 import { BridgeError } from "../../src/protocol/errors.ts";
 import {
   closedPort,
@@ -118,6 +119,22 @@ test("a failure after the request was written is final, and a modern stream is n
     const { error, requests } = await callOnce(t, handle);
     assert.deepEqual([error.data, requests.length], [{ reason: "upstream_closed", retryable: false }, 1]);
   }
+});
+
+test("a call may be silent for an hour, before its head and after", async (t) => {
+  const { url, requests } = await serveHttp(t, () => {});
+  const { call, seen } = await connect(t, remote(url));
+  const reply = call("tools/call", PARAMS);
+  // undici's timers start at one tick of its clock, and fire at a later one.
+  const passAnHour = () => [0, 3_600_000].map((ms) => undiciClock.tick(ms));
+  await until(() => requests.length === 1);
+  passAnHour();
+  const stream = openEvents(requests[0].response);
+  stream.write(event({ method: "log" }));
+  await Promise.race([reply, until(() => seen.notifications.length === 1 || stream.closed)]);
+  passAnHour();
+  stream.end(event({ id: 1, result: {} }));
+  assert.deepEqual(await reply, { result: {} });
 });
 
 test("a stream that stays open after its response is closed", async (t) => {
