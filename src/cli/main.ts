@@ -7,21 +7,28 @@ import type { Settings } from "../config/settings.ts";
 import { VERSION } from "../config/version.ts";
 
 const USAGE_ERROR = 2;
+const EXAMPLES = `
+Examples:
+  mcp-bridge -- npx -y some-server                       serve it at http://127.0.0.1:8808/mcp
+  mcp-bridge --upstream https://host/mcp --listen stdio  a remote server, for a local client
+  mcp-bridge doctor --config servers.json                check each server of a file`;
 
 // What follows `--` is the server's command line, whatever it looks like.
 const cut = process.argv.includes("--") ? process.argv.indexOf("--") : process.argv.length;
 const serverCommand = process.argv.slice(cut + 1);
 
 /** Gives a command the common flags and its action, and ends the process with the action's exit code. */
-function define<Own>(command: Command, run: (load: () => Settings, flags: Own) => Promise<number>): Command {
-  return addFlags(command)
+function define<Own>(command: Command, run: (load: () => Settings, flags: Own) => Promise<number>): void {
+  addFlags(command)
     .usage("[options] [-- command...]")
-    .action(async (flags: Flags & Own) => {
+    .action(async () => {
+      const flags = command.optsWithGlobals<Flags & Own>();
       try {
         process.exit(await run(() => loadSettings(flags, serverCommand), flags));
       } catch (error) {
         if (!(error instanceof ConfigError)) throw error;
-        command.error(`mcp-bridge: ${error.message}`, { exitCode: USAGE_ERROR });
+        process.stderr.write(`mcp-bridge: ${error.message}\n`);
+        process.exit(USAGE_ERROR);
       }
     });
 }
@@ -29,9 +36,21 @@ function define<Own>(command: Command, run: (load: () => Settings, flags: Own) =
 const program = new Command("mcp-bridge")
   .description("Connects MCP clients and servers of any revision, over any transport.")
   .version(VERSION)
-  .enablePositionalOptions();
+  .enablePositionalOptions()
+  .addHelpText("after", EXAMPLES)
+  .showHelpAfterError("A server's command goes after --. See mcp-bridge --help.")
+  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "mcp-bridge:")) })
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : USAGE_ERROR));
 
 define(program, async (load) => (await import("./serve.ts")).serve(load));
+
+define<{ json?: boolean }>(
+  program
+    .command("doctor")
+    .description("check each server and Redis, and say how to fix what is broken")
+    .option("--json", "print the report as JSON"),
+  async (load, { json }) => (await import("./doctor/doctor.ts")).doctor(load(), json ? "json" : "table"),
+);
 
 define(program.command("login").description("log in to the remote servers that need OAuth"), async (load) => {
   const [{ login }, { createLogger }, { startServices, stopServices }] = await Promise.all([

@@ -2,35 +2,44 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Settings } from "../config/settings.ts";
 import type { Status } from "../downstream/admin.ts";
+import type { Clients } from "../downstream/clients.ts";
 import { Route, type Services } from "../routing/route.ts";
 
 const POLL_MS = 20;
 /** A bridge with no replicas serves nobody until it has restarted, so it waits only briefly for people to answer. */
 const PARKED_ALONE_MS = 5000;
 
+/** What an update did, as lists of names. */
+type Changes = Record<"added" | "changed" | "removed", string[]>;
+
 /** The routes of a running bridge, as the settings come and go. */
 export class Routes implements Status {
   readonly routes = new Map<string, Route>();
   readonly #services: Services;
+  readonly #clients: Clients;
   /** Replaced or removed, and finishing their calls. */
   readonly #retiring = new Map<Route, Promise<void>>();
   readonly #hurry = new AbortController();
   #draining = false;
 
-  constructor(services: Services) {
+  constructor(services: Services, clients: Clients) {
     this.#services = services;
+    this.#clients = clients;
   }
 
   get draining(): boolean {
     return this.#draining;
   }
 
-  /** Makes the routes match the servers. An unchanged one keeps its sessions. `dismiss` ends a route's clients. */
-  update(servers: Settings["servers"], dismiss: (route: Route) => void): void {
+  /** Makes the routes match the servers. An unchanged one keeps its sessions. */
+  update(servers: Settings["servers"]): Changes {
+    const added = [...servers.keys()].filter((name) => !this.routes.has(name));
+    const changes: Changes = { added, changed: [], removed: [] };
     for (const [name, route] of this.routes) {
       if (isDeepStrictEqual(servers.get(name), route.context.settings)) continue;
       this.routes.delete(name);
-      this.#retiring.set(route, this.#retire(route, dismiss));
+      this.#retiring.set(route, this.#retire(route));
+      changes[servers.has(name) ? "changed" : "removed"].push(name);
     }
     for (const [name, settings] of servers) {
       if (this.routes.has(name)) continue;
@@ -39,17 +48,18 @@ export class Routes implements Status {
       this.routes.set(name, route);
       route.server.warm(Promise.all(earlier.map(([, closed]) => closed)));
     }
+    return changes;
   }
 
   /** Takes no new work, and resolves when the work that has begun is done or out of time. */
   async drain(): Promise<void> {
     const { cluster, settings } = this.#services;
     this.#draining = true;
-    await Promise.all(
-      [...this.routes.values()].map((route) =>
-        this.#finish(route, cluster.shared ? settings.timeouts.drainMs : PARKED_ALONE_MS),
-      ),
-    );
+    const parkedMs = cluster.shared ? settings.timeouts.drainMs : PARKED_ALONE_MS;
+    await Promise.all([
+      ...this.#retiring.values(),
+      ...[...this.routes.values()].map((route) => this.#finish(route, parkedMs)),
+    ]);
   }
 
   /** Cuts every drain short. */
@@ -66,10 +76,10 @@ export class Routes implements Status {
   }
 
   /** No retry can reach a route that has lost its path, so only its calls in flight are waited for. */
-  async #retire(route: Route, dismiss: (route: Route) => void): Promise<void> {
+  async #retire(route: Route): Promise<void> {
     await this.#finish(route, 0);
     await route.close();
-    dismiss(route);
+    this.#clients.dismiss(route);
     this.#retiring.delete(route);
   }
 

@@ -85,7 +85,8 @@ function select(
   return chosen;
 }
 
-function checkExposure({ listen, auth }: Pick<Settings, "listen" | "auth">, blame: Blame): void {
+/** Refuses to serve the network without authentication, unless that was asked for. */
+export function checkExposure({ listen, auth }: Pick<Settings, "listen" | "auth">, blame: Blame): void {
   if (listen === "stdio" || isLoopback(listen.host) || auth.anonymous) return;
   if (auth.jwt || Object.keys(auth.tokens).length > 0) return;
   if (auth.callerHeader && auth.trustedProxies.length > 0) return;

@@ -1,6 +1,7 @@
 /** The one schema: the checks, defaults and types of the settings, and the editors' JSON Schema. */
 import { constants } from "node:buffer";
 import * as v from "valibot";
+import { LOCAL_CALLER } from "../protocol/call.ts";
 import { isRange, parseAddress } from "./address.ts";
 import {
   choice,
@@ -42,7 +43,11 @@ const limits = section({
   requestBytes: key("The largest message from a client.", messageBytes, 8 * MIB),
   responseBytes: key("The largest message from a server.", messageBytes, 64 * MIB),
   bufferedBytes: key("What may wait for one slow reader.", bytes, 16 * MIB),
-  heldBytes: key("What a server's requests in flight, parked calls and tasks may hold.", bytes, 1024 * MIB),
+  heldBytes: key(
+    "What requests in flight, parked calls and tasks may hold, over all servers.",
+    bytes,
+    1024 * MIB,
+  ),
   heldBytesPerCaller: key(share("heldBytes"), bytes),
   sessions: key("Sessions toward one legacy server.", count, 32),
   sessionsPerCaller: key(share("sessions"), count),
@@ -78,6 +83,10 @@ const auth = section({
     "Bearer tokens, by the name of their caller.",
     v.pipe(
       dictionary(v.pipe(v.string(), v.nonEmpty("holds a caller without a name")), token),
+      v.check(
+        (tokens) => !Object.hasOwn(tokens, LOCAL_CALLER),
+        `must not name a caller "${LOCAL_CALLER}", which stands for nobody in particular`,
+      ),
       v.check(
         (tokens) => new Set(Object.values(tokens)).size === Object.keys(tokens).length,
         "gives two callers the same token; give each its own",

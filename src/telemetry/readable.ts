@@ -19,6 +19,6 @@ export function readable(line: string, coloured: boolean): string {
 }
 
 /** A peer's text must not start a line of its own, or steer the terminal. */
-function printable(text: string): string {
+export function printable(text: string): string {
   return text.replace(/\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
 }

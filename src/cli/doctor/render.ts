@@ -1,0 +1,59 @@
+import { printable } from "../../telemetry/readable.ts";
+import { table } from "../table.ts";
+import type { Fault, Healthy, Report, ServerReport } from "./findings.ts";
+
+const HEADINGS = ["SERVER", "STATE", "ERA", "REVISION", "TRANSPORT", "START", "TOOLS", "NOISE", "LOGIN"];
+const WIDTH = 78;
+
+type Note = [label: string, text: string];
+
+/** The report for a person: a table, and then what there is to say about each server. */
+export function render({ servers, redis }: Report): string {
+  const sections = servers.map((server) => section(server.name, notesOn(server)));
+  if (redis) sections.push(section("Redis", redis.ok ? [["state", "ok"]] : faultNotes(redis)));
+  return [table([HEADINGS, ...servers.map(rowOf)]), ...sections].join("\n\n");
+}
+
+function rowOf(server: ServerReport): string[] {
+  const facts = server.ok
+    ? ["ok", server.era, server.revision, server.transport, `${server.startMs} ms`, `${server.tools.length}`]
+    : ["BROKEN", "-", "-", "-", "-", "-"];
+  return [server.name, ...facts, `${server.noise}`, server.login ?? "-"];
+}
+
+function notesOn(server: ServerReport): Note[] {
+  const notes = server.ok ? toolNotes(server) : faultNotes(server);
+  if (!server.ok) notes.push(...server.stderr.map((line, at): Note => [at === 0 ? "stderr" : "", line]));
+  if (server.noise > 0) {
+    notes.push(["noise", "Some of its output is no message, and is skipped. Have it log to stderr."]);
+  }
+  return notes;
+}
+
+function faultNotes({ message, fix }: Fault): Note[] {
+  return [...wrapped("problem", message), ...wrapped("fix", fix)];
+}
+
+function toolNotes({ tools, deniedTools }: Healthy): Note[] {
+  const groups = new Map<string, string[]>([["tools", []]]);
+  const add = (label: string, name: string) =>
+    groups
+      .set(label, groups.get(label) ?? [])
+      .get(label)
+      ?.push(name);
+  for (const { name, dependsOn, task } of tools) {
+    add(dependsOn.length > 0 ? `depend on ${dependsOn.join(", ")}` : "tools", name);
+    if (task) add(task === "required" ? "need tasks" : "offer tasks", name);
+  }
+  for (const name of deniedTools) add("denied", name);
+  return [...groups].flatMap(([label, names]) => wrapped(label, names.join(", ") || "none"));
+}
+
+function wrapped(label: string, text: string): Note[] {
+  const lines = printable(text).match(new RegExp(`\\S.{0,${WIDTH}}(?= |$)|\\S+`, "g")) ?? [];
+  return lines.map((line, at) => [at === 0 ? label : "", line]);
+}
+
+function section(title: string, notes: Note[]): string {
+  return `${printable(title)}\n${table(notes, "  ")}`;
+}

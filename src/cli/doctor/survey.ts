@@ -1,0 +1,74 @@
+import { LOCAL_CALLER } from "../../protocol/call.ts";
+import { Fields } from "../../protocol/fields.ts";
+import { type Json, jsonArray } from "../../protocol/json.ts";
+import { normalise } from "../../protocol/profile.ts";
+import { elementsOf } from "../../protocol/scanner.ts";
+import { ToolPolicy } from "../../routing/policy.ts";
+import { greetingOf } from "../../upstream/handshake.ts";
+import { sessionCapabilities } from "../../upstream/legacy/session-profile.ts";
+import type { Access } from "../../upstream/link.ts";
+import type { Healthy, ToolReport } from "./findings.ts";
+import { type Visit, visit } from "./visit.ts";
+
+type Declared = Record<string, unknown>;
+
+const CAPABILITIES: Declared = { elicitation: { form: {}, url: {} }, sampling: { tools: {} }, roots: {} };
+
+/** Finds what a server speaks, and what its clients will get. It calls no tool. */
+export async function survey(access: Access): Promise<Healthy> {
+  const { context, connector } = access;
+  const started = performance.now();
+  const forSession = (declared: Declared) => sessionCapabilities(context, normalise(declared));
+  const era = await connector.verdict(LOCAL_CALLER, greetingOf(forSession({})));
+
+  // Clients that would share a session see the same, so one visit does for them all.
+  const visits = new Map<Json, Visit>();
+  async function seenBy(declared: Declared): Promise<Visit> {
+    const capabilities = era === "legacy" ? forSession(declared) : normalise(declared).json;
+    const seen = visits.get(capabilities) ?? (await visit(access, era, capabilities));
+    visits.set(capabilities, seen);
+    return seen;
+  }
+
+  const plain = await seenBy({});
+  const full = await seenBy(CAPABILITIES);
+  const all = new Map([...plain.tools, ...full.tools]);
+  const allowed = permitted(ToolPolicy.of(context.settings.tools), all);
+  const differs = (name: string, other: Visit) => plain.tools.has(name) !== other.tools.has(name);
+
+  const alone: [capability: string, Visit][] = [];
+  if ([...allowed.keys()].some((name) => differs(name, full))) {
+    for (const [key, value] of Object.entries(CAPABILITIES))
+      alone.push([key, await seenBy({ [key]: value })]);
+  }
+  function dependsOn(name: string): string[] {
+    const deciding = alone.filter(([, seen]) => differs(name, seen));
+    // If none does it alone, it takes several.
+    return (deciding.length === 0 && differs(name, full) ? alone : deciding).map(([key]) => key);
+  }
+
+  return {
+    ok: true,
+    era,
+    revision: plain.revision,
+    transport: plain.transport,
+    startMs: Math.round(plain.greetedAt - started),
+    tools: Array.from(allowed, ([name, tool]) => ({
+      name,
+      dependsOn: dependsOn(name),
+      task: taskSupportOf(tool),
+    })),
+    deniedTools: [...all.keys()].filter((name) => !allowed.has(name)),
+  };
+}
+
+function permitted(policy: ToolPolicy | undefined, tools: Visit["tools"]): Visit["tools"] {
+  const list = Fields.EMPTY.with({ tools: jsonArray(Array.from(tools.values(), (tool) => tool.json)) });
+  const kept = new Set(elementsOf((policy?.filter({ result: list }).result ?? list).get("tools")));
+  return new Map([...tools].filter(([, tool]) => kept.has(tool.json)));
+}
+
+function taskSupportOf(tool: Fields): ToolReport["task"] {
+  const support = tool.object("execution")?.string("taskSupport");
+  return support === "required" || support === "optional" ? support : undefined;
+}

@@ -1,0 +1,55 @@
+import { LOCAL_CALLER } from "../../protocol/call.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import type { Fields } from "../../protocol/fields.ts";
+import type { Json } from "../../protocol/json.ts";
+import { notification, type Reply } from "../../protocol/message.ts";
+import { modernMeta } from "../../protocol/meta.ts";
+import { type Era, MODERN } from "../../protocol/revisions.ts";
+import type { TransportKind } from "../../transport/channel.ts";
+import { listTools } from "../../upstream/catalog.ts";
+import { closedByBridge, deadline } from "../../upstream/context.ts";
+import { BRIDGE_INFO, discover, greetingOf } from "../../upstream/handshake.ts";
+import type { Access } from "../../upstream/link.ts";
+
+export interface Visit {
+  readonly revision: string;
+  readonly transport: TransportKind;
+  /** When the handshake was done, by `performance.now()`. */
+  readonly greetedAt: number;
+  readonly tools: ReadonlyMap<string, Fields>;
+}
+
+/** Connects as a client with these capabilities, and lists the tools. The server's process is gone afterwards. */
+export async function visit({ context, connector }: Access, era: Era, capabilities: Json): Promise<Visit> {
+  const legacy = era === "legacy";
+  const { peer, hello } = await connector.open(LOCAL_CALLER, legacy ? greetingOf(capabilities) : undefined);
+
+  function resultOf(method: string, { result, error, failure }: Reply): Fields {
+    if (result) return result;
+    const cause = `${error.string("message")?.slice(0, 300)} (${error.number("code")})`;
+    throw (
+      failure ?? new BridgeError("upstream_invalid", `Server "${context.name}" refused "${method}": ${cause}`)
+    );
+  }
+
+  async function page(params: Fields): Promise<Reply> {
+    const sent = legacy ? params : params.withMeta(modernMeta(capabilities, BRIDGE_INFO));
+    const reply = await peer.request("tools/list", sent, { deadline: deadline(context, "startMs") });
+    return { result: resultOf("tools/list", reply) };
+  }
+
+  try {
+    if (legacy) peer.notify(notification("notifications/initialized"));
+    const about = legacy ? hello : resultOf("server/discover", await discover(context, peer));
+    const greetedAt = performance.now();
+    const tools = about.object("capabilities")?.has("tools") ? await listTools(page) : [];
+    return {
+      revision: legacy ? (hello.string("protocolVersion") ?? "unknown") : MODERN,
+      transport: peer.channel.kind,
+      greetedAt,
+      tools: new Map(tools.map((tool) => [tool.string("name") ?? "", tool])),
+    };
+  } finally {
+    await peer.close(closedByBridge(context));
+  }
+}

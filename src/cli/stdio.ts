@@ -1,0 +1,18 @@
+import type { Clients } from "../downstream/clients.ts";
+import { LOCAL_CALLER } from "../protocol/call.ts";
+import type { Services } from "../routing/route.ts";
+import { clientStdio } from "../transport/client-stdio.ts";
+import type { Routes } from "./routes.ts";
+
+/** Serves the one route to the client that started the bridge. Resolves, to the cause, once that has gone. */
+export async function serveStdio(
+  { settings }: Services,
+  { routes }: Routes,
+  clients: Clients,
+): Promise<string> {
+  for (const route of routes.values()) {
+    const channel = clientStdio(process.stdin, process.stdout, settings.limits);
+    await clients.add(route, LOCAL_CALLER, channel).client.peer.ended;
+  }
+  return "end of input";
+}
