@@ -22,6 +22,7 @@ export const FIGURES = {
   grown: "RSS growth MB",
   held: "Heap growth MB",
   left: "Heap left after expiry %",
+  kept: "RSS left after expiry MB",
   telemetry: "Telemetry's share of CPU %",
 } as const;
 

@@ -16,7 +16,7 @@ function sessions(count: number, ...targets: Target[]): Row {
 
 function parked(name: string, count: number, setup: Setup, ...targets: Target[]): Row {
   // Long enough that the first call is still parked when the last one is.
-  const parkMs = 2000 + count;
+  const parkMs = 2000 + 1.3 * count;
   return {
     ...FORWARD,
     name: `parked/${name}`,

@@ -1,4 +1,5 @@
-// What it costs to hold things. RSS is read as the system sees it, and the heap after a forced collection.
+// What it costs to hold things. The heap is read after a forced collection. RSS is read with its garbage,
+// against a baseline without any.
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "../client/client.ts";
@@ -11,21 +12,20 @@ import { ASKABLE, ask, finish } from "./questions.ts";
 /** Time for a sweep that runs once a second to pass. */
 const EXPIRY_SLACK_MS = 2000;
 
+async function collected({ programs: [program] }: Running) {
+  const heap = await program.heap();
+  return { heap, resident: program.resident("VmRSS") };
+}
+
 /** Plain calls come first, so that compiled code and the young generation do not count as growth. */
 async function growth<T>(trial: Trial, proxy: Running, hold: () => Promise<T>) {
-  const [program] = proxy.programs;
-  const read = async () => ({ resident: program.resident("VmRSS"), heap: await program.heap() });
   await warmUp(trial, await loadOf(trial, proxy, await connect(trial, proxy), echo(32)()));
-
-  const before = await read();
+  const empty = await collected(proxy);
+  const start = performance.now();
   const things = await hold();
-  const after = await read();
-  const figures = {
-    peak: peak(proxy),
-    grown: after.resident - before.resident,
-    held: after.heap - before.heap,
-  };
-  return { things, figures, emptyHeap: before.heap };
+  const grown = proxy.programs[0].resident("VmRSS") - empty.resident;
+  const held = (await collected(proxy)).heap - empty.heap;
+  return { things, empty, tookMs: performance.now() - start, figures: { peak: peak(proxy), grown, held } };
 }
 
 /** Each session holds its GET stream open, as the official client's does. */
@@ -56,7 +56,8 @@ export function parkedCalls(count: number, parkMs: number): Workload {
         assert.equal(asked.result.resultType, "input_required");
         return asked;
       };
-      const { things, figures, emptyHeap } = await growth(trial, proxy, () => gather(count, park));
+      const { things, figures, empty, tookMs } = await growth(trial, proxy, () => gather(count, park));
+      assert(tookMs < parkMs, `Parking took longer than parkMs (${parkMs}): is the machine busy?`);
 
       // The oldest call can still be resumed, so all were parked when memory was read.
       const [oldest, next] = things;
@@ -64,9 +65,13 @@ export function parkedCalls(count: number, parkMs: number): Workload {
       await finish(client, oldest);
 
       await sleep(parkMs + EXPIRY_SLACK_MS, undefined, { ref: false });
-      const left = (100 * ((await proxy.programs[0].heap()) - emptyHeap)) / figures.held;
+      const expired = await collected(proxy);
       await assert.rejects(finish(client, next), /The reply is an error/, "A call outlived parkMs");
-      return { ...figures, left };
+      return {
+        ...figures,
+        left: (100 * (expired.heap - empty.heap)) / figures.held,
+        kept: expired.resident - empty.resident,
+      };
     },
   };
 }
