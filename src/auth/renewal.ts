@@ -56,8 +56,7 @@ export class Renewal {
   }
 
   private async attempt(key: string, refusal: Refusal, demand: Demand): Promise<boolean> {
-    await this.vault.reload();
-    if (headerOf(this.vault.grant) !== refusal.sent) return true;
+    if (await this.superseded(refusal.sent)) return true;
     if (this.setback?.key === key && Date.now() < this.setback.until) {
       if (this.setback.error) throw this.setback.error;
       return false;
@@ -77,6 +76,7 @@ export class Renewal {
   private async satisfy({ status, sent, attempt }: Refusal, demand: Demand): Promise<boolean> {
     const { url, oauth, interactive } = this.options;
     const authority = await discover(url, demand.resourceMetadata ?? this.vault.grant?.resourceMetadata);
+    if (await this.superseded(sent)) return true;
     const known = grantFor(this.vault.stored, authority);
     const unattended = oauth.grant === "client_credentials";
     if (!known && !authority.published && (!interactive || unattended || this.vault.grant)) return false;
@@ -99,6 +99,12 @@ export class Renewal {
       this.login = undefined;
     });
     return this.login;
+  }
+
+  /** Whether the store has another token than the one that was sent. */
+  private async superseded(sent: string | undefined): Promise<boolean> {
+    await this.vault.reload();
+    return headerOf(this.vault.grant) !== sent;
   }
 
   /** A configured client belongs to one authorization server, and its secret must go to no other. */
