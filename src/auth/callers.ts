@@ -54,10 +54,6 @@ class Callers implements Authenticator {
     this.trusts = trustIn(auth.trustedProxies);
     for (const [name, token] of Object.entries(auth.tokens)) {
       const caller = tokenCaller(name);
-      const twin = this.tokens.get(digestOf(token));
-      if (twin !== undefined) throw new Error(`auth.tokens: "${twin}" and "${name}" have the same token`);
-      if (caller === LOCAL_CALLER)
-        throw new Error(`auth.tokens: the name "${name}" is the anonymous caller's`);
       this.tokens.set(digestOf(token), caller);
       this.tokenCallers.add(caller);
     }

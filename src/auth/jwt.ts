@@ -60,7 +60,7 @@ function issuerKeys({ issuer, jwksUri }: JwtSettings, log: Logger): JWTVerifyGet
     } catch (cause) {
       const message = `The signing keys of ${issuer} are unavailable: ${BridgeError.from(cause).message}`;
       const details = { retryable: true, headers: { "Retry-After": String(RETRY_MS / 1000) } };
-      failure = { at: Date.now(), error: new BridgeError("overloaded", message, details) };
+      failure = { at: Date.now(), error: new BridgeError("issuer_unavailable", message, details) };
       log.warn(message);
       throw failure.error;
     }

@@ -44,6 +44,12 @@ export class Client implements LegacyClient {
     return this.#channel.stream ?? "open";
   }
 
+  /** It has no stream open, no request in flight and no task. */
+  get idle(): boolean {
+    const busy = this.#legacy.kind === "open" && this.#legacy.service.busy;
+    return !busy && this.stream !== "open" && this.peer.serving === 0;
+  }
+
   ask(method: string, params: Fields, signal: AbortSignal, related?: Id): Promise<Reply> {
     return this.peer.request(method, params, { signal, related });
   }
@@ -86,7 +92,9 @@ export class Client implements LegacyClient {
     const { route } = this;
     const chosen = route
       .pipe(this, request.params)
-      .then((pipe) => pipe ?? route.count(this.caller, new ReverseSession(this, route, route.context)));
+      .then(
+        (pipe) => pipe ?? route.translated.add(this.caller, new ReverseSession(this, route, route.context)),
+      );
     const reply = chosen.then((service) => service.request(request, signal));
     const opening: Legacy = { kind: "opening", service: reply.then(() => chosen) };
     this.#replace(opening);

@@ -39,7 +39,7 @@ export class Clients {
       this.#quota.check(caller);
     } catch (error) {
       const idle = [...this.#sessions.values()].filter(
-        (session) => session.client.caller === caller && isIdle(session),
+        (session) => session.client.caller === caller && session.client.idle,
       );
       if (idle.length === 0) throw error;
       // A tenth at a time, so that a client which never says goodbye does not cost a search each time.
@@ -96,12 +96,8 @@ export class Clients {
     const now = performance.now();
     for (const session of this.#sessions.values()) {
       session.log?.expire(now);
-      if (!isIdle(session)) session.lastSeen = now;
+      if (!session.client.idle) session.lastSeen = now;
       else if (now - session.lastSeen > this.#services.settings.timeouts.idleMs) this.#end(session);
     }
   }
-}
-
-function isIdle({ client }: ClientSession): boolean {
-  return client.stream !== "open" && client.peer.serving === 0;
 }

@@ -56,7 +56,7 @@ export class Listener {
   /** Listens on its address, or on a socket that a service manager has opened. */
   async listen(fd?: number): Promise<void> {
     const { host, port } = this.#options.address;
-    this.#server.listen(fd === undefined ? { host, port, backlog: BACKLOG } : { fd });
+    this.#server.listen(fd === undefined ? { host, port } : { fd }, BACKLOG);
     await once(this.#server, "listening");
     // Such as EMFILE on accept. The port stays open.
     this.#server.on("error", (error) =>
@@ -65,14 +65,14 @@ export class Listener {
   }
 
   /** Where it is bound, which for an inherited socket need not be where the settings say. */
-  get bound(): AddressInfo | undefined {
+  get #bound(): AddressInfo | undefined {
     const address = this.#server.address();
     return typeof address === "string" ? undefined : (address ?? undefined);
   }
 
   urlOf(route?: Route): string {
     const { host, port, path } = this.#options.address;
-    const origin = `http://${host.includes(":") ? `[${host}]` : host}:${this.bound?.port ?? port}`;
+    const origin = `http://${host.includes(":") ? `[${host}]` : host}:${this.#bound?.port ?? port}`;
     return this.#endpoint ? origin + (route ? this.#paths.of(route) : path) : origin;
   }
 

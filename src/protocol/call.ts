@@ -42,6 +42,8 @@ export interface LegacyClient {
 
 /** Serves one legacy client, from its `initialize` on: the direct pipe, or the translation. */
 export interface LegacyService {
+  /** It holds a task, so its session must not end as idle. */
+  readonly busy: boolean;
   /** A rejection stands for the reply `failed(error)`. The signal aborts if the client cancels. */
   request(request: Request, signal: AbortSignal): Promise<Reply>;
   notification(notification: Notification): void;

@@ -31,6 +31,8 @@ const REASONS = {
   // The bridge's own failures. Most are 200, because SDKs hide the body of any other status.
   overloaded: [Code.internal, 503],
   draining: [Code.internal, 503],
+  issuer_unavailable: [Code.internal, 503],
+  no_room: [Code.internal, 200],
   upstream_unavailable: [Code.internal, 200],
   upstream_closed: [Code.internal, 200],
   upstream_http: [Code.internal, 200],
@@ -55,7 +57,7 @@ export interface ErrorDetails {
   /** The request cannot have run, so sending it again is safe. */
   readonly retryable?: boolean;
   /** Goes into the error's `data`. */
-  readonly data?: Readonly<Record<string, unknown>>;
+  readonly data?: Readonly<Record<string, unknown>> | undefined;
   /** Goes into an HTTP response, such as `WWW-Authenticate`. */
   readonly headers?: Readonly<Record<string, string>>;
 }
@@ -85,6 +87,14 @@ export class BridgeError extends Error {
 
   get retryable(): boolean {
     return this.details.retryable ?? false;
+  }
+
+  /** The same failure, for a call that has begun to run: neither `retryable` nor a 503 may invite sending it again. */
+  afterStart(): BridgeError {
+    if (!this.retryable) return this;
+    return new BridgeError(this.status === 503 ? "no_room" : this.reason, this.message, {
+      data: this.details.data,
+    });
   }
 
   /** The JSON-RPC error object. */

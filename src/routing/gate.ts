@@ -12,6 +12,7 @@ export class Gate {
   readonly #listeners: Quota;
   readonly #listens = new Set<AbortController>();
   #draining = false;
+  #onIdle: (() => void) | undefined;
 
   constructor({ limits, heldBytes }: Context) {
     this.#heldBytes = heldBytes;
@@ -42,6 +43,15 @@ export class Gate {
   leave(params: Fields, caller: string): void {
     this.#calls.give(caller);
     this.#heldBytes.give(caller, params.json.length);
+    if (this.#calls.used === 0) this.#onIdle?.();
+  }
+
+  /** Resolves when no request is in flight. */
+  idle(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onIdle = resolve;
+      if (this.#calls.used === 0) resolve();
+    });
   }
 
   /** Runs a listen until its client leaves, or until a drain ends it so that the client opens it elsewhere. */
@@ -78,7 +88,7 @@ export class Gate {
 
 /** Whether a request goes on with work that has begun. */
 export function continues(method: string, params: Fields): boolean {
-  return params.has("requestState") || method.startsWith("tasks/");
+  return params.has("requestState") || params.has("inputResponses") || method.startsWith("tasks/");
 }
 
 function drainingError(): BridgeError {

@@ -46,6 +46,8 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   readonly #standing = new Map<string, Request>();
   #initialized = false;
   #used = false;
+  /** When the last of the tasks that the server has made for it expires. */
+  #tasksUntil = 0;
   #lastUse = performance.now();
 
   constructor(access: Access, client: LegacyClient, greeting: Fields, guard: Guard) {
@@ -61,8 +63,12 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     return this.#client.caller;
   }
 
+  get busy(): boolean {
+    return performance.now() < this.#tasksUntil;
+  }
+
   get idleSince(): number | undefined {
-    const busy = this.#inFlight.size > 0 || this.#client.stream === "open";
+    const busy = this.busy || this.#inFlight.size > 0 || this.#client.stream === "open";
     return busy || performance.now() - this.#lastUse < SETTLE_MS ? undefined : this.#lastUse;
   }
 
@@ -78,7 +84,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
       const reply = await this.#guard(method, request.params, (params) =>
         this.#send(request, params, signal),
       );
-      if (reply.result) this.#remember(request);
+      if (reply.result) this.#remember(request, reply.result);
       return reply;
     } finally {
       this.#inFlight.delete(id);
@@ -155,11 +161,16 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     this.#access.connector.verdict(this.caller, this.greeting).then(ended, () => {});
   }
 
-  #remember(request: Request): void {
+  #remember(request: Request, result: Fields): void {
     const { method, params } = request;
     if (method === "logging/setLevel") this.#standing.set(method, request);
     else if (method === "resources/subscribe") this.#standing.set(`${params.get("uri")}`, request);
     else if (method === "resources/unsubscribe") this.#standing.delete(`${params.get("uri")}`);
+    else if (params.has("task") && result.has("task")) {
+      const { taskMs } = this.#access.context.timeouts;
+      const ttlMs = Math.min(result.object("task")?.number("ttl") ?? taskMs, taskMs);
+      this.#tasksUntil = Math.max(this.#tasksUntil, performance.now() + ttlMs);
+    }
   }
 
   #ask(request: Request, signal: AbortSignal): Promise<Reply> {

@@ -28,7 +28,7 @@ export class ToolPolicy {
       throw new BridgeError("invalid_request", 'The key "name" is repeated');
     }
     const name = params.string("name");
-    if (!this.#allows(name)) throw new BridgeError("invalid_params", `Unknown tool: ${name?.slice(0, 200)}`);
+    if (!this.allows(name)) throw new BridgeError("invalid_params", `Unknown tool: ${name?.slice(0, 200)}`);
   }
 
   /** A reply to `tools/list`, with only the tools that are allowed. */
@@ -37,14 +37,14 @@ export class ToolPolicy {
     let filtered = this.#filtered.get(reply.result);
     if (!filtered) {
       filtered = {
-        result: keepTools(reply.result, (tool) => this.#allows(Fields.parse(tool)?.string("name"))),
+        result: keepTools(reply.result, (tool) => this.allows(Fields.parse(tool)?.string("name"))),
       };
       this.#filtered.set(reply.result, filtered);
     }
     return filtered;
   }
 
-  #allows(name: string | undefined): boolean {
+  allows(name: string | undefined): boolean {
     if (name === undefined) return false;
     const fits = (glob: string) => matches(glob, name);
     return (this.#allow?.some(fits) ?? true) && !this.#deny.some(fits);

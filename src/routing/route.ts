@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { createCredentials, type ServerCredentials } from "../auth/credentials.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
@@ -12,12 +13,16 @@ import { LISTEN } from "../protocol/subscriptions.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Holdings, Metrics, Outcome } from "../telemetry/metrics.ts";
 import type { Traces } from "../telemetry/traces.ts";
+import { within } from "../transport/within.ts";
 import type { Context } from "../upstream/context.ts";
 import { Server } from "../upstream/server.ts";
 import { Gate } from "./gate.ts";
 import { greetingFrom, Pipe } from "./pipe.ts";
 import { ToolPolicy } from "./policy.ts";
 import { Replicas } from "./replicas.ts";
+import { Translated } from "./translated.ts";
+
+const GOODBYE_MS = 250;
 
 /** What all routes of a bridge share. */
 export interface Services {
@@ -34,11 +39,11 @@ export interface Services {
 export class Route implements Handler {
   readonly context: Context;
   readonly server: Server;
+  readonly translated: Translated;
   readonly credentials: ServerCredentials | undefined;
   readonly #traces: Traces;
   readonly #policy: ToolPolicy | undefined;
   readonly #gate: Gate;
-  readonly #translated: Quota;
   readonly #replicas: Replicas | undefined;
 
   constructor(name: string, settings: ServerSettings, services: Services) {
@@ -69,6 +74,7 @@ export class Route implements Handler {
       limits,
       authenticated,
       heldBytes,
+      tasks: new Quota("tasks", limits.tasks, limits.tasksPerCaller),
       credentials,
       cluster,
       log,
@@ -79,20 +85,26 @@ export class Route implements Handler {
     this.#traces = services.traces;
     this.#policy = ToolPolicy.of(settings.tools);
     this.#gate = new Gate(this.context);
-    this.#translated = new Quota("calls", limits.calls, limits.callsPerCaller);
+    this.translated = new Translated(limits);
     this.#replicas = cluster.shared ? new Replicas(this.server, this.#gate) : undefined;
   }
 
   get holdings(): Holdings {
     const { room, legacy } = this.server;
     const { calls, listeners } = this.#gate;
-    return { calls, listeners, sessions: room.size, parked: legacy.parking.size, tasks: legacy.tasks.size };
+    return {
+      calls,
+      listeners,
+      sessions: room.size,
+      parked: legacy.parking.size,
+      tasks: this.context.tasks.used,
+    };
   }
 
   /** How many calls have begun and may be between two requests: parked ones, tasks at work, and translated ones. */
   get waiting(): number {
     const { parking, tasks } = this.server.legacy;
-    return parking.size + tasks.unfinished + this.#translated.used;
+    return parking.size + tasks.unfinished + this.translated.calls;
   }
 
   /** It never rejects. */
@@ -116,18 +128,6 @@ export class Route implements Handler {
     );
   }
 
-  /** Counts a translated client's requests from start to end, since the route sees only their rounds. */
-  count(caller: string, service: LegacyService): LegacyService {
-    return {
-      request: (request, signal) => {
-        this.#translated.take(caller);
-        return service.request(request, signal).finally(() => this.#translated.give(caller));
-      },
-      notification: (message) => service.notification(message),
-      close: () => service.close(),
-    };
-  }
-
   /** Takes no new work from now on, and ends the listens. */
   drain(): void {
     this.#gate.drain();
@@ -136,6 +136,10 @@ export class Route implements Handler {
 
   async close(): Promise<void> {
     this.drain();
+    // Closing a translated client cancels its tasks, which takes requests to the server.
+    this.translated.close();
+    await nextTurn();
+    await within(GOODBYE_MS, this.#gate.idle());
     await this.server.close();
     this.credentials?.close();
     this.context.metrics.close();

@@ -4,11 +4,11 @@ import type { Message } from "../protocol/message.ts";
 import type { Channel, Receiver } from "./channel.ts";
 import { childEnv } from "./child-env.ts";
 import { logStderr, secretMask } from "./child-stderr.ts";
-import { within } from "./deadline.ts";
 import type { DialOptions, Target } from "./dial.ts";
 import { lineSink, readLines } from "./lines.ts";
 import { endGroup, spawnGroup } from "./process-group.ts";
 import { ServerPipe } from "./server-pipe.ts";
+import { within } from "./within.ts";
 
 /** How long a child has to exit once its input has ended. */
 const EXIT_MS = 1000;

@@ -1,10 +1,10 @@
 import type { Duplex } from "node:stream";
 import type { WebSocket } from "ws";
 import { WIRE } from "../protocol/json.ts";
-import { within } from "./deadline.ts";
 import { EDGE_BYTES } from "./glimpse.ts";
 import type { LineEvents } from "./lines.ts";
 import type { Sink } from "./outbox.ts";
+import { within } from "./within.ts";
 
 export const SUBPROTOCOL = "mcp";
 

@@ -1,7 +1,6 @@
 import type { BridgeError } from "../protocol/errors.ts";
 import { type Id, type Message, NULL_ID, type Request } from "../protocol/message.ts";
 import type { SendOptions } from "./channel.ts";
-import { within } from "./deadline.ts";
 import { headerOf, type Outcome, type Page, type ResponseHeaders } from "./http-body.ts";
 import type { Exchange, ExchangeListener } from "./http-exchange.ts";
 import type { HttpLink } from "./http-link.ts";
@@ -9,6 +8,7 @@ import { errorIn, isSuccess, suggestsSse } from "./http-pages.ts";
 import type { SseResult } from "./http-sse.ts";
 import { isTransient, Reconnection } from "./reconnection.ts";
 import type { ServerInbox } from "./server-inbox.ts";
+import { within } from "./within.ts";
 
 const MAX_RESUMPTIONS = 5;
 /** How long a stream may go on after its response. Letting it end saves the connection. */
@@ -131,7 +131,9 @@ export class HttpCall implements ExchangeListener {
       this.#fail(this.#inbox.expired({ retryable: true }));
       return;
     }
-    const response = errorIn(page);
+    // The probe must not take a server's passing trouble for its answer.
+    const noAnswer = this.request.method === "server/discover" && isTransient(page.status);
+    const response = noAnswer ? undefined : errorIn(page);
     if (response) this.#inbox.deliver({ ...response, id });
     else this.#fail(this.link.remote.statusError(page.status));
   }

@@ -1,6 +1,5 @@
 import type { Id, Message, Notification, Reply, Request } from "../protocol/message.ts";
 import type { Channel, Receiver, SendOptions, TransportKind } from "./channel.ts";
-import { within } from "./deadline.ts";
 import type { DialOptions, Target } from "./dial.ts";
 import { type CallOwner, HttpCall } from "./http-call.ts";
 import { HttpLink, outcomeListener } from "./http-link.ts";
@@ -9,6 +8,7 @@ import { Notices } from "./http-notices.ts";
 import { openSse } from "./http-sse.ts";
 import { Remote } from "./remote.ts";
 import { ServerInbox } from "./server-inbox.ts";
+import { within } from "./within.ts";
 
 /** Some servers send the head of the GET stream only with its first event. */
 const GET_HEAD_MS = 1000;

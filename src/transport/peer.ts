@@ -19,7 +19,6 @@ export interface PeerEvents {
   /** The signal aborts if the request is withdrawn or the channel closes; no reply is sent then. */
   request(request: Request, signal: AbortSignal, related: Id | undefined): Promise<Reply>;
   notification(notification: Notification, related: Id | undefined): void;
-  closed?(cause: BridgeError): void;
 }
 
 export interface RequestOptions extends SendOptions {
@@ -65,7 +64,7 @@ export class Peer {
       message: (message, related) => this.#receive(message, related),
       failed: (id, error) => this.#settle(id, failed(error)),
       closed: (cause) => {
-        if (this.#end(cause)) this.events.closed?.(cause);
+        this.#end(cause);
         void channel.close();
       },
     });
@@ -134,7 +133,7 @@ export class Peer {
     if (!this.#cause) this.channel.send(message, { related });
   }
 
-  /** Fails all that is pending with `cause`, and closes the channel. `events.closed` is not called. */
+  /** Fails all that is pending with `cause`, and closes the channel. */
   close(cause: BridgeError): Promise<void> {
     this.#end(cause);
     return this.channel.close();
@@ -201,16 +200,15 @@ export class Peer {
     }
   }
 
-  #end(cause: BridgeError): boolean {
-    if (this.#cause) return false;
+  #end(cause: BridgeError): void {
+    if (this.#cause) return;
     this.#cause = cause;
     this.#announceEnd(cause);
     // The requests may have run, whatever the cause says of later ones.
-    const reply = failed(new BridgeError(cause.reason, cause.message, { data: cause.details.data }));
+    const reply = failed(cause.afterStart());
     for (const id of [...this.#pending.keys()]) this.#settle(id, reply);
     for (const controller of this.#incoming.values()) controller.abort(cause);
     this.#incoming.clear();
-    return true;
   }
 }
 

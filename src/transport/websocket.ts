@@ -3,11 +3,11 @@ import { WebSocket } from "ws";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Message } from "../protocol/message.ts";
 import type { Channel, Receiver } from "./channel.ts";
-import { within } from "./deadline.ts";
 import type { DialOptions, Target } from "./dial.ts";
 import { closeWebSocket, frameSink, isTooLarge, maxPayload, readFrames, SUBPROTOCOL } from "./frames.ts";
 import { isRefusal, Remote } from "./remote.ts";
 import { ServerPipe } from "./server-pipe.ts";
+import { within } from "./within.ts";
 
 const HANDSHAKE_MS = 30_000;
 const FLUSH_MS = 1000;

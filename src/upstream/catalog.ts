@@ -3,7 +3,7 @@ import { isRecord, type Json } from "../protocol/json.ts";
 import type { Reply } from "../protocol/message.ts";
 import { ANNOTATION, type MirroredParam, mirroredParams } from "../protocol/mirror.ts";
 import { elementsOf } from "../protocol/scanner.ts";
-import { within } from "./within.ts";
+import { within } from "../transport/within.ts";
 
 /** What the bridge needs to know of a tool in order to call it. */
 export interface ToolFacts {

@@ -17,6 +17,7 @@ export interface Context {
   /** Whether callers can be told apart. */
   readonly authenticated: boolean;
   readonly heldBytes: Quota;
+  readonly tasks: Quota;
   readonly credentials: Credentials | undefined;
   readonly cluster: Cluster;
   readonly log: Logger;

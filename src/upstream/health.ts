@@ -1,8 +1,8 @@
 import { variesByCaller } from "../auth/target.ts";
 import { BridgeError } from "../protocol/errors.ts";
+import { within } from "../transport/within.ts";
 import { pulse } from "./handshake.ts";
 import type { Access } from "./link.ts";
-import { within } from "./within.ts";
 
 /** A verdict stands this long, so that polling cannot flood a server or restart it in a loop. */
 const FRESH_MS = 1000;

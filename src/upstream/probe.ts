@@ -3,9 +3,9 @@ import type { Fields } from "../protocol/fields.ts";
 import { codeOf, type Reply } from "../protocol/message.ts";
 import type { Era } from "../protocol/revisions.ts";
 import type { Peer } from "../transport/peer.ts";
+import { within } from "../transport/within.ts";
 import type { Context } from "./context.ts";
 import { discover, eraOf, initialize, refusedHandshake } from "./handshake.ts";
-import { within } from "./within.ts";
 
 /** How long `server/discover` has the line to itself. */
 const HEAD_START_MS = 1000;
@@ -25,10 +25,8 @@ export interface Verdict {
  */
 export async function probe(context: Context, peer: Peer, waiting: Promise<Fields>): Promise<Verdict> {
   const probed = discover(context, peer).then((reply) => eraOf(context, peer, reply));
-  const silence = within(HEAD_START_MS, probed).then(() => waiting);
-  const first = await (peer.channel.kind === "http" ? probed : Promise.race([probed, silence])).finally(() =>
-    silence.catch(() => {}),
-  );
+  const silence = () => within(HEAD_START_MS, probed).then(() => waiting);
+  const first = await (peer.channel.kind === "http" ? probed : Promise.race([probed, silence()]));
   if (typeof first === "string") return { era: first, usable: peer.open };
 
   const reply = initialize(context, peer, first);

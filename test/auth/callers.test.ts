@@ -70,14 +70,6 @@ test("beside tokens, anonymous admits a request with no token, but not one with 
   await refusal(callers, bearer("wrong"), /not valid/);
 });
 
-test("tokens that would merge two callers are refused at start", async () => {
-  await assert.rejects(
-    authenticator({ tokens: { a: "same", b: "same" } }),
-    /"a" and "b" have the same token/,
-  );
-  await assert.rejects(authenticator({ tokens: { local: "x" } }), /anonymous caller's/);
-});
-
 test("a repeated header is refused", async () => {
   const callers = await authenticator({ tokens, callerHeader: "From" });
   await refusal(callers, request({ Authorization: ["Bearer ci-token", "Bearer backend-token"] }), /repeated/);

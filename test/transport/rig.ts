@@ -32,13 +32,15 @@ export async function until(condition) {
 
 export function record(channel, answer = async () => ({ result: Fields.of({ roots: [] }) })) {
   const seen = { requests: [], notifications: [], closed: [] };
+  const start = channel.start.bind(channel);
+  channel.start = (receiver) =>
+    start({ ...receiver, closed: (cause) => [receiver.closed(cause), seen.closed.push(cause)] });
   const peer = new Peer(channel, {
     request(request, signal, related) {
       seen.requests.push({ method: request.method, related });
       return answer(request, signal);
     },
     notification: ({ method }, related) => seen.notifications.push({ method, related }),
-    closed: (cause) => seen.closed.push(cause),
   });
   const call = async (method, params = {}, options = {}) =>
     plain(await peer.request(method, Fields.of(params), options));

@@ -1,5 +1,5 @@
 import { Fields } from "../../protocol/fields.ts";
-import type { Notification, Reply } from "../../protocol/message.ts";
+import { failed, type Notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { legacyNotification } from "../../protocol/to-legacy.ts";
 import { type Audience, Interview } from "./interview.ts";
@@ -46,10 +46,11 @@ export async function drive(
       const type = reply.result?.string("resultType");
       if (!reply.result || (type !== "input_required" && type !== "task")) {
         call.throwIfAborted();
-        return reply;
+        return interview ? afterStart(reply) : reply;
       }
       interview ??= new Interview(link, audience);
-      if (type === "task") return await new Poller(link, interview, audience, call, reply.result).outcome();
+      if (type === "task")
+        return afterStart(await new Poller(link, interview, audience, call, reply.result).outcome());
 
       const requests = reply.result.object("inputRequests") ?? Fields.EMPTY;
       const requestState = reply.result.get("requestState");
@@ -61,6 +62,10 @@ export async function drive(
   } finally {
     interview?.end();
   }
+}
+
+function afterStart(reply: Reply): Reply {
+  return reply.failure ? failed(reply.failure.afterStart()) : reply;
 }
 
 function pace(link: Link, round: number, hasState: boolean, call: Scope): Promise<void> {

@@ -1,4 +1,4 @@
-import type { Limits, Timeouts } from "../../config/settings.ts";
+import type { Timeouts } from "../../config/settings.ts";
 import type { Handler } from "../../protocol/call.ts";
 import { BridgeError, type Reason } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
@@ -13,14 +13,14 @@ import { modernProfile } from "../../protocol/to-legacy-handshake.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Scope } from "./scope.ts";
 
-/** One object for all the sessions of a server. */
+/** What all the sessions of a server share. */
 export interface ReverseOptions {
   /** The server's name. */
   readonly name: string;
   readonly log: Logger;
   readonly timeouts: Timeouts;
-  readonly limits: Limits;
   readonly heldBytes: Quota;
+  readonly tasks: Quota;
 }
 
 /** A session's way to its server: it stamps each request with what the client said once, at `initialize`. */

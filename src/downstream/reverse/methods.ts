@@ -36,6 +36,10 @@ export class Methods {
     if (offer.logging) link.logLevel = DEFAULT_LOG_LEVEL;
   }
 
+  get hasTasks(): boolean {
+    return Boolean(this.#tasks?.size);
+  }
+
   start(): Promise<void> {
     return this.#subscriptions.start();
   }

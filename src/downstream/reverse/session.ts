@@ -25,6 +25,10 @@ export class ReverseSession implements LegacyService {
     this.#options = options;
   }
 
+  get busy(): boolean {
+    return this.#methods?.hasTasks ?? false;
+  }
+
   async request(request: Request, signal: AbortSignal): Promise<Reply> {
     if (request.method === "ping") return EMPTY_REPLY;
     const call = new Scope(this.#scope);

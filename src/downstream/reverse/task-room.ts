@@ -1,10 +1,7 @@
 import { BridgeError } from "../../protocol/errors.ts";
 import { failed, type Reply } from "../../protocol/message.ts";
-import { Quota } from "../../protocol/quota.ts";
+import type { Quota } from "../../protocol/quota.ts";
 import type { ReverseOptions } from "./link.ts";
-
-/** The count of tasks holds across all the sessions of a server. */
-const counts = new WeakMap<ReverseOptions, Quota>();
 
 /** One legacy task's share of the limits: its place, and the bytes of its request and then its reply. */
 export class TaskRoom {
@@ -13,10 +10,8 @@ export class TaskRoom {
   readonly #caller: string;
   #bytes: number;
 
-  constructor(options: ReverseOptions, caller: string, bytes: number) {
-    const { limits, heldBytes } = options;
-    this.#tasks = counts.get(options) ?? new Quota("tasks", limits.tasks, limits.tasksPerCaller);
-    counts.set(options, this.#tasks);
+  constructor({ tasks, heldBytes }: ReverseOptions, caller: string, bytes: number) {
+    this.#tasks = tasks;
     this.#heldBytes = heldBytes;
     this.#caller = caller;
     this.#bytes = bytes;
@@ -34,7 +29,7 @@ export class TaskRoom {
       return reply;
     } catch (error) {
       // Unlike a request that is turned away, this one has run.
-      const { reason, message } = BridgeError.from(error);
+      const { reason, message } = BridgeError.from(error).afterStart();
       return failed(new BridgeError(reason, `The task's result was dropped. ${message}`));
     }
   }

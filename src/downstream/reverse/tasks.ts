@@ -31,6 +31,10 @@ export class Tasks {
     this.#session = session;
   }
 
+  get size(): number {
+    return this.#entries.size;
+  }
+
   /** Answers a call that has `task`, and does its `work` in the background. */
   create(params: Fields, work: (task: Task, call: Scope) => Promise<Reply>): Reply {
     const link = this.#link;

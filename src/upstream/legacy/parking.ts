@@ -94,7 +94,7 @@ export class Parking {
         settle(this.#conclude(open, call, stop, binding));
       } catch (error) {
         open.abandon(ABANDONED);
-        settle(failed(error));
+        settle(failed(BridgeError.from(error).afterStart()));
       }
     };
     return {

@@ -4,8 +4,8 @@ import { Fields } from "../../protocol/fields.ts";
 import { notification, type Reply } from "../../protocol/message.ts";
 import { LIST_ROOTS } from "../../protocol/questions.ts";
 import type { Peer } from "../../transport/peer.ts";
+import { within } from "../../transport/within.ts";
 import type { Context } from "../context.ts";
-import { within } from "../within.ts";
 import type { OpenCall } from "./open-call.ts";
 
 /** Nothing says when a server has applied its roots, and server-filesystem checks them on disk first. */

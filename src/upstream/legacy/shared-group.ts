@@ -1,8 +1,8 @@
 import type { Fields } from "../../protocol/fields.ts";
 import { overLimit } from "../../protocol/quota.ts";
+import { within } from "../../transport/within.ts";
 import type { Access } from "../link.ts";
 import { Slots } from "../slots.ts";
-import { within } from "../within.ts";
 import { Habits } from "./habits.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Session } from "./session.ts";

@@ -1,7 +1,6 @@
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError, CANCELLED } from "../../protocol/errors.ts";
 import { COMPLETE_REPLY, failed, notification, type Reply } from "../../protocol/message.ts";
-import { Quota } from "../../protocol/quota.ts";
 import type { Context } from "../context.ts";
 import { callerBinding, HandleRecords, newHandle, unknownHandle } from "../handles.ts";
 import type { OpenCall } from "./open-call.ts";
@@ -23,16 +22,10 @@ export class Tasks {
   readonly #held = new Map<string, Held>();
   readonly #unfinished = new Set<Held>();
   readonly #records: HandleRecords;
-  readonly #quota: Quota;
 
   constructor(context: Context) {
     this.#context = context;
     this.#records = new HandleRecords(context, "taskId");
-    this.#quota = new Quota("tasks", context.limits.tasks, context.limits.tasksPerCaller);
-  }
-
-  get size(): number {
-    return this.#held.size;
   }
 
   get unfinished(): number {
@@ -46,7 +39,7 @@ export class Tasks {
   /** Makes a task of a call, and resolves once any replica can find it. */
   adopt(open: OpenCall): Promise<Reply> {
     const { heldBytes, timeouts } = this.#context;
-    this.#quota.take(open.caller);
+    this.#context.tasks.take(open.caller);
     const ttlMs = Math.ceil(Math.min(open.task?.status.number("ttl") || timeouts.taskMs, timeouts.taskMs));
     const task = new Task(open, newHandle(), ttlMs);
     const held: Held = { task, expiry: setTimeout(() => this.#expire(held), ttlMs), bytes: open.bytes };
@@ -112,7 +105,7 @@ export class Tasks {
     this.#held.delete(task.id);
     this.#unfinished.delete(held);
     this.#records.delete(task.id);
-    this.#quota.give(task.open.caller);
+    this.#context.tasks.give(task.open.caller);
     this.#context.heldBytes.give(task.open.caller, bytes);
     task.open.abandon(ABANDONED);
   }

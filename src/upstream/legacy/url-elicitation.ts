@@ -4,7 +4,7 @@ import { Fields } from "../../protocol/fields.ts";
 import { codeOf, failed, type Reply } from "../../protocol/message.ts";
 import { ELICIT } from "../../protocol/questions.ts";
 import { elementsOf } from "../../protocol/scanner.ts";
-import { within } from "../within.ts";
+import { within } from "../../transport/within.ts";
 import type { OpenCall } from "./open-call.ts";
 
 /** Well under the minute after which the official clients give up on a request. */

@@ -24,7 +24,7 @@ export const settingsOf = ({ timeouts, tasks = 1000, tasksPerCaller = tasks, byt
   name: "crm",
   log,
   timeouts: { ...TIMEOUTS, ...timeouts },
-  limits: { tasks, tasksPerCaller },
+  tasks: new Quota("tasks", tasks, tasksPerCaller),
   heldBytes: new Quota("heldBytes", bytes, bytes),
 });
 export const text = (text) => ({ content: [{ type: "text", text }] });
