@@ -10,6 +10,8 @@ import { event, type Headers, type Responder } from "./responder.ts";
 
 /** A reply that takes longer goes on a stream, so that the client can resume it. A faster one is plain JSON. */
 const STREAM_AFTER_MS = 50;
+/** An `initialize` cannot be resumed, and may yet need a status. It becomes a stream only to be kept alive. */
+const GREETING_STREAM_AFTER_MS = 15_000;
 const RETRY_MS = 500;
 const EVENT_ID = /^(\d+)-(\d+)$/;
 
@@ -78,7 +80,8 @@ export class StreamableChannel implements ClientChannel {
     else {
       const post: Post = { batch, acceptsStream, headers, awaited, responses: [] };
       const stream: Stream = { number: ++this.#streams, events: false, responder, post };
-      if (acceptsStream) post.timer = setTimeout(() => this.#becomeEvents(stream), STREAM_AFTER_MS);
+      const patience = this.#features ? STREAM_AFTER_MS : GREETING_STREAM_AFTER_MS;
+      if (acceptsStream) post.timer = setTimeout(() => this.#becomeEvents(stream), patience);
       for (const id of awaited) this.#byRequest.set(id, stream);
     }
     for (const message of messages) {

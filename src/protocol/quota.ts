@@ -16,6 +16,10 @@ export class Quota {
     return this.#used;
   }
 
+  fits(caller: string): boolean {
+    return this.#used < this.total && (this.#byCaller.get(caller) ?? 0) < this.perCaller;
+  }
+
   /** Throws `overloaded`, naming the limit, unless there is room for this much more. */
   check(caller: string, amount = 1): void {
     if (this.#used + amount > this.total) throw overLimit(this.name, this.total);

@@ -135,10 +135,11 @@ export class Connection implements Stage {
     return true;
   }
 
-  #paramsFor({ params, profile }: OpenCall, { taskSupport }: ToolFacts): Fields {
+  #paramsFor({ params, profile, caller }: OpenCall, { taskSupport }: ToolFacts): Fields {
     const wanted = taskSupport === "required" || (taskSupport === "optional" && profile.tasks);
     if (!wanted || !this.#runsTasks) return params;
-    const { settings, timeouts } = this.context;
+    const { settings, timeouts, tasks } = this.context;
+    if (profile.tasks) tasks.check(caller);
     if (!profile.tasks && settings.taskOnly === "refuse") {
       throw missingCapability({ extensions: { [TASKS_EXTENSION]: {} } });
     }

@@ -98,7 +98,7 @@ export class Parking {
       }
     };
     return {
-      round: new Round(open, call, this.#deadline, this.#context.settings.taskAfterMs, stopped),
+      round: new Round(open, call, this.#deadline, this.#context, stopped),
       reply,
     };
   }

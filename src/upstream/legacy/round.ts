@@ -1,7 +1,7 @@
 import type { Call } from "../../protocol/call.ts";
 import { CANCELLED } from "../../protocol/errors.ts";
 import { failed } from "../../protocol/message.ts";
-import type { Deadline } from "../context.ts";
+import type { Context, Deadline } from "../context.ts";
 import type { OpenCall } from "./open-call.ts";
 
 /** Why a round ends. */
@@ -28,15 +28,17 @@ export class Round {
     open: OpenCall,
     call: Call,
     limit: Deadline,
-    taskAfterMs: number | undefined,
+    { settings: { taskAfterMs }, tasks }: Context,
     stopped: (stop: Stop) => void,
   ) {
     const mayBeTask = call.profile.tasks && call.method === "tools/call";
     this.#open = open;
     this.#stopped = stopped;
     this.#timer = setTimeout(() => open.abandon(failed(limit.error())), limit.ms);
-    if (mayBeTask && taskAfterMs !== undefined)
-      this.#taskTimer = setTimeout(() => this.#stop("task"), taskAfterMs);
+    if (mayBeTask && taskAfterMs !== undefined) {
+      // With no room for a task, it goes on as the plain call that it is.
+      this.#taskTimer = setTimeout(() => tasks.fits(open.caller) && this.#stop("task"), taskAfterMs);
+    }
     open.profile = call.profile;
     open.watcher = () => {
       const { state } = open;

@@ -1,4 +1,4 @@
-import { isRecord, type Json, toJson } from "../../protocol/json.ts";
+import { canonical, encode, isRecord, type Json } from "../../protocol/json.ts";
 import { TASKS_EXTENSION } from "../../protocol/meta.ts";
 import { normalise, type Profile } from "../../protocol/profile.ts";
 import type { Context } from "../context.ts";
@@ -14,11 +14,12 @@ export function sessionCapabilities(context: Context, client: Profile): Json {
   const { tasks: _tasks, extensions, ...rest } = profile.capabilities;
   const others = Object.entries(extensions ?? {}).filter(([name]) => name !== TASKS_EXTENSION);
   const { capabilities } = normalise({ ...rest, extensions: Object.fromEntries(others) });
-  return toJson({
+  const declared = canonical({
     ...capabilities,
     elicitation: isFormOnly(capabilities.elicitation) ? {} : capabilities.elicitation,
     roots: roots === "none" || (roots === "client" && !profile.roots) ? undefined : { listChanged: true },
   });
+  return encode(declared) as Json;
 }
 
 /** Servers from before 2025-11-25 know form mode only as the empty object. */

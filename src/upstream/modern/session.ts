@@ -12,6 +12,8 @@ export class Session implements LinkOwner<Connection> {
   readonly #link: Link<Connection>;
   readonly #remove: () => void;
   #calls = 0;
+  /** When the last of the tasks that its process holds expires. */
+  #tasksUntil = 0;
   #lastUse = performance.now();
 
   constructor(access: Access, caller: string | undefined, remove: () => void) {
@@ -22,7 +24,7 @@ export class Session implements LinkOwner<Connection> {
   }
 
   get idleSince(): number | undefined {
-    return this.#calls === 0 ? this.#lastUse : undefined;
+    return this.#calls === 0 && performance.now() > this.#tasksUntil ? this.#lastUse : undefined;
   }
 
   /** A process may hold what its `requestState` and its tasks refer to. */
@@ -33,7 +35,12 @@ export class Session implements LinkOwner<Connection> {
   async handle(call: Call): Promise<Reply> {
     this.#calls++;
     try {
-      return await this.#link.use((connection) => connection.handle(call));
+      const reply = await this.#link.use((connection) => connection.handle(call));
+      if (!this.holdsNothing && reply.result?.get("resultType") === '"task"') {
+        const ttlMs = reply.result.number("ttlMs") ?? this.#access.context.timeouts.taskMs;
+        this.#tasksUntil = Math.max(this.#tasksUntil, performance.now() + ttlMs);
+      }
+      return reply;
     } finally {
       if (--this.#calls === 0) this.#lastUse = performance.now();
     }
