@@ -45,8 +45,10 @@ export class HttpResponders {
     return new HttpResponder(this, response, signal);
   }
 
+  /** Ends the streams that are left, such as those relayed from another replica's sessions. */
   close(): void {
     clearInterval(this.#ticker);
+    for (const responder of this.open) responder.end();
   }
 
   #tick(): void {

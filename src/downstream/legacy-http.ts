@@ -64,6 +64,7 @@ export class LegacyHttp {
   visit(route: Route, visit: Visit, body: Body | undefined, responder: Responder): void {
     const session = this.#clients.find(route, visit.caller, visit.sessionId);
     if (session) serve(session, visit, body?.parsed, responder);
+    else if (body) void route.carry(this.#relay(route, visit, body, responder));
     else void this.#relay(route, visit, body, responder);
   }
 

@@ -88,12 +88,12 @@ export class Listener {
   /** Resolves once the responses under way have been written, or `graceMs` has passed. */
   async close(graceMs: number): Promise<void> {
     const closed = new Promise((resolve) => this.#server.close(resolve));
+    this.#responders.close();
     const idle = setInterval(() => this.#server.closeIdleConnections(), 20);
     const late = setTimeout(() => this.#server.closeAllConnections(), graceMs);
     await closed;
     clearInterval(idle);
     clearTimeout(late);
-    this.#responders.close();
   }
 
   #serve(request: IncomingMessage, response: ServerResponse): void {

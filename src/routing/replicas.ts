@@ -53,7 +53,11 @@ export class Replicas implements Handler {
     return handle === undefined ? this.#toHome(call) : this.#toParked(call, handle);
   }
 
-  /** Gives up the sessions, so that new calls find a new home while parked ones finish here. */
+  /** Gives up the sessions, so that new calls find a new home while parked ones finish here. A single one must end first. */
+  drain(): void {
+    if (this.#server.context.settings.sessions !== "single") this.close();
+  }
+
   close(): void {
     clearInterval(this.#sweeper);
     this.#release(() => true);
@@ -137,12 +141,11 @@ export class Replicas implements Handler {
   async #serve(call: Call): Promise<Reply> {
     const { method, params, caller } = call;
     const aboutTasks = method === LISTEN && params.object("notifications")?.keys().join() === "taskIds";
-    if (this.#server.connector.closed) throw moved();
+    if (this.#server.connector.closed && this.#homes.size === 0) throw moved();
     if (!continues(method, params) && !aboutTasks) {
-      if (this.#gate.draining) throw moved();
       const home = this.#server.homeOf(call, this.#server.connector.era);
-      if (home && !this.#homes.has(this.#leaseOf(home)) && (await this.#claim(home)) !== this.#cluster.id)
-        throw moved();
+      const elsewhere = home && !this.#homes.has(this.#leaseOf(home));
+      if (elsewhere && (this.#gate.draining || (await this.#claim(home)) !== this.#cluster.id)) throw moved();
     }
     if (method === LISTEN) return this.#gate.listen(call, (listen) => this.#server.handle(listen));
     this.#gate.enter(method, params, caller);

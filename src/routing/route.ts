@@ -44,6 +44,7 @@ export class Route implements Handler {
   readonly #traces: Traces;
   readonly #policy: ToolPolicy | undefined;
   readonly #gate: Gate;
+  #passing = 0;
   readonly #replicas: Replicas | undefined;
 
   constructor(name: string, settings: ServerSettings, services: Services) {
@@ -91,7 +92,8 @@ export class Route implements Handler {
 
   get holdings(): Holdings {
     const { room, legacy } = this.server;
-    const { calls, listeners } = this.#gate;
+    const { listeners } = this.#gate;
+    const calls = this.#gate.calls + this.#passing;
     return {
       calls,
       listeners,
@@ -101,10 +103,10 @@ export class Route implements Handler {
     };
   }
 
-  /** How many calls have begun and may be between two requests: parked ones, tasks at work, and translated ones. */
+  /** How many calls have begun and may be between two requests: parked ones, tasks not yet collected, and translated ones. */
   get waiting(): number {
     const { parking, tasks } = this.server.legacy;
-    return parking.size + tasks.unfinished + this.translated.calls;
+    return parking.size + tasks.awaited + this.translated.calls;
   }
 
   /** It never rejects. */
@@ -128,10 +130,16 @@ export class Route implements Handler {
     );
   }
 
+  /** Counts as in flight a request that only passes through this replica. */
+  async carry(request: Promise<void>): Promise<void> {
+    this.#passing++;
+    await request.finally(() => this.#passing--);
+  }
+
   /** Takes no new work from now on, and ends the listens. */
   drain(): void {
     this.#gate.drain();
-    this.#replicas?.close();
+    this.#replicas?.drain();
   }
 
   async close(): Promise<void> {
@@ -141,6 +149,7 @@ export class Route implements Handler {
     await nextTurn();
     await within(GOODBYE_MS, this.#gate.idle());
     await this.server.close();
+    this.#replicas?.close();
     this.credentials?.close();
     this.context.metrics.close();
   }

@@ -20,7 +20,7 @@ const ABANDONED = failed(CANCELLED);
 export class Tasks {
   readonly #context: Context;
   readonly #held = new Map<string, Held>();
-  readonly #unfinished = new Set<Held>();
+  readonly #awaited = new Set<Held>();
   readonly #records: HandleRecords;
 
   constructor(context: Context) {
@@ -28,8 +28,9 @@ export class Tasks {
     this.#records = new HandleRecords(context, "taskId");
   }
 
-  get unfinished(): number {
-    return this.#unfinished.size;
+  /** How many tasks' clients have yet to learn how they ended. */
+  get awaited(): number {
+    return this.#awaited.size;
   }
 
   holds(id: string): boolean {
@@ -45,7 +46,7 @@ export class Tasks {
     const held: Held = { task, expiry: setTimeout(() => this.#expire(held), ttlMs), bytes: open.bytes };
     heldBytes.add(open.caller, held.bytes);
     this.#held.set(task.id, held);
-    this.#unfinished.add(held);
+    this.#awaited.add(held);
     open.watcher = () => this.#changed(held);
     return this.#records.keep(task.id, callerBinding(open.caller), false, ttlMs).then(() => task.creation);
   }
@@ -55,6 +56,7 @@ export class Tasks {
     const held = this.#find(params.string("taskId") ?? "", caller);
     if (!held) return failed(unknownHandle("taskId"));
     const { task } = held;
+    if (method === "tasks/cancel" || task.open.state === "done") this.#awaited.delete(held);
     if (method === "tasks/get") {
       task.open.task?.refresh();
       return task.reply;
@@ -89,13 +91,14 @@ export class Tasks {
 
   #changed(held: Held): void {
     const { task } = held;
-    if (!this.#unfinished.has(held) || !task.update()) return;
+    if (!task.open.watcher || !task.update()) return;
     const { bytes, caller, state } = task.open;
     this.#context.heldBytes.add(caller, bytes - held.bytes);
     held.bytes = bytes;
     for (const notify of held.listeners ?? []) notify(notification("notifications/tasks", task.description));
     if (state !== "done") return;
-    this.#unfinished.delete(held);
+    if (held.listeners?.size) this.#awaited.delete(held);
+    task.open.watcher = undefined;
     task.open.abandon(ABANDONED);
   }
 
@@ -103,7 +106,8 @@ export class Tasks {
     const { task, expiry, bytes } = held;
     clearTimeout(expiry);
     this.#held.delete(task.id);
-    this.#unfinished.delete(held);
+    this.#awaited.delete(held);
+    task.open.watcher = undefined;
     this.#records.delete(task.id);
     this.#context.tasks.give(task.open.caller);
     this.#context.heldBytes.give(task.open.caller, bytes);
