@@ -24,7 +24,9 @@ for (const run of runs) {
   const checks = outcomes.reduce((sum, outcome) => sum + outcome.passed, 0);
   const tally = `${passed.length}/${outcomes.length}`.padStart(5);
   console.log(`${tally}  ${run.name.padEnd(23)} ${run.revision}  ${run.title} (${checks} checks passed)`);
-  for (const { scenario, faults, log } of outcomes) {
+  for (const { scenario, skipped, faults, log } of outcomes) {
+    if (faults.length === 0 && skipped.length > 0)
+      console.log(`       ${scenario}: skipped ${skipped.join(", ")}`);
     for (const fault of faults) console.log(`       ${scenario}: ${fault}`);
     if (faults.length > 0 && log) console.log(log.trimEnd().replace(/^/gm, "         | "));
   }

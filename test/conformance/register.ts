@@ -5,7 +5,7 @@ import { acceptable, perform, type Run } from "./runs.ts";
 /** One test for each run. */
 export function testRuns(runs: Run[]) {
   for (const run of runs) {
-    test(`${run.name} meets ${run.scenarios.length} scenarios of ${run.revision}: ${run.title}`, async () => {
+    test(`the suite finds no fault in ${run.name} (${run.revision}, ${run.title})`, async () => {
       const failed = (await perform(run)).filter((outcome) => !acceptable(outcome));
       assert.deepEqual(failed, []);
     });

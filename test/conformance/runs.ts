@@ -22,7 +22,7 @@ export interface Run {
 }
 
 /** The suite skips every check of these, whatever the server does. They are run and shown all the same. */
-const ALWAYS_SKIPPED = new Set(["tasks-status-notifications"]);
+export const ALWAYS_SKIPPED = new Set(["tasks-status-notifications"]);
 
 const TASKS = [
   "tasks-lifecycle",
@@ -48,7 +48,9 @@ const CLIENT_CREDENTIALS = ["auth/client-credentials-jwt", "auth/client-credenti
 const LEGACY_STDIO = { ...testServer("conformance/legacy-stdio.ts"), roots: "client" };
 
 async function bridge(keep: Keep, server: object, args: string[] = []) {
-  return (await keep(startBridge({ args, config: { mcpServers: { fixture: server } } }))).url;
+  // The suite abandons parked calls, which a drain would wait for.
+  const config = { timeouts: { drainMs: 0 }, mcpServers: { fixture: server } };
+  return (await keep(startBridge({ args, config }))).url;
 }
 
 async function replicas(keep: Keep, server: object) {

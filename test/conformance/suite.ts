@@ -12,6 +12,8 @@ export interface Outcome {
   scenario: string;
   /** How many checks succeeded. */
   passed: number;
+  /** The checks that the suite found not to apply. */
+  skipped: string[];
   /** Failures and warnings. A scenario has passed only if there are none. */
   faults: string[];
   /** What the bridge logged, where it was the client. */
@@ -23,7 +25,7 @@ export const ALL_SKIPPED = "Every check was skipped";
 const PACKAGE = new URL(".", import.meta.resolve("@modelcontextprotocol/conformance/package.json"));
 const SCENARIO_MS = 120_000;
 /** The suite starts all client scenarios at once, and each is two processes. */
-const CLIENTS_AT_ONCE = 16;
+const CLIENTS_AT_ONCE = 7;
 /** These allow the bridge a few hundred milliseconds, which a busy machine can take by itself. */
 const TIMED = new Set(["server-stateless", "sse-retry"]);
 const TIMED_ATTEMPTS = 3;
@@ -85,7 +87,12 @@ async function runSuite(revision: Revision, scenarios: string[], url?: string): 
     return scenarios.map((scenario) => {
       const result = results.get(url ? `server-${scenario}` : scenario);
       if (result) return judge(scenario, side, (file) => readFileSync(join(result, file), "utf8"));
-      return { scenario, passed: 0, faults: [`The suite gave no result: ${stderr.slice(-2000)}`] };
+      return {
+        scenario,
+        passed: 0,
+        skipped: [],
+        faults: [`The suite gave no result: ${stderr.slice(-2000)}`],
+      };
     });
   } finally {
     rmSync(folder, { recursive: true, force: true });
@@ -104,10 +111,11 @@ function judge(scenario: string, side: Side, read: (file: string) => string): Ou
     ({ id, status }) => status === "SUCCESS" && !id.startsWith("wire-schema"),
   ).length;
   if (passed === 0 && faults.length === 0) faults.push(ALL_SKIPPED);
-  if (side === "server") return { scenario, passed, faults };
+  const skipped = checks.filter(({ status }) => status === "SKIPPED").map(({ name }) => name);
+  if (side === "server") return { scenario, passed, skipped, faults };
 
   // In a run of several scenarios the suite ignores how the client ended.
   const verdict = read("stdout.txt").trim();
   if (verdict !== "done") faults.push(`The driver did not finish: ${verdict}`);
-  return { scenario, passed, faults, log: read("stderr.txt") };
+  return { scenario, passed, skipped, faults, log: read("stderr.txt") };
 }
