@@ -128,7 +128,7 @@ export class Connection implements Stage {
     if (changed === "tools") this.#catalog?.invalidate();
     if (changed || method === RESOURCE_UPDATED) this.#broadcast(message);
     else if (method === "notifications/tasks/status")
-      this.tasks.get(params.string("taskId") ?? "")?.describe(params);
+      this.tasks.get(params.string("taskId") ?? "")?.open.task?.describe(params);
     else if (method === "notifications/elicitation/complete") {
       for (const complete of this.#completions.get(params.string("elicitationId") ?? "") ?? []) complete();
     } else return false;

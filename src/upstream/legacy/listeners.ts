@@ -6,6 +6,7 @@ import { deadline } from "../context.ts";
 import type { Connection } from "./connection.ts";
 
 const SUBSCRIBE_MS = 10_000;
+const MAX_WHOLE_LENGTH = 2048;
 
 export interface Listener {
   readonly notify: Call["notify"];
@@ -66,13 +67,14 @@ export class Listeners {
         if (listener.methods.includes(message.method)) listener.notify(message);
       return;
     }
-    // An update may name a part of the resource that was subscribed to.
-    const uri = message.params.string("uri") ?? "";
-    const exact = this.#subscriptions.get(uri)?.listeners;
-    const wholes = exact ? [] : [...this.#subscriptions].filter(([whole]) => isPartOf(uri, whole));
-    for (const listener of exact ?? new Set(wholes.flatMap(([, { listeners }]) => [...listeners]))) {
-      listener.notify(message);
-    }
+    const subscribed = wholesOf(message.params.string("uri") ?? "").flatMap(
+      (uri) => this.#subscriptions.get(uri) ?? [],
+    );
+    const told =
+      subscribed.length === 1
+        ? subscribed[0]?.listeners
+        : new Set(subscribed.flatMap(({ listeners }) => [...listeners]));
+    for (const listener of told ?? []) listener.notify(message);
   }
 
   /** Subscribes again on a new connection. Whatever changed in between was not announced, so this does. */
@@ -99,6 +101,11 @@ async function request({ context, peer }: Connection, method: string, uri: strin
   return reply.result !== undefined;
 }
 
-function isPartOf(uri: string, whole: string): boolean {
-  return uri.startsWith(whole) && (whole.endsWith("/") || "/?#".includes(uri.charAt(whole.length)));
+/** An update may name a part of the resource that was subscribed to. These are the URI and all that it is a part of. */
+function wholesOf(uri: string): string[] {
+  const cuts = [...uri.slice(0, MAX_WHOLE_LENGTH).matchAll(/[/?#]/g)].flatMap(({ index }) => [
+    index,
+    index + 1,
+  ]);
+  return [...new Set([...cuts, uri.length])].map((end) => uri.slice(0, end));
 }

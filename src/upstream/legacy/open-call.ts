@@ -8,6 +8,7 @@ import type { Profile } from "../../protocol/profile.ts";
 import { fits, type Question } from "../../protocol/questions.ts";
 import { inputRequest, legacyParams } from "../../protocol/to-modern.ts";
 import type { Tool } from "./habits.ts";
+import type { ServerTask } from "./server-task.ts";
 
 export interface OpenQuestion extends Question {
   /** The key that it should have in `inputRequests`. */
@@ -28,14 +29,6 @@ export interface Wire {
   /** Runs `deliver` when the call's answers may go to the server. */
   resume(deliver: () => void): void;
   cancel(): void;
-}
-
-/** The legacy task that a server has made of a call. */
-export interface ServerTask {
-  /** As the server last described it. */
-  readonly status: Fields;
-  /** Asks the server again, if its polling interval has passed. */
-  refresh(): void;
 }
 
 /**

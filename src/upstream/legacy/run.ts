@@ -1,12 +1,13 @@
 import { CANCELLED } from "../../protocol/errors.ts";
-import { Fields } from "../../protocol/fields.ts";
+import type { Fields } from "../../protocol/fields.ts";
 import { failed, type Id, type Notification, type Reply } from "../../protocol/message.ts";
 import type { Peer } from "../../transport/peer.ts";
-import { type Context, deadline } from "../context.ts";
+import type { Context } from "../context.ts";
 import type { Barrier } from "./barrier.ts";
 import type { Contender, Floor, Ticket } from "./floor.ts";
 import type { Tool } from "./habits.ts";
-import type { OpenCall, OpenQuestion, ServerTask, Wire } from "./open-call.ts";
+import type { OpenCall, OpenQuestion, Wire } from "./open-call.ts";
+import { ServerTask } from "./server-task.ts";
 
 /** What the runs on one connection share. */
 export interface Stage {
@@ -24,9 +25,6 @@ export interface Stage {
   announces(message: Notification): boolean;
 }
 
-const TASK_REQUEST_MS = 10_000;
-const SHORTEST_POLL_MS = 500;
-
 /** One sending of a call to the server, up to its reply; for a task, up to the reply to `tasks/result`. */
 export class Run implements Contender, Wire {
   readonly open: OpenCall;
@@ -36,7 +34,7 @@ export class Run implements Contender, Wire {
   readonly #settle: (reply: Reply) => void;
   readonly #ticket: Ticket<Run>;
   #id: Id | undefined;
-  #task: (ServerTask & { status: Fields; readonly name: Fields; readonly resultId: Id }) | undefined;
+  #task: ServerTask | undefined;
   #gathering = false;
 
   constructor(stage: Stage, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
@@ -88,7 +86,7 @@ export class Run implements Contender, Wire {
     if (id !== undefined && stage.cancelledBy.size < 2) stage.cancelledBy.add(this.caller);
     // Behind the replies to its questions, which go out as their promises resolve.
     queueMicrotask(() => {
-      if (task) void this.#aboutTask("tasks/cancel", task.name);
+      if (task) task.cancel();
       else if (id !== undefined) stage.peer.cancel(id);
     });
     if (task) stage.floor.finish(this.#ticket);
@@ -102,18 +100,7 @@ export class Run implements Contender, Wire {
     if (this.#id === undefined) return;
     runs.delete(this.#id);
     peer.forget(this.#id);
-    if (!this.#task) return;
-    runs.delete(this.#task.resultId);
-    tasks.delete(this.#task.name.string("taskId") ?? "");
-    peer.cancel(this.#task.resultId);
-    peer.forget(this.#task.resultId);
-  }
-
-  /** Takes the server's latest description of its task. */
-  describe(status: Fields): void {
-    if (!this.#task) return;
-    this.#task.status = status;
-    this.open.watcher?.();
+    if (this.#task) tasks.delete(this.#task.id);
   }
 
   #send(params: Fields): void {
@@ -133,34 +120,25 @@ export class Run implements Contender, Wire {
     this.#settle(reply);
   }
 
-  /** Holds `tasks/result` open, since that is where a task's questions arrive. */
   #follow(status: Fields): void {
-    const { peer, floor, runs, tasks } = this.#stage;
-    const name = Fields.EMPTY.with({ taskId: status.get("taskId") });
+    const { context, peer, floor, runs, tasks } = this.#stage;
+    const task = new ServerTask(context, peer, status, {
+      holding: (id, held) => (held ? runs.set(id, this) : runs.delete(id)),
+      changed: () => this.open.watcher?.(),
+      finished: (reply) => this.#finish(reply),
+    });
     if (this.#ticket.state === "cancelled") {
-      void this.#aboutTask("tasks/cancel", name);
+      task.cancel();
       floor.finish(this.#ticket);
       return;
     }
-    let nextPoll = 0;
-    const refresh = () => {
-      if (this.#ticket.state === "done" || performance.now() < nextPoll) return;
-      nextPoll = performance.now() + Math.max(status.number("pollInterval") ?? 0, SHORTEST_POLL_MS);
-      void this.#aboutTask("tasks/get", name).then(({ result }) => result && this.describe(result));
-    };
-    const resultId = peer.send("tasks/result", name, (reply) => this.#finish(reply));
-    this.#task = { status, name, resultId, refresh };
-    runs.set(resultId, this);
-    tasks.set(name.string("taskId") ?? "", this);
+    this.#task = task;
+    task.follow();
+    tasks.set(task.id, this);
     // A task's questions name it, so it must not compete for those that name nobody.
     floor.park(this.#ticket);
-    this.open.task = this.#task;
+    this.open.task = task;
     this.open.watcher?.();
-  }
-
-  #aboutTask(method: string, name: Fields): Promise<Reply> {
-    const { context, peer } = this.#stage;
-    return peer.request(method, name, { deadline: deadline(context, TASK_REQUEST_MS) });
   }
 
   #gather(): void {
