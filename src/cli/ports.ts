@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigError } from "../config/error.ts";
 import type { Address } from "../config/settings.ts";
 import { Listener, type ListenerOptions } from "../downstream/listener.ts";
@@ -6,7 +7,7 @@ import { banner } from "./banner.ts";
 import type { Routes } from "./routes.ts";
 import type { Sockets } from "./sockets.ts";
 
-/** How long the last responses may take to reach their clients. */
+/** The least time that the last responses get to reach their clients. */
 const FLUSH_MS = 2000;
 
 const CAUSES: Readonly<Record<string, string>> = {
@@ -59,8 +60,11 @@ export class Ports {
     this.#main?.drain();
   }
 
-  async close(): Promise<void> {
-    await Promise.all([this.#main?.close(FLUSH_MS), this.#admin?.close(FLUSH_MS)]);
+  /** Lets slow clients read their responses for `graceMs`, or only briefly once `hurried`. */
+  async close(graceMs: number, hurried: Promise<void>): Promise<void> {
+    const closed = this.#main?.close(Math.max(graceMs, FLUSH_MS));
+    await Promise.race([closed, hurried.then(() => sleep(FLUSH_MS))]);
+    await this.#admin?.close(FLUSH_MS);
   }
 
   #urls(): [name: string, url: string][] {

@@ -51,12 +51,13 @@ export async function serve(load: () => Settings): Promise<number> {
   });
 
   log.info({ cause: await signals.stopped }, "draining");
+  const deadline = performance.now() + settings.timeouts.drainMs;
   const notified = notifier.stopping();
   void signals.hurried.then(() => routes.hurry());
   ports?.drain();
   await routes.drain();
   await routes.close();
-  await Promise.all([clients.close(), ports?.close(), notified]);
+  await Promise.all([clients.close(), ports?.close(deadline - performance.now(), signals.hurried), notified]);
   await stopServices(services);
   log.info("stopped");
   return 0;

@@ -22,11 +22,11 @@ export async function examine(
   const login = failure?.reason === "login_required" ? "required" : await loginOf(route);
   await route.close();
 
-  const common = { name, login, noise: route.server.connector.noise } as const;
-  if (!(outcome instanceof BridgeError)) return { ...common, ...outcome };
+  if (!(outcome instanceof BridgeError)) return { name, login, ...outcome };
   const { reason, message } = outcome;
+  const { noise } = route.server.connector;
   const fix = fixFor(outcome, settings);
-  return { ...common, ok: false, reason, message, fix, stderr: [...stderr].slice(-STDERR_LINES) };
+  return { name, login, ok: false, reason, message, fix, noise, stderr: [...stderr].slice(-STDERR_LINES) };
 }
 
 async function loginOf({ context, credentials }: Route): Promise<Login | undefined> {

@@ -21,11 +21,14 @@ export type ServerReport = {
   readonly name: string;
   /** Absent for a stdio server. */
   readonly login: Login | undefined;
-  /** Lines or events that were no message. */
-  readonly noise: number;
-} & (Healthy | (Fault & { readonly stderr: readonly string[] }));
+} & (Healthy | Broken);
 
 export type Login = "none" | "own-header" | "logged-in" | "expired" | "required";
+
+interface Broken extends Fault {
+  readonly noise: number;
+  readonly stderr: readonly string[];
+}
 
 export interface Healthy {
   readonly ok: true;
@@ -34,6 +37,8 @@ export interface Healthy {
   readonly transport: TransportKind;
   /** From nothing to the end of the handshake, era probe included. */
   readonly startMs: number;
+  /** Lines or events that were no message, up to the first list of tools. */
+  readonly noise: number;
   /** Those that the policy allows. */
   readonly tools: readonly ToolReport[];
   readonly deniedTools: readonly string[];

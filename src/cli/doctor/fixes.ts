@@ -9,7 +9,9 @@ export function fixFor({ reason, message, details }: BridgeError, { target, era 
   if (reason === "store_unavailable") return REDIS_FIX;
   if (reason === "response_too_large") return "Raise limits.responseBytes.";
   const fix =
-    target.kind === "url" ? forRemote(reason, Number(details.data?.status)) : forCommand(reason, message);
+    target.kind === "url"
+      ? forRemote(reason, message, Number(details.data?.status))
+      : forCommand(reason, message);
   return era === "auto" ? fix : `${fix} If the server is not ${era}, remove the setting era.`;
 }
 
@@ -23,12 +25,16 @@ function forCommand(reason: BridgeError["reason"], message: string): string {
   return "Run the command by hand to see why. It gets few of your variables: pass those it needs in env.";
 }
 
-function forRemote(reason: BridgeError["reason"], status: number): string {
+function forRemote(reason: BridgeError["reason"], message: string, status: number): string {
   if (status === 401 || status === 403) return "Check the server's headers and oauth settings.";
   if (status === 407) return "Give the proxy's user and password in HTTPS_PROXY or HTTP_PROXY.";
   if (status === 429 || status >= 500)
     return "The server, or a proxy before it, is failing. Look at its log.";
-  if (reason === "upstream_http" || reason === "upstream_invalid") {
+  if (
+    reason === "upstream_http" ||
+    reason === "upstream_invalid" ||
+    message.includes('refused "initialize"')
+  ) {
     return "Check that url is an MCP endpoint. Its path often ends in /mcp or /sse.";
   }
   return "Check url, and that the server runs. For a private CA set NODE_EXTRA_CA_CERTS, and for a proxy HTTPS_PROXY.";

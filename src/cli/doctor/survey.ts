@@ -1,8 +1,7 @@
 import { LOCAL_CALLER } from "../../protocol/call.ts";
-import { Fields } from "../../protocol/fields.ts";
-import { type Json, jsonArray } from "../../protocol/json.ts";
+import type { Fields } from "../../protocol/fields.ts";
+import type { Json } from "../../protocol/json.ts";
 import { normalise } from "../../protocol/profile.ts";
-import { elementsOf } from "../../protocol/scanner.ts";
 import { ToolPolicy } from "../../routing/policy.ts";
 import { greetingOf } from "../../upstream/handshake.ts";
 import { sessionCapabilities } from "../../upstream/legacy/session-profile.ts";
@@ -31,9 +30,11 @@ export async function survey(access: Access): Promise<Healthy> {
   }
 
   const plain = await seenBy({});
+  const { noise } = connector;
   const full = await seenBy(CAPABILITIES);
   const all = new Map([...plain.tools, ...full.tools]);
-  const allowed = permitted(ToolPolicy.of(context.settings.tools), all);
+  const policy = ToolPolicy.of(context.settings.tools);
+  const allowed = new Map([...all].filter(([name]) => policy?.allows(name) ?? true));
   const differs = (name: string, other: Visit) => plain.tools.has(name) !== other.tools.has(name);
 
   const alone: [capability: string, Visit][] = [];
@@ -43,8 +44,9 @@ export async function survey(access: Access): Promise<Healthy> {
   }
   function dependsOn(name: string): string[] {
     const deciding = alone.filter(([, seen]) => differs(name, seen));
-    // If none does it alone, it takes several.
-    return (deciding.length === 0 && differs(name, full) ? alone : deciding).map(([key]) => key);
+    // If none does it alone, it takes several of those that reach the server.
+    const together = differs(name, full) ? alone.filter(([, seen]) => seen !== plain) : [];
+    return (deciding.length > 0 ? deciding : together).map(([key]) => key);
   }
 
   return {
@@ -52,6 +54,7 @@ export async function survey(access: Access): Promise<Healthy> {
     era,
     revision: plain.revision,
     transport: plain.transport,
+    noise,
     startMs: Math.round(plain.greetedAt - started),
     tools: Array.from(allowed, ([name, tool]) => ({
       name,
@@ -60,12 +63,6 @@ export async function survey(access: Access): Promise<Healthy> {
     })),
     deniedTools: [...all.keys()].filter((name) => !allowed.has(name)),
   };
-}
-
-function permitted(policy: ToolPolicy | undefined, tools: Visit["tools"]): Visit["tools"] {
-  const list = Fields.EMPTY.with({ tools: jsonArray(Array.from(tools.values(), (tool) => tool.json)) });
-  const kept = new Set(elementsOf((policy?.filter({ result: list }).result ?? list).get("tools")));
-  return new Map([...tools].filter(([, tool]) => kept.has(tool.json)));
 }
 
 function taskSupportOf(tool: Fields): ToolReport["task"] {
