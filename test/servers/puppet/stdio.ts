@@ -1,0 +1,45 @@
+// A puppet as a child process of the bridge.
+import { spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import type { Puppet, Session } from "./puppet.ts";
+
+const RELAY = fileURLToPath(new URL("relay.mjs", import.meta.url));
+
+/** With "stubborn" the process ignores EOF and SIGTERM. With "parent" it starts such a one. */
+export async function serveOnStdio(puppet: Puppet, args: string[] = []) {
+  const server = createServer({ noDelay: true }, (socket) => {
+    let session: Session;
+    let ready: Promise<unknown>;
+    const lines = createInterface({ input: socket }).on("error", () => {});
+    lines.on("line", (line) => {
+      if (session) return void ready.then(() => puppet.take(session, line));
+      session = puppet.open((text) => socket.write(`${text}\n`), {
+        ...JSON.parse(line),
+        socket,
+        /** The other processes that were running when this one started. */
+        beside: puppet.live.filter(({ pid }) => isRunning(pid)),
+        /** Makes it exit with code 3, and resolves when it has. */
+        crash: () => socket.end() && session.ended,
+      });
+      ready = Promise.resolve(puppet.script.started?.(session));
+    });
+    socket.on("close", () => session?.end());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const port = String((server.address() as AddressInfo).port);
+  return {
+    settings: { command: process.execPath, args: [RELAY, port, ...args] },
+    stop() {
+      server.close();
+      for (const { socket } of puppet.live) socket.destroy();
+    },
+  };
+}
+
+/** A zombie has ended, though its id is still taken. */
+export function isRunning(pid: number) {
+  return /^\s*[^Z\s]/.test(spawnSync("ps", ["-o", "stat=", "-p", String(pid)], { encoding: "utf8" }).stdout);
+}
