@@ -21,7 +21,7 @@ function wholeNumber(text: string): number {
 program
   .name("npm run bench --")
   .argument("[filters...]", "run the rows whose names hold one of these, and the rows they are compared with")
-  .option("--seconds <n>", "length of a measurement", wholeNumber, 2)
+  .option("--seconds <n>", "length of a measurement; half for payloads and routes", wholeNumber, 2)
   .option("--warm-up <n>", "the most seconds of the same load before it", wholeNumber, 5)
   .option("--repeats <n>", "run everything this often, in turn, and report medians", wholeNumber, 1)
   .option("--only-bridge", "leave out the peers and the byte relay")
@@ -60,9 +60,10 @@ console.log(`# Benchmark
 
 ${environment.hardware}. ${versions.map((pair) => pair.join(" ")).join(", ")}.
 
-Each figure is from a fresh process, measured for ${seconds} s after up to ${warmUp} s of warm-up${repeats > 1 ? `, as the median of ${repeats} runs` : ""}.
-Load, proxy and server share the machine; CPU and memory are the proxy's alone. A peer that a row does not
-name lacks its transports or eras. The byte relay has HTTP to stdio only.
+Each figure is from a fresh process${repeats > 1 ? `, as the median of ${repeats} runs` : ""}: up to ${warmUp} s of warm-up, then ${seconds} s (half for payloads and routes).
+Load, proxy and server share the machine; CPU and memory are the proxy's alone. A row leaves out the
+peers that lack its transports or eras, and all of them if it compares the bridge with itself.
+The byte relay has HTTP to stdio only.
 `);
 
 const entries: Entry[] = [];

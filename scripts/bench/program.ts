@@ -69,7 +69,7 @@ export class Program {
 
   /** In MB, after a forced collection. Needs the `collect` preload. */
   async heap(): Promise<number> {
-    this.child.kill("SIGUSR2");
+    this.child.stdin.write("\n");
     const [{ bytes }] = await once(this.#logs, "collected");
     return bytes / MB;
   }

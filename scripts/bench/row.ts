@@ -59,6 +59,8 @@ export interface Row {
   readonly alone?: boolean;
   /** Contenders that have the route but cannot do the workload, and why. */
   readonly without?: Readonly<Record<string, string>>;
+  /** Measured for half as long, to keep the whole run short. */
+  readonly brief?: boolean;
   /** Trials for each repeat, where one trial is one sample. */
   readonly samples?: number;
   readonly targets?: readonly Target[];

@@ -14,7 +14,8 @@ export interface TrialOptions {
 
 /** Runs a row through a fresh process of one contender. Nothing of it is left running afterwards. */
 export function runTrial(row: Row, contender: Contender, options: TrialOptions): Promise<Figures> {
-  const { seconds, warmUpSeconds, profileFolder, signal } = options;
+  const { warmUpSeconds, profileFolder, signal } = options;
+  const seconds = row.brief ? Math.ceil(options.seconds / 2) : options.seconds;
   const scope = new Scope();
   return scope.run(async () => {
     const interrupt = () => scope.fail(signal.reason);

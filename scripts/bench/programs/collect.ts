@@ -1,5 +1,6 @@
-// A preload that collects garbage on SIGUSR2 and logs the bytes that are still in use. Needs --expose-gc.
-process.on("SIGUSR2", () => {
+// A preload that collects garbage whenever stdin has input, and logs the bytes that are still in use.
+// It needs --expose-gc, and a program that does not read stdin itself.
+process.stdin.unref().on("data", () => {
   // Buffers that one collection finds dead are freed by the next.
   globalThis.gc?.();
   globalThis.gc?.();

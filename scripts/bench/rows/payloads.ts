@@ -5,7 +5,14 @@ import { FORWARD, THREE_TIMES, tenfold } from "./terms.ts";
 
 function row(name: string, about: string, payloads: Parameters<typeof transfer>[0], tenth?: string): Row {
   const targets = [THREE_TIMES, ...(tenth ? tenfold(tenth) : [])];
-  return { ...FORWARD, name: `payload/${name}`, about, workload: calls(transfer(payloads)), targets };
+  return {
+    ...FORWARD,
+    name: `payload/${name}`,
+    about,
+    workload: calls(transfer(payloads)),
+    brief: true,
+    targets,
+  };
 }
 
 function bothWays(shape: Payload["shape"], about: string): Row {

@@ -14,6 +14,7 @@ function group(name: string, title: string, routes: Route[]): Group {
     client,
     server,
     workload: calls(echo(32)),
+    brief: true,
     targets: PEERS.some((peer) => peer.hasRoute(client, server)) ? [target] : [],
   }));
   return { title, rows };

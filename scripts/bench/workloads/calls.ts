@@ -54,7 +54,7 @@ export const transfer =
       method: "tools/call",
       params: { name: "transfer", arguments: { wanted, sent: argument && [OPENS, argument, CLOSES] } },
       connections: 4,
-      warmCalls: (16 * MiB) / (sentBytes + bytes),
+      warmCalls: (8 * MiB) / (sentBytes + bytes),
       isRight: ({ content, structuredContent }) =>
         isDeepStrictEqual([content, structuredContent], [expected.content, expected.structuredContent]),
       marker: receipt(sentBytes),

@@ -7,7 +7,7 @@ import type { Figures, Running, Trial } from "../row.ts";
 const ENOUGH_CALLS = 25;
 const QUIET_MS = 40;
 /** V8 optimises by the count of calls, so a slow proxy needs more seconds to reach its best rate. */
-const WARM_CALLS = 15_000;
+const WARM_CALLS = 10_000;
 
 export interface Sample {
   readonly calls: number;
