@@ -28,6 +28,14 @@ const schedule: Schedule = (ms, task) => {
   return () => clearTimeout(timer);
 };
 
+/** What a connection has from its session. */
+export interface Surroundings {
+  readonly habits: Habits;
+  readonly declaresRoots: boolean;
+  /** Takes the notifications that belong to no call. */
+  readonly broadcast: (message: Notification) => void;
+}
+
 /** One initialised connection to a legacy server, serving modern calls. */
 export class Connection implements Stage {
   readonly context: Context;
@@ -47,18 +55,15 @@ export class Connection implements Stage {
   readonly #lists: Lists;
   readonly #catalog: Catalog | undefined;
   readonly #roots: Roots;
+  readonly #questions: Questions;
   readonly #completions: Completions = new Map();
   readonly #broadcast: (message: Notification) => void;
   #level: { readonly rank: number; readonly set: Promise<unknown> } | undefined;
-  /** The one caller that it has served, or false once there has been a second. */
-  #onlyCaller: string | false | undefined;
 
-  /** `broadcast` takes the notifications that belong to no call. */
   constructor(
     context: Context,
     { peer, hello }: Greeted,
-    habits: Habits,
-    broadcast: (message: Notification) => void,
+    { habits, declaresRoots, broadcast }: Surroundings,
   ) {
     this.context = context;
     this.peer = peer;
@@ -75,9 +80,9 @@ export class Connection implements Stage {
       : undefined;
     this.#roots = new Roots(peer);
     this.#broadcast = broadcast;
-    const questions = new Questions(this, this.#roots);
+    this.#questions = new Questions(this, this.#roots, declaresRoots);
     peer.events = {
-      request: (request, signal, related) => questions.take(request, signal, related),
+      request: (request, signal, related) => this.#questions.take(request, signal, related),
       notification: (message, related) => this.#notified(message, related),
     };
     peer.notify(notification("notifications/initialized"));
@@ -86,7 +91,7 @@ export class Connection implements Stage {
   /** A request that cannot carry questions. */
   async forward(call: Call): Promise<Reply> {
     const { method, params, signal } = call;
-    this.#serve(call.caller);
+    if (this.context.settings.sessions === "shared") this.floor.meet(call.caller);
     const send = async () => {
       await this.#lowerLevel(params.meta.string(Meta.logLevel));
       const notify = (message: Notification) => this.announces(message) || tell(call, message);
@@ -103,7 +108,6 @@ export class Connection implements Stage {
     const facts = (known instanceof Promise ? await known : known) ?? PLAIN_TOOL;
     if (mirrored) checkParamHeaders(facts.mirrored, open.params, mirrored);
     const params = this.#paramsFor(open, facts);
-    this.#serve(open.caller);
     open.repeatable ||= facts.repeatable;
     open.serverInfo = this.#serverInfo;
     if (logLevel !== undefined) await this.#lowerLevel(logLevel);
@@ -118,6 +122,10 @@ export class Connection implements Stage {
       reply = await visitAndRerun(open, reply, this.#completions, send);
     if (isTool) this.#lists.toolRan();
     return modernReply(reply, this.#serverInfo, open.method === "resources/read" ? 0 : undefined);
+  }
+
+  started(run: Run): void {
+    this.#questions.offerRoots(run);
   }
 
   /** Takes the notifications that are for the whole session, on whatever stream they come. */
@@ -164,10 +172,6 @@ export class Connection implements Stage {
     return this.#level.set;
   }
 
-  #serve(caller: string): void {
-    this.#onlyCaller = this.#onlyCaller === undefined || this.#onlyCaller === caller ? caller : false;
-  }
-
   #notified(message: Notification, related: Id | undefined): void {
     if (this.announces(message)) return;
     const { method, params } = message;
@@ -176,9 +180,6 @@ export class Connection implements Stage {
     const id = progress ? params.get("progressToken") : related;
     if (task !== undefined) this.tasks.get(task)?.open.notify(message);
     else if (id !== undefined) this.runs.get(id)?.open.notify(message);
-    // On a session that has served others, a line could be about one of their calls.
-    else if (this.#onlyCaller !== false || this.context.settings.sessions === "single") {
-      this.floor.sole?.open.notify(message);
-    }
+    else this.floor.sole?.open.notify(message);
   }
 }

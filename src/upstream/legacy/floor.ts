@@ -5,7 +5,8 @@
  *    parks or replies, or when its time is up.
  * 2. A question's candidates are the calls running when it arrives, and those parked on a guess;
  *    with none, the parked calls. One that replies drops out, and the last one owns the question.
- * 3. If several remain after a second, the floor guesses, and says so. Between callers it refuses.
+ * 3. If several remain after a second, the floor guesses, and says so. If the question could be
+ *    another caller's, even a parked one's, it refuses.
  * 4. A cancelled call often runs on and never replies. It keeps its turn and stays a candidate for
  *    a while, and its questions are refused.
  *
@@ -62,15 +63,24 @@ export class Floor<Call extends Contender> {
   readonly #undecided = new Set<Undecided<Call>>();
   #turn: { readonly ticket: Ticket<Call>; readonly stop: () => void } | undefined;
   #order = 0;
+  #firstCaller: string | undefined;
+  /** Whether it has seen more than one caller. */
+  #mixed = false;
 
   constructor(habits: Habits, schedule: Schedule) {
     this.#habits = habits;
     this.#schedule = schedule;
   }
 
-  /** The call that is at work, if there is only one. */
+  /** Notes that the connection serves this caller. */
+  meet(caller: string): void {
+    this.#firstCaller ??= caller;
+    this.#mixed ||= caller !== this.#firstCaller;
+  }
+
+  /** The call that is at work, if there is only one, and nothing that the server says can be about another caller. */
   get sole(): Call | undefined {
-    return this.#active.size === 1 ? this.#active.values().next().value?.call : undefined;
+    return this.#active.size === 1 && !this.#mixed ? this.#active.values().next().value?.call : undefined;
   }
 
   /** The running calls, the one most likely to be waiting for something first. */
@@ -82,6 +92,7 @@ export class Floor<Call extends Contender> {
   /** Admits a call. `send` runs when it may start, which may be at once. */
   enter(call: Call, send: () => void): Ticket<Call> {
     const ticket: Ticket<Call> = { call, state: "queued", asked: false, order: 0 };
+    this.meet(call.caller);
     if (this.#takesTurns(ticket)) {
       this.#waitingCalls.set(ticket, send);
       this.#advance();
@@ -141,7 +152,7 @@ export class Floor<Call extends Contender> {
     let candidates = [...this.#active].filter(mayAsk);
     if (candidates.length === 0) candidates = [...this.#parked].filter(mayAsk);
     const question: Undecided<Call> = { candidates: new Set(candidates), turn: this.#turn?.ticket, rule };
-    if (candidates.some((ticket) => ticket.call.caller !== candidates[0]?.call.caller)) rule(undefined);
+    if (this.#mixed && callersOf([...candidates, ...this.#parked].filter(mayAsk)) > 1) rule(undefined);
     else if (candidates.length <= 1) this.#decide(question);
     else {
       this.#undecided.add(question);
@@ -246,4 +257,8 @@ export class Floor<Call extends Contender> {
     this.#endTurn(ticket);
     ticket.call.dismissed();
   }
+}
+
+function callersOf(tickets: readonly Ticket<Contender>[]): number {
+  return new Set(tickets.map(({ call }) => call.caller)).size;
 }

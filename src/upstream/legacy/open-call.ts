@@ -2,13 +2,20 @@ import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { type Json, toJson } from "../../protocol/json.ts";
-import { type Notification, notification, type Reply } from "../../protocol/message.ts";
+import { type Notification, notification, type Reply, type Request } from "../../protocol/message.ts";
 import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
 import { fits, type Question } from "../../protocol/questions.ts";
 import { inputRequest, legacyParams } from "../../protocol/to-modern.ts";
 import type { Tool } from "./habits.ts";
 import type { ServerTask } from "./server-task.ts";
+
+/** A server's request. The signal aborts if it is withdrawn. */
+export interface Asked {
+  readonly request: Request;
+  readonly signal: AbortSignal;
+  readonly respond: (reply: Reply) => void;
+}
 
 export interface OpenQuestion extends Question {
   /** The key that it should have in `inputRequests`. */

@@ -7,18 +7,12 @@ import { Meta } from "../../protocol/meta.ts";
 import { ELICIT, isQuestion, LIST_ROOTS, lackedBy } from "../../protocol/questions.ts";
 import { defaultReply } from "../handshake.ts";
 import type { Ruling } from "./floor.ts";
-import type { OpenQuestion } from "./open-call.ts";
+import type { Asked, OpenQuestion } from "./open-call.ts";
 import { fixedRoots, type Roots, rootsOf } from "./roots.ts";
 import type { Run, Stage } from "./run.ts";
 
 const CANCEL: Reply = { result: Fields.of({ action: "cancel" }) };
 const MAX_PER_CALL = 256;
-
-interface Asked {
-  readonly request: Request;
-  readonly signal: AbortSignal;
-  readonly respond: (reply: Reply) => void;
-}
 
 export function taskNamedBy(params: Fields): string | undefined {
   return params.meta.object(Meta.relatedTask)?.string("taskId");
@@ -27,15 +21,17 @@ export function taskNamedBy(params: Fields): string | undefined {
 export class Questions {
   readonly #stage: Stage;
   readonly #roots: Roots;
+  readonly #setting: ReturnType<typeof rootsOf>;
 
-  constructor(stage: Stage, roots: Roots) {
+  constructor(stage: Stage, roots: Roots, declaresRoots: boolean) {
+    this.#setting = declaresRoots ? rootsOf(stage.context) : "none";
     this.#stage = stage;
     this.#roots = roots;
   }
 
   take(request: Request, signal: AbortSignal, related: Id | undefined): Promise<Reply> {
     const { context, peer } = this.#stage;
-    const roots = request.method === LIST_ROOTS ? rootsOf(context) : undefined;
+    const roots = request.method === LIST_ROOTS ? this.#setting : undefined;
     if (!isQuestion(request.method) || roots === "none") return defaultReply(request);
     if (typeof roots === "object") return Promise.resolve(fixedRoots(roots));
     return new Promise((respond) => {
@@ -94,10 +90,21 @@ export class Questions {
     if (this.#roots.answerAtOnce(asked.respond)) return;
     const { floor, runs, tasks } = this.#stage;
     const named = tasks.get(taskNamedBy(asked.request.params) ?? "") ?? runs.get(related as Id);
-    const carrier = (named ? [named] : floor.running).find(({ open }) => open.profile.roots && !open.outcome);
-    const hold = () => this.#roots.hold(asked.respond, asked.signal);
-    if (!carrier || carrier.open.questions.length >= MAX_PER_CALL) hold();
-    else this.#give(asked, carrier, undefined, hold);
+    const running = named ? [named] : floor.running;
+    const carrier = running.find(carriesRoots);
+    if (carrier) this.#giveRoots(asked, carrier);
+    else if (running.length === 0) this.#roots.hold(asked);
+    else this.#refuse(asked, "no client of a running call has roots");
+  }
+
+  /** A call has come to run, and may be about to wait for roots that the server has already asked for. */
+  offerRoots(run: Run): void {
+    if (this.#roots.unsettled && carriesRoots(run))
+      for (const asked of this.#roots.release()) this.#giveRoots(asked, run);
+  }
+
+  #giveRoots(asked: Asked, carrier: Run): void {
+    this.#give(asked, carrier, undefined, () => this.#roots.hold(asked));
   }
 
   #give(
@@ -129,6 +136,10 @@ export class Questions {
       ),
     );
   }
+}
+
+function carriesRoots({ open }: Run): boolean {
+  return open.profile.roots && !open.outcome && open.questions.length < MAX_PER_CALL;
 }
 
 function cancellation({ method }: Request): Reply {

@@ -6,7 +6,7 @@ import { LIST_ROOTS } from "../../protocol/questions.ts";
 import type { Peer } from "../../transport/peer.ts";
 import { within } from "../../transport/within.ts";
 import type { Context } from "../context.ts";
-import type { OpenCall } from "./open-call.ts";
+import type { Asked, OpenCall } from "./open-call.ts";
 
 /** Nothing says when a server has applied its roots, and server-filesystem checks them on disk first. */
 const APPLY_MS = 100;
@@ -26,7 +26,7 @@ export function fixedRoots(uris: readonly string[]): Reply {
 /** Holds a server's request for the client's roots while no call can carry it. */
 export class Roots {
   readonly #peer: Peer;
-  readonly #waiting = new Set<(reply: Reply) => void>();
+  readonly #waiting = new Set<Asked>();
   #wanted = false;
   #applied: Promise<void> | undefined;
 
@@ -50,11 +50,20 @@ export class Roots {
     return true;
   }
 
-  hold(respond: (reply: Reply) => void, signal: AbortSignal): void {
+  hold(asked: Asked): void {
     this.#wanted = true;
-    if (signal.aborted) return;
-    this.#waiting.add(respond);
-    signal.addEventListener("abort", () => this.#waiting.delete(respond));
+    if (asked.signal.aborted) return;
+    this.#waiting.add(asked);
+    asked.signal.addEventListener("abort", () => this.#waiting.delete(asked));
+  }
+
+  /** Hands over the requests that it holds, to a call that has come to run. */
+  release(): Asked[] {
+    if (this.#waiting.size === 0) return [];
+    const held = [...this.#waiting];
+    this.#waiting.clear();
+    this.#wanted = false;
+    return held;
   }
 
   /** Asks the call's client, and resolves once the server has the roots. Every call asks: the first answer wins. */
@@ -76,7 +85,7 @@ export class Roots {
       await within(ASK_AGAIN_MS, taken);
       this.#ready = undefined;
     }
-    for (const respond of this.#waiting) respond(reply);
+    for (const { respond } of this.#waiting) respond(reply);
     this.#waiting.clear();
     await sleep(APPLY_MS);
     this.#applied = undefined;

@@ -23,6 +23,8 @@ export interface Stage {
   readonly cancelledBy: Set<string>;
   /** Takes a notification if it is for the whole session. */
   announces(message: Notification): boolean;
+  /** A call starts, or goes on after a wait. */
+  started(run: Run): void;
 }
 
 /** One sending of a call to the server, up to its reply; for a task, up to the reply to `tasks/result`. */
@@ -72,6 +74,7 @@ export class Run implements Contender, Wire {
   resume(deliver: () => void): void {
     const send = () => {
       deliver();
+      this.#stage.started(this);
       if (this.open.questions.length > 0) this.#gather();
     };
     if (this.#task) send();
@@ -113,6 +116,7 @@ export class Run implements Contender, Wire {
     const notify = (message: Notification) => this.#stage.announces(message) || this.open.notify(message);
     this.#id = peer.send(this.open.method, params, settle, { notify });
     runs.set(this.#id, this);
+    this.#stage.started(this);
   }
 
   #finish(reply: Reply): void {

@@ -84,11 +84,16 @@ export class Session implements LinkOwner<Connection> {
   }
 
   async attach(greeted: Greeted): Promise<Connection> {
+    const declaresRoots = this.greeting.object("capabilities")?.has("roots") ?? false;
     const broadcast = (message: Notification) => this.#listeners.broadcast(message);
-    const connection = new Connection(this.#access.context, greeted, this.#options.habits, broadcast);
+    const connection = new Connection(this.#access.context, greeted, {
+      habits: this.#options.habits,
+      declaresRoots,
+      broadcast,
+    });
     this.used = false;
     // Many servers ask for the roots as soon as they are initialised. That must precede the first call.
-    if (this.greeting.object("capabilities")?.has("roots")) await connection.barrier.passed();
+    if (declaresRoots) await connection.barrier.passed();
     await this.#listeners.restore(connection);
     return connection;
   }
