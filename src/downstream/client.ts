@@ -19,6 +19,7 @@ type Legacy =
   | { readonly kind: "opening"; readonly service: Promise<LegacyService> }
   | { readonly kind: "open"; readonly service: LegacyService };
 
+const MAX_INITIALIZE_BYTES = 64 * 1024;
 const NO_SESSION: Legacy = { kind: "none" };
 
 /** A client on a connection that lasts: stdio, a WebSocket, or a legacy HTTP session. It may speak both eras. */
@@ -28,6 +29,7 @@ export class Client implements LegacyClient {
   readonly peer: Peer;
   readonly #channel: ClientChannel;
   #legacy = NO_SESSION;
+  #kept = 0;
 
   constructor(route: Route, caller: string, channel: ClientChannel) {
     this.route = route;
@@ -37,7 +39,10 @@ export class Client implements LegacyClient {
       request: (request, signal) => this.#request(request, signal),
       notification: (message) => this.#notification(message),
     });
-    void this.peer.ended.then(() => this.#replace(NO_SESSION));
+    void this.peer.ended.then(() => {
+      this.#replace(NO_SESSION);
+      this.#keep(0);
+    });
   }
 
   get stream(): LegacyClient["stream"] {
@@ -90,6 +95,7 @@ export class Client implements LegacyClient {
   /** Scripts send their next messages without waiting for this one's reply, so those wait here. */
   async #initialize(request: Request, signal: AbortSignal): Promise<Reply> {
     const { route } = this;
+    this.#keep(request.params.json.length);
     const chosen = route
       .pipe(this, request.params)
       .then(
@@ -105,6 +111,20 @@ export class Client implements LegacyClient {
     if (this.#legacy === opening) this.#legacy = greeted ? { kind: "open", service } : NO_SESSION;
     if (!greeted) void chosen.then((unused) => unused.close(), ignore);
     return reply;
+  }
+
+  /** A session keeps what its client said in `initialize`. */
+  #keep(bytes: number): void {
+    if (bytes > MAX_INITIALIZE_BYTES) {
+      throw new BridgeError(
+        "malformed_params",
+        `The params of "initialize" are larger than ${MAX_INITIALIZE_BYTES} bytes`,
+      );
+    }
+    const { heldBytes } = this.route.context;
+    if (bytes > this.#kept) heldBytes.check(this.caller, bytes - this.#kept);
+    heldBytes.add(this.caller, bytes - this.#kept);
+    this.#kept = bytes;
   }
 
   #replace(next: Legacy): void {

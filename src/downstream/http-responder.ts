@@ -23,6 +23,8 @@ export class HttpResponders {
   /** Ask clients to connect anew, which a load balancer then sends elsewhere. */
   closing = false;
   readonly open = new Set<HttpResponder>();
+  /** Responses that have ended, until their clients have taken them. */
+  readonly unread = new Set<Promise<void>>();
   /** A client leaves by closing its socket, so one signal serves all the requests on it. */
   readonly #signals = new WeakMap<Socket, AbortSignal>();
   readonly #ticker = setInterval(() => this.#tick(), TICK_MS).unref();
@@ -128,6 +130,10 @@ export class HttpResponder implements Responder {
     // Node counts a write that makes progress as activity, so this ends only a reader that has stopped.
     response.setTimeout(STALL_MS, () => response.destroy());
     this.#all.heldBytes.add(this.caller, unread);
-    response.once("close", () => this.#all.heldBytes.give(this.caller, unread));
+    const read = new Promise<void>((resolve) => response.once("close", resolve)).then(() => {
+      this.#all.heldBytes.give(this.caller, unread);
+      this.#all.unread.delete(read);
+    });
+    this.#all.unread.add(read);
   }
 }

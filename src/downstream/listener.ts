@@ -87,10 +87,12 @@ export class Listener {
 
   /** Resolves once the responses under way have been written, or `graceMs` has passed. */
   async close(graceMs: number): Promise<void> {
-    const closed = new Promise((resolve) => this.#server.close(resolve));
     this.#responders.close();
-    const idle = setInterval(() => this.#server.closeIdleConnections(), 20);
     const late = setTimeout(() => this.#server.closeAllConnections(), graceMs);
+    // Node takes a connection for idle once its response has ended, read or not.
+    await Promise.all(this.#responders.unread);
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    const idle = setInterval(() => this.#server.closeIdleConnections(), 20);
     await closed;
     clearInterval(idle);
     clearTimeout(late);

@@ -32,6 +32,11 @@ export function fromJson(json: Json): unknown {
   return JSON.parse(decode(json));
 }
 
+/** A slice keeps the whole string that it was cut from alive. This is a copy, for what outlives its message. */
+export function detached<Text extends string | undefined>(text: Text): Text {
+  return structuredClone(text);
+}
+
 export function jsonArray(items: readonly Json[]): Json {
   return `[${items.join(",")}]` as Json;
 }

@@ -1,6 +1,6 @@
 import { BridgeError, statusOfCode } from "./errors.ts";
 import { Fields } from "./fields.ts";
-import { type Json, toJson } from "./json.ts";
+import { detached, type Json, toJson } from "./json.ts";
 import { Scanner } from "./scanner.ts";
 
 /** A request id, as its bytes: `1` and `"1"` differ, and each goes back as it was sent. */
@@ -51,16 +51,19 @@ export type Parsed = Message | Invalid | { readonly kind: "batch"; readonly item
 export type Sender = "client" | "server";
 
 export const MAX_BATCH = 1000;
+const MAX_PADDING = 1024;
+const MAX_NAME_BYTES = 1024;
 const LINE_BREAKS = /[\r\n]+/g;
 const STRING_OR_INTEGER = /^(?:"|-?\d+$)/;
 
 /** Reads one message, or a batch, from a byte string. It never throws. */
 export function parseMessage(bytes: string, sender: Sender): Parsed {
   try {
-    const parsed = read(new Scanner(bytes, sender === "client"));
+    const strict = sender === "client";
+    const parsed = read(new Scanner(bytes, strict));
     // In valid JSON a line break is white space, and it would break stdio and SSE framing.
     if (!bytes.includes("\n") && !bytes.includes("\r")) return parsed;
-    return read(new Scanner(bytes.replace(LINE_BREAKS, ""), false), sender === "client");
+    return read(new Scanner(bytes.replace(LINE_BREAKS, ""), strict));
   } catch (error) {
     return { kind: "invalid", id: NULL_ID, error: BridgeError.from(error) };
   }
@@ -97,23 +100,24 @@ export function statusOf(reply: Reply): number {
   return reply.failure?.status ?? statusOfCode(codeOf(reply));
 }
 
-function read(scanner: Scanner, strict = scanner.strict): Parsed {
-  const parsed = scanner.atArray ? readBatch(scanner, strict) : readOne(scanner, strict);
+function read(scanner: Scanner): Parsed {
+  const parsed = scanner.atArray ? readBatch(scanner) : readOne(scanner);
   scanner.finish();
   return parsed;
 }
 
-function readBatch(scanner: Scanner, strict: boolean): Parsed {
+function readBatch(scanner: Scanner): Parsed {
   const items: (Message | Invalid)[] = [];
   for (let more = scanner.enter(); more; more = scanner.nextElement()) {
-    if (items.push(readOne(scanner, strict)) > MAX_BATCH) {
+    if (items.push(readOne(scanner)) > MAX_BATCH) {
       throw new BridgeError("invalid_request", `A batch may hold ${MAX_BATCH} messages at most`);
     }
   }
   return items.length > 0 ? { kind: "batch", items } : invalid(NULL_ID, "A batch must not be empty");
 }
 
-function readOne(scanner: Scanner, strict: boolean): Message | Invalid {
+function readOne(scanner: Scanner): Message | Invalid {
+  const { strict } = scanner;
   if (!scanner.atObject) {
     scanner.value();
     return invalid(NULL_ID, "A message must be a JSON object");
@@ -129,11 +133,18 @@ function readOne(scanner: Scanner, strict: boolean): Message | Invalid {
   if (sent !== undefined && id === NULL_ID) return invalid(id, '"id" must be a string or an integer');
   const params = envelope.object("params") ?? Fields.EMPTY;
   if (strict) {
+    if (id.length + method.length > MAX_NAME_BYTES) {
+      return invalid(NULL_ID, `"id" and "method" may be ${MAX_NAME_BYTES} bytes long together`);
+    }
     if (params === Fields.EMPTY && envelope.has("params")) return invalid(id, '"params" must be an object');
     const fault = faultInMeta(params);
     if (fault) return { kind: "invalid", id, error: new BridgeError("malformed_params", fault) };
   }
-  return sent === undefined ? notification(method, params) : { kind: "request", id, method, params };
+  if (sent === undefined) return notification(method, params);
+  const request: Request = { kind: "request", id, method, params };
+  // Limits count a request by its params, so it must not keep padding or the rest of a batch alive.
+  if (!strict || scanner.text.length - params.json.length < MAX_PADDING) return request;
+  return readOne(new Scanner(detached(formatMessage(request)), false));
 }
 
 function readResponse(envelope: Fields, id: Id): Response | Invalid {

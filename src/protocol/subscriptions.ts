@@ -1,3 +1,4 @@
+import { BridgeError } from "./errors.ts";
 import type { Fields } from "./fields.ts";
 import { type Id, type Notification, notification, type Reply } from "./message.ts";
 import { Meta } from "./meta.ts";
@@ -5,6 +6,10 @@ import { Meta } from "./meta.ts";
 export const LISTEN = "subscriptions/listen";
 export const ACKNOWLEDGED = "notifications/subscriptions/acknowledged";
 export const RESOURCE_UPDATED = "notifications/resources/updated";
+
+/** A session's subscriptions go out as one filter, and this keeps that to half of the default request limit. */
+export const MAX_SUBSCRIPTIONS = 1024;
+const MAX_URI_LENGTH = 4096;
 
 /** The lists that announce their changes. */
 export const CHANGING_LISTS = [
@@ -22,6 +27,16 @@ export function changedBy(method: string): string | undefined {
 export function namesIn(filter: Fields | undefined, key: string): string[] {
   const names = filter?.value(key);
   return Array.isArray(names) ? [...new Set(names.filter((name) => typeof name === "string"))] : [];
+}
+
+/** Throws unless a legacy session that has these subscriptions may have this one too. */
+export function checkSubscription(held: Pick<ReadonlySet<string>, "has" | "size">, uri: string): void {
+  if (uri.length > MAX_URI_LENGTH) {
+    throw new BridgeError("invalid_params", `"uri" must be a string of ${MAX_URI_LENGTH} characters at most`);
+  }
+  if (held.size >= MAX_SUBSCRIPTIONS && !held.has(uri)) {
+    throw new BridgeError("no_room", `A session may subscribe to ${MAX_SUBSCRIPTIONS} resources at most`);
+  }
 }
 
 export function stampNotification({ method, params }: Notification, listen: Id): Notification {

@@ -1,9 +1,17 @@
 import type { LegacyClient, LegacyService } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
+import { detached, isRecord } from "../protocol/json.ts";
 import { type Id, type Notification, notification, type Reply, type Request } from "../protocol/message.ts";
+import { LOG_LEVELS } from "../protocol/meta.ts";
 import { LIST_ROOTS } from "../protocol/questions.ts";
-import { CHANGING_LISTS, changedBy, LISTEN, RESOURCE_UPDATED } from "../protocol/subscriptions.ts";
+import {
+  CHANGING_LISTS,
+  changedBy,
+  checkSubscription,
+  LISTEN,
+  RESOURCE_UPDATED,
+} from "../protocol/subscriptions.ts";
 import type { Greeted } from "../upstream/connector.ts";
 import { type Deadline, deadline } from "../upstream/context.ts";
 import { defaultReply } from "../upstream/handshake.ts";
@@ -42,8 +50,9 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   readonly #deadline: Deadline;
   /** The client's requests in flight, oldest first. */
   readonly #inFlight = new Set<Id>();
-  /** The requests that a new connection must see again: the log level, and each subscription. */
-  readonly #standing = new Map<string, Request>();
+  /** What a new connection must be told again. */
+  readonly #subscribed = new Set<string>();
+  #level: string | undefined;
   #initialized = false;
   #used = false;
   /** When the last of the tasks that the server has made for it expires. */
@@ -111,8 +120,9 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     if (!this.#initialized) return greeted;
     peer.notify(notification(INITIALIZED));
     const options = { deadline: deadline(this.#access.context, "startMs") };
+    if (this.#level) await peer.request("logging/setLevel", Fields.of({ level: this.#level }), options);
     await Promise.all(
-      [...this.#standing.values()].map(({ method, params }) => peer.request(method, params, options)),
+      [...this.#subscribed].map((uri) => peer.request("resources/subscribe", Fields.of({ uri }), options)),
     );
     for (const { capability, method } of CHANGING_LISTS) {
       const announced = hello.object("capabilities")?.object(capability)?.get("listChanged") === "true";
@@ -123,8 +133,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
 
   /** A subscriber sends no request that would bring the server back. */
   detached(): void {
-    const subscribed = [...this.#standing.values()].some(({ method }) => method === "resources/subscribe");
-    if (this.#link.closed || !subscribed) return;
+    if (this.#link.closed || this.#subscribed.size === 0) return;
     const revive = async () => this.#link.connect();
     setTimeout(() => revive().catch(() => this.detached()), this.#link.pauseMs + REVIVE_MS).unref();
   }
@@ -140,7 +149,8 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
 
   async #send({ id, method }: Request, params: Fields, signal: AbortSignal): Promise<Reply> {
     if (method === LISTEN) throw new BridgeError("method_not_found", "Method not found");
-    if (method === "initialize") return { result: (await this.#link.connect()).hello };
+    if (method === "initialize") return this.#greet();
+    if (method === "resources/subscribe") checkSubscription(this.#subscribed, params.string("uri") ?? "");
     // A task's progress outlives its request, so its token must stay the client's own.
     const notify = params.has("task")
       ? undefined
@@ -156,6 +166,16 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     }
   }
 
+  async #greet(): Promise<Reply> {
+    try {
+      return { result: (await this.#link.connect()).hello };
+    } catch (error) {
+      const refusal = BridgeError.from(error).details.data?.refusal;
+      if (isRecord(refusal) && this.#access.connector.era === "legacy") return { error: Fields.of(refusal) };
+      throw error;
+    }
+  }
+
   #followEra(): void {
     const ended = (era: string) => era === "modern" && this.evict();
     this.#access.connector.verdict(this.caller, this.greeting).then(ended, () => {});
@@ -163,9 +183,10 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
 
   #remember(request: Request, result: Fields): void {
     const { method, params } = request;
-    if (method === "logging/setLevel") this.#standing.set(method, request);
-    else if (method === "resources/subscribe") this.#standing.set(`${params.get("uri")}`, request);
-    else if (method === "resources/unsubscribe") this.#standing.delete(`${params.get("uri")}`);
+    if (method === "logging/setLevel")
+      this.#level = LOG_LEVELS.find((level) => level === params.string("level"));
+    else if (method === "resources/subscribe") this.#subscribed.add(detached(params.string("uri") ?? ""));
+    else if (method === "resources/unsubscribe") this.#subscribed.delete(params.string("uri") ?? "");
     else if (params.has("task") && result.has("task")) {
       const { taskMs } = this.#access.context.timeouts;
       const ttlMs = Math.min(result.object("task")?.number("ttl") ?? taskMs, taskMs);

@@ -9,6 +9,7 @@ import { Backoff, unrun } from "./backoff.ts";
 import { type Context, closedByBridge } from "./context.ts";
 import {
   discover,
+  doubtsLegacy,
   eraOf,
   initialize,
   isRefusal,
@@ -203,9 +204,10 @@ export class Connector {
 
   async #greet({ peer, handshake }: Spare, greeting: Fields | undefined): Promise<Greeted> {
     if (!greeting) return { peer, hello: Fields.EMPTY };
-    const { result, error, failure } = await (handshake?.reply ?? initialize(this.#context, peer, greeting));
+    const reply = await (handshake?.reply ?? initialize(this.#context, peer, greeting));
+    const { result, error, failure } = reply;
     if (result) return { peer, hello: result };
-    if (this.#context.settings.era === "auto" && (!failure || isRefusal(failure))) this.#era = undefined;
+    if (this.#context.settings.era === "auto" && doubtsLegacy(reply)) this.#era = undefined;
     return this.#drop(peer, failure ?? refusedHandshake(this.#context, error));
   }
 

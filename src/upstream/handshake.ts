@@ -2,7 +2,7 @@
 import { VERSION } from "../config/version.ts";
 import { BridgeError, Code } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
-import { type Json, toJson } from "../protocol/json.ts";
+import { fromJson, type Json, toJson } from "../protocol/json.ts";
 import { codeOf, EMPTY_REPLY, failed, type Reply, type Request } from "../protocol/message.ts";
 import { modernMeta } from "../protocol/meta.ts";
 import { type Era, isLegacyRevision, LATEST_LEGACY, MODERN } from "../protocol/revisions.ts";
@@ -70,9 +70,18 @@ export function isRefusal({ reason, details }: BridgeError): boolean {
   return status >= 400 && status < 500 && !NO_VERDICT.has(status);
 }
 
+/** Whether a failed `initialize` may mean that the server has turned modern, and not that the greeting was at fault. */
+export function doubtsLegacy(reply: Reply): boolean {
+  if (reply.failure) return isRefusal(reply.failure);
+  const supported = reply.error?.object("data")?.value("supported");
+  return codeOf(reply) !== Code.internal && !(Array.isArray(supported) && supported.some(isLegacyRevision));
+}
+
 export function refusedHandshake({ name }: Context, error: Fields): BridgeError {
   const cause = `${error.string("message")?.slice(0, 300)} (${error.number("code")})`;
-  return new BridgeError("upstream_unavailable", `Server "${name}" refused "initialize": ${cause}`);
+  return new BridgeError("upstream_unavailable", `Server "${name}" refused "initialize": ${cause}`, {
+    data: { refusal: fromJson(error.json) },
+  });
 }
 
 /** The reply to a server's request that nobody else takes. */

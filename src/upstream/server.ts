@@ -86,6 +86,7 @@ export class Server implements Handler, Access {
   async close(): Promise<void> {
     this.room.close();
     this.legacy.close();
+    this.modern.close();
     await this.connector.close();
   }
 }

@@ -2,16 +2,13 @@ import type { LegacyClient } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { codeOf, EMPTY_REPLY, type Notification, notification, type Reply } from "../../protocol/message.ts";
-import { namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { checkSubscription, namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import type { Offer } from "../../protocol/to-legacy-handshake.ts";
 import type { Link } from "./link.ts";
 import { Listen, type ListenEvents } from "./listen.ts";
 import { Overlap } from "./overlap.ts";
 import { Scope } from "./scope.ts";
 
-/** Every change sends the whole filter again, and this keeps it to half of the default request limit. */
-export const MAX_SUBSCRIPTIONS = 1024;
-const MAX_URI_LENGTH = 4096;
 const HANDSHAKE_WAIT_MS = 1000;
 const FIRST_RETRY_MS = 200;
 const MAX_RETRY_MS = 30_000;
@@ -50,12 +47,7 @@ export class Subscriptions implements ListenEvents {
   async subscribe(params: Fields, call: Scope): Promise<Reply> {
     const uri = this.#uriOf(params);
     if (this.#wanted.get(uri)) return EMPTY_REPLY;
-    if (!this.#wanted.has(uri) && this.#wanted.size >= MAX_SUBSCRIPTIONS) {
-      throw new BridgeError(
-        "overloaded",
-        `A session may subscribe to ${MAX_SUBSCRIPTIONS} resources at most`,
-      );
-    }
+    checkSubscription(this.#wanted, uri);
     // A slice would keep its whole request alive.
     this.#wanted.set(structuredClone(uri), false);
     const reply = await call.wait(this.#refresh());
@@ -89,8 +81,8 @@ export class Subscriptions implements ListenEvents {
   #uriOf(params: Fields): string {
     if (!this.#offer.subscribe) throw this.#link.fault("method_not_found", "offers no subscriptions");
     const uri = params.string("uri");
-    if (uri !== undefined && uri.length <= MAX_URI_LENGTH) return uri;
-    throw new BridgeError("invalid_params", `"uri" must be a string of ${MAX_URI_LENGTH} characters at most`);
+    if (uri !== undefined) return uri;
+    throw new BridgeError("invalid_params", '"uri" must be a string');
   }
 
   #refresh(): Promise<Reply> {

@@ -1,5 +1,5 @@
 import { Fields } from "../../protocol/fields.ts";
-import { type Json, jsonArray } from "../../protocol/json.ts";
+import { detached, type Json, jsonArray } from "../../protocol/json.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { elementsOf } from "../../protocol/scanner.ts";
 import { modernReply } from "../../protocol/to-modern.ts";
@@ -82,8 +82,7 @@ export class Lists {
     if (!list || !items) return result;
     if (this.#ranks.size > MAX_RANKS) this.#ranks.clear();
     const ranked = items.map((item): [Json, number] => {
-      // A slice would keep its whole page alive.
-      const key = structuredClone(`${list.items} ${Fields.parse(item)?.get(list.name)}`);
+      const key = detached(`${list.items} ${Fields.parse(item)?.get(list.name)}`);
       if (!this.#ranks.has(key)) this.#ranks.set(key, this.#ranks.size);
       return [item, this.#ranks.get(key) ?? 0];
     });

@@ -60,6 +60,7 @@ export class OpenCall {
   /** Told of every change. */
   watcher: (() => void) | undefined;
 
+  readonly #requestBytes: number;
   /** A question stays here, as answered, until its answer has had its turn. */
   #questions: Map<OpenQuestion, "open" | "answered"> | undefined;
   /** Whether the open questions are all that the server asks for now. */
@@ -69,6 +70,7 @@ export class OpenCall {
   constructor(call: Call) {
     const { method, params } = call;
     this.method = method;
+    this.#requestBytes = params.json.length;
     this.params = legacyParams(params);
     this.tool = { method, name: method === "resources/read" ? method : (params.string("name") ?? "") };
     this.caller = call.caller;
@@ -99,8 +101,8 @@ export class OpenCall {
   /** What it keeps in memory, roughly. */
   get bytes(): number {
     const { result, error } = this.#outcome ?? {};
-    const held = [this.params, result ?? error, ...this.questions.map((question) => question.params)];
-    return held.reduce((sum, fields) => sum + (fields?.json.length ?? 0), 0);
+    const held = [result ?? error, ...this.questions.map((question) => question.params)];
+    return held.reduce((sum, fields) => sum + (fields?.json.length ?? 0), this.#requestBytes);
   }
 
   add(question: OpenQuestion): void {

@@ -2,23 +2,29 @@ import type { Call } from "../../protocol/call.ts";
 import type { Fields } from "../../protocol/fields.ts";
 import { toJson } from "../../protocol/json.ts";
 import type { Reply } from "../../protocol/message.ts";
+import { Quota } from "../../protocol/quota.ts";
 import { namesIn } from "../../protocol/subscriptions.ts";
 import type { Context } from "../context.ts";
 import { callerBinding, type HandleKind, HandleRecords, unknownHandle } from "../handles.ts";
+import { Ledger } from "./ledger.ts";
 
 /** A modern server's handles pass unchanged, and it sees all callers as one. So the bridge notes whose each is. */
 export class Bindings {
   readonly #context: Context;
-  readonly #records: Record<HandleKind, HandleRecords>;
-  /** Oldest first. The limits on parked calls and tasks bound them. */
-  readonly #issued: Record<HandleKind, Set<string>> = { requestState: new Set(), taskId: new Set() };
+  readonly #books: Record<HandleKind, { readonly records: HandleRecords; readonly ledger: Ledger }>;
 
   constructor(context: Context) {
-    this.#context = context;
-    this.#records = {
-      requestState: new HandleRecords(context, "requestState"),
-      taskId: new HandleRecords(context, "taskId"),
+    const book = (kind: HandleKind, limit: "parked" | "tasks") => {
+      const records = new HandleRecords(context, kind);
+      const quota = new Quota(limit, context.limits[limit], context.limits[`${limit}PerCaller`]);
+      return { records, ledger: new Ledger(quota, (key) => records.delete(key)) };
     };
+    this.#context = context;
+    this.#books = { requestState: book("requestState", "parked"), taskId: book("taskId", "tasks") };
+  }
+
+  close(): void {
+    for (const { ledger } of Object.values(this.#books)) ledger.close();
   }
 
   /** Refuses a handle that the caller was not given, and notes those that it is given now. */
@@ -38,7 +44,7 @@ export class Bindings {
 
   async #owns(caller: string, kind: HandleKind, handle: string | undefined): Promise<boolean> {
     if (handle === undefined) return false;
-    return (await this.#records[kind].find(keyOf(caller, handle), callerBinding(caller))) !== undefined;
+    return (await this.#books[kind].records.find(keyOf(caller, handle), callerBinding(caller))) !== undefined;
   }
 
   async #withOwnTasks(call: Call, filter: Fields): Promise<Call> {
@@ -49,23 +55,16 @@ export class Bindings {
   }
 
   async #note(caller: string, result: Fields): Promise<void> {
-    const { limits, timeouts } = this.#context;
+    const { timeouts } = this.#context;
     const kind = result.string("resultType") === "task" ? "taskId" : "requestState";
     const handle = result.string(kind);
     if (handle === undefined) return;
     const key = keyOf(caller, handle);
-    const issued = this.#issued[kind];
-    const limit = kind === "taskId" ? limits.tasks : limits.parked;
-    issued.delete(key);
-    if (issued.add(key).size > limit) {
-      for (const oldest of [...issued].slice(0, Math.ceil(limit / 10))) {
-        issued.delete(oldest);
-        this.#records[kind].delete(oldest);
-      }
-    }
+    const { records, ledger } = this.#books[kind];
     const ttlMs =
       kind === "taskId" ? Math.max(result.number("ttlMs") ?? 0, timeouts.taskMs) : timeouts.parkMs;
-    await this.#records[kind].keep(key, callerBinding(caller), false, Math.ceil(ttlMs));
+    ledger.add(caller, key, ttlMs);
+    await records.keep(key, callerBinding(caller), false, Math.ceil(ttlMs));
   }
 }
 

@@ -30,6 +30,10 @@ export class ModernUpstream implements Handler {
     return this.#bindings ? this.#bindings.guard(call, (own) => this.#send(own)) : this.#send(call);
   }
 
+  close(): void {
+    this.#bindings?.close();
+  }
+
   #send(call: Call): Promise<Reply> {
     const caller = this.perCaller ? call.caller : undefined;
     let session = this.#sessions.get(caller);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { MAX_SUBSCRIPTIONS } from "../../../src/downstream/reverse/subscriptions.ts";
+import { MAX_SUBSCRIPTIONS } from "../../../src/protocol/subscriptions.ts";
 import { KEY, ready, rig, settle, TIMEOUTS } from "./rig.ts";
 
 const LISTEN = "subscriptions/listen";
