@@ -1,4 +1,4 @@
-import { canonical, encode, fromJson, isRecord, type Json } from "./json.ts";
+import { canonical, detached, encode, fromJson, isRecord, type Json } from "./json.ts";
 import { TASKS_EXTENSION } from "./meta.ts";
 
 /** A request's client capabilities, normalised: equal capabilities give an equal `json`. */
@@ -25,8 +25,7 @@ export function profileOf(json: Json): Profile {
   const value = fromJson(json);
   profile = normalise(isRecord(value) ? value : {});
   if (known.size >= MAX_KNOWN) known.clear();
-  // A slice would keep its whole request alive.
-  if (json.length <= MAX_KNOWN_BYTES) known.set(structuredClone(json), profile);
+  if (json.length <= MAX_KNOWN_BYTES) known.set(detached(json), profile);
   return profile;
 }
 

@@ -1,4 +1,5 @@
 import { createParser, type EventSourceMessage, type EventSourceParser } from "eventsource-parser";
+import { detached } from "../protocol/json.ts";
 import { EDGE_BYTES } from "./glimpse.ts";
 
 const EVENT_END = /\n\r?\n|\r\r/g;
@@ -68,7 +69,7 @@ export class EventReader {
     this.#unfinished = 0;
     if (id !== undefined) this.cursor.lastEventId = id || undefined;
     if (this.#state.kind === "cutting") {
-      this.#state = { kind: "skipping", head: structuredClone(data.slice(0, EDGE_BYTES)) };
+      this.#state = { kind: "skipping", head: detached(data.slice(0, EDGE_BYTES)) };
     } else if (data.length > this.limit) {
       this.listener.oversized(data, data);
     } else if (data !== "") {

@@ -2,7 +2,7 @@ import type { Timeouts } from "../../config/settings.ts";
 import type { Handler } from "../../protocol/call.ts";
 import { BridgeError, type Reason } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
-import type { Json } from "../../protocol/json.ts";
+import { detached, type Json } from "../../protocol/json.ts";
 import { failed, type Notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
@@ -39,8 +39,7 @@ export class Link {
   ) {
     this.#handler = handler;
     this.profile = modernProfile(initialize.object("capabilities") ?? Fields.EMPTY, features);
-    // A slice would keep its whole request alive.
-    this.#clientInfo = structuredClone(initialize.object("clientInfo")?.json);
+    this.#clientInfo = detached(initialize.object("clientInfo")?.json);
   }
 
   /** Never rejects. Log messages are asked for only if there is a `notify` to take them. */

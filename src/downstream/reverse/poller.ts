@@ -1,5 +1,6 @@
 import { BridgeError, Code } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
+import { detached } from "../../protocol/json.ts";
 import type { Reply } from "../../protocol/message.ts";
 import type { Audience, Interview } from "./interview.ts";
 import type { Link } from "./link.ts";
@@ -76,8 +77,7 @@ export class Poller {
     const known = outstanding.keys().filter((key) => this.#asked.has(key));
     const fresh = outstanding.with(Object.fromEntries(known.map((key) => [key, undefined])));
     if (fresh.size === 0) return;
-    // A slice would keep the whole poll alive.
-    for (const key of fresh.keys()) this.#asked.add(structuredClone(key));
+    for (const key of fresh.keys()) this.#asked.add(detached(key));
     this.#answer(fresh).catch((error) => this.#scope.abort(BridgeError.from(error)));
   }
 

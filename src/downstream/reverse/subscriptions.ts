@@ -1,6 +1,7 @@
 import type { LegacyClient } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
+import { detached } from "../../protocol/json.ts";
 import { codeOf, EMPTY_REPLY, type Notification, notification, type Reply } from "../../protocol/message.ts";
 import { checkSubscription, namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import type { Offer } from "../../protocol/to-legacy-handshake.ts";
@@ -48,8 +49,7 @@ export class Subscriptions implements ListenEvents {
     const uri = this.#uriOf(params);
     if (this.#wanted.get(uri)) return EMPTY_REPLY;
     checkSubscription(this.#wanted, uri);
-    // A slice would keep its whole request alive.
-    this.#wanted.set(structuredClone(uri), false);
+    this.#wanted.set(detached(uri), false);
     const reply = await call.wait(this.#refresh());
     if (reply?.error) return reply;
     if (!urisOf(reply?.result).has(uri))

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { LegacyClient } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
-import { toJson } from "../../protocol/json.ts";
+import { detached, toJson } from "../../protocol/json.ts";
 import { failed, type Id, type Notification, notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import type { Question } from "../../protocol/questions.ts";
@@ -67,8 +67,7 @@ export class Task implements Audience {
   }
 
   report(statusMessage: string | undefined): void {
-    // A slice would keep the whole poll alive.
-    if (statusMessage !== this.#message) this.#move(this.#state, structuredClone(statusMessage));
+    if (statusMessage !== this.#message) this.#move(this.#state, detached(statusMessage));
   }
 
   finish(reply: Reply): void {

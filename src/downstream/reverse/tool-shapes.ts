@@ -1,5 +1,5 @@
 import { Fields } from "../../protocol/fields.ts";
-import type { Json } from "../../protocol/json.ts";
+import { detached, type Json } from "../../protocol/json.ts";
 import { legacyToolResult } from "../../protocol/to-legacy-content.ts";
 import { legacyTools } from "../../protocol/to-legacy-tools.ts";
 import type { Link } from "./link.ts";
@@ -55,7 +55,6 @@ export class ToolShapes {
       return;
     }
     this.#wrapped ??= new Set();
-    // A slice would keep the whole list alive.
-    if (this.#wrapped.size < MAX_WRAPPED) this.#wrapped.add(structuredClone(name));
+    if (this.#wrapped.size < MAX_WRAPPED) this.#wrapped.add(detached(name));
   }
 }

@@ -1,3 +1,5 @@
+import { detached } from "../../protocol/json.ts";
+
 /**
  * - `asker`: it has asked.
  * - `quiet`: it has finished without being given a question.
@@ -38,8 +40,7 @@ export class Habits {
     if (this.#asks || before === habit || before === "asker") return false;
     if (habit === "silent" && before !== "new") return false;
     const map = this.#mapOf(tool);
-    // A slice would keep its whole request alive.
-    map.set(structuredClone(tool.name.slice(0, MAX_NAME)), habit);
+    map.set(detached(tool.name.slice(0, MAX_NAME)), habit);
     for (const oldest of map.keys()) {
       if (map.size <= MAX_TOOLS) break;
       map.delete(oldest);

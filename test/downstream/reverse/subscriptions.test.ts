@@ -176,7 +176,7 @@ test("a slow acknowledgement holds initialize up for a second, and then the list
 test("subscriptions are bounded in number and in size", async (t) => {
   const { subscribe } = await listening(t);
   await Promise.all(Array.from({ length: MAX_SUBSCRIPTIONS }, (_, n) => subscribe(`a:${n}`)));
-  assert.equal((await subscribe("one-more:")).error.data.reason, "overloaded");
+  assert.equal((await subscribe("one-more:")).error.data.reason, "no_room");
   for (const uri of [7, "a".repeat(5000)]) assert.equal((await subscribe(uri)).error.code, -32602);
 });
 
