@@ -11,7 +11,9 @@ export function guardProcess(log: Logger): void {
     log.fatal({ err: error }, "an unexpected exception");
     process.exit(1);
   });
-  exitOn("SIGQUIT", "SIGUSR2");
+  exitOn("SIGQUIT");
+  // Unless an option such as --heapsnapshot-signal has taken it.
+  if (process.listenerCount("SIGUSR2") === 0) exitOn("SIGUSR2");
 }
 
 /** Ends the process at these signals, with the code that a shell would report. */

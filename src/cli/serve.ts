@@ -29,15 +29,9 @@ export async function serve(load: () => Settings): Promise<number> {
 
   // The servers start while the side that faces the clients loads.
   if (onStdio) void (await import("./stdio.ts")).serveStdio(services, routes, clients).then(signals.abort);
-  const ports =
-    authenticator || settings.adminListen
-      ? await (await import("./ports.ts")).Ports.open(
-          services,
-          routes,
-          sockets,
-          authenticator && { authenticator, clients },
-        )
-      : undefined;
+  const mcp = authenticator && { authenticator, clients };
+  const http = mcp || settings.adminListen ? await import("./ports.ts") : undefined;
+  const ports = await http?.Ports.open(services, routes, sockets, mcp);
   notifier.ready();
 
   signals.onReload(() => {
