@@ -217,7 +217,7 @@ describe("a legacy client", { concurrency: true }, () => {
   scenes("among callers", { ...CALLERS, limits: { clientSessionsPerCaller: 5 } }, (scene) => {
     scene(
       "keeps its sessions on a modern server bounded, at its own cost only",
-      { era: "modern", over: "http" },
+      { era: "modern", over: "http", capabilities: { tools: {} } },
       async ({ url }) => {
         const bobs = await openSession(url, { headers: { "x-user": "bob" } });
         const anns = [];

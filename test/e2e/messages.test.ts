@@ -207,7 +207,7 @@ scenes("messages", { limits: { responseBytes: 12 * MIB } }, (scene) => {
   }
 });
 
-scenes("a call that outlasts callMs", { timeouts: { callMs: 1500 } }, (scene) => {
+scenes("a call that outlasts callMs", { timeouts: { callMs: 3000 } }, (scene) => {
   scene(
     "fails with the setting's name, and is cancelled; time spent parked does not count",
     async ({ client, server }) => {
