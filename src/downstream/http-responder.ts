@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import { ChurnSet } from "../protocol/churn.ts";
 import { CANCELLED } from "../protocol/errors.ts";
 import { WIRE } from "../protocol/json.ts";
 import type { Quota } from "../protocol/quota.ts";
@@ -22,7 +23,7 @@ const STREAM_HEADERS = {
 export class HttpResponders {
   /** Ask clients to connect anew, which a load balancer then sends elsewhere. */
   closing = false;
-  readonly open = new Set<HttpResponder>();
+  readonly open = new ChurnSet<HttpResponder>();
   /** Responses that have ended, until their clients have taken them. */
   readonly unread = new Set<Promise<void>>();
   /** A client leaves by closing its socket, so one signal serves all the requests on it. */
@@ -50,11 +51,11 @@ export class HttpResponders {
   /** Ends the streams that are left, such as those relayed from another replica's sessions. */
   close(): void {
     clearInterval(this.#ticker);
-    for (const responder of this.open) responder.end();
+    for (const responder of this.open.keys()) responder.end();
   }
 
   #tick(): void {
-    for (const responder of this.open) responder.tick();
+    for (const responder of this.open.keys()) responder.tick();
   }
 }
 

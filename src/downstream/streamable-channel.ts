@@ -1,3 +1,4 @@
+import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { type Json, jsonArray } from "../protocol/json.ts";
 import { failed, formatMessage, type Id, type Message, NULL_ID, type Response } from "../protocol/message.ts";
@@ -44,7 +45,7 @@ export class StreamableChannel implements ClientChannel {
   readonly #inbox = new Inbox();
   readonly #log: EventLog;
   readonly #standalone: Stream = { number: 0, events: true, responder: undefined };
-  readonly #byRequest = new Map<Id, Stream>();
+  readonly #byRequest = new ChurnMap<Id, Stream>();
   #streams = 0;
   #sequence = 0;
   #greeting: Id | undefined;
@@ -97,7 +98,7 @@ export class StreamableChannel implements ClientChannel {
   get(lastEventId: string | undefined, responder: Responder): void {
     const [, number = 0, after] = EVENT_ID.exec(lastEventId ?? "")?.map(Number) ?? [];
     const stream =
-      number === 0 ? this.#standalone : [...this.#byRequest.values()].find((open) => open.number === number);
+      number === 0 ? this.#standalone : this.#byRequest.values().find((open) => open.number === number);
     const missed = this.#log.missed(number, after);
     if (!stream && missed.length === 0) {
       responder.send(204, "");
@@ -128,7 +129,7 @@ export class StreamableChannel implements ClientChannel {
   async close(): Promise<void> {
     this.#inbox.stop();
     const reply = failed(new BridgeError("session_lost", "The session has ended"));
-    for (const id of [...this.#byRequest.keys()]) this.#settle(id, { kind: "response", id, reply });
+    for (const id of this.#byRequest.keys()) this.#settle(id, { kind: "response", id, reply });
     this.#standalone.responder?.end();
     this.#log.clear();
   }
@@ -146,9 +147,9 @@ export class StreamableChannel implements ClientChannel {
     if (own?.post?.acceptsStream && (own.events || isLive(own.responder))) return own;
     if (message.kind !== "request" || this.stream === "open") return this.#standalone;
     // A question must reach a client that never opens the standalone stream.
-    const open = [...this.#byRequest.values()].find(
-      ({ post, responder }) => post?.acceptsStream && isLive(responder),
-    );
+    const open = this.#byRequest
+      .values()
+      .find(({ post, responder }) => post?.acceptsStream && isLive(responder));
     return open ?? this.#standalone;
   }
 

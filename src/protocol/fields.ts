@@ -1,27 +1,31 @@
 import { BridgeError } from "./errors.ts";
-import { decode, fromJson, type Json, toJson } from "./json.ts";
+import { fromJson, type Json, toJson } from "./json.ts";
 import { Scanner } from "./scanner.ts";
 
 /** New values by key; undefined removes the key. */
 export type Changes = Readonly<Record<string, Json | Fields | undefined>>;
 
-/** The members that are read in the same pass as their parent, so that a payload is scanned once. */
-const ENVELOPE_KEYS = new Set(["params", "result", "_meta"]);
+type Member = Json | Fields;
+
 const ENVELOPE_DEPTH = 3;
-const PLAIN_KEY = /^[ !#-[\]-~]*$/;
+/** Up to this many keys, searching them is faster than hashing them. */
+const FEW = 16;
+const PLAIN = /^[ !#-[\]-~]*$/;
 
 /**
  * A JSON object whose members stay the bytes that they arrived as. It is immutable: `with` splices
  * changes into a copy, and an object that nobody changed is written exactly as it was read.
  */
 export class Fields {
-  static readonly EMPTY = new Fields(new Map());
+  static readonly EMPTY = new Fields([], []);
 
-  /** Keyed by the canonical bytes between the key's quotes. */
-  readonly #members: ReadonlyMap<string, Json | Fields>;
+  readonly #keys: readonly string[];
+  readonly #members: readonly Member[];
+  #index: Map<string, number> | undefined;
   #json: Json | undefined;
 
-  private constructor(members: ReadonlyMap<string, Json | Fields>, json?: Json) {
+  private constructor(keys: readonly string[], members: readonly Member[], json?: Json) {
+    this.#keys = keys;
     this.#members = members;
     this.#json = json;
   }
@@ -29,18 +33,27 @@ export class Fields {
   /** Reads the object at the scanner's position. A strict scanner also refuses repeated keys. */
   static read(scanner: Scanner, levels = ENVELOPE_DEPTH): Fields {
     const start = scanner.at;
-    const members = new Map<string, Json | Fields>();
+    const keys: string[] = [];
+    const members: Member[] = [];
+    let index: Map<string, number> | undefined;
     for (let more = scanner.enter(); more; more = scanner.nextMember()) {
-      let key = scanner.key();
-      if (key.includes("\\")) key = keyBytes(keyText(key));
-      const nested = levels > 1 && ENVELOPE_KEYS.has(key) && scanner.atObject;
-      const size = members.size;
-      members.set(key, nested ? Fields.read(scanner, levels - 1) : scanner.value());
-      if (members.size === size && scanner.strict) {
-        throw new BridgeError("invalid_request", `The key "${decode(key.slice(0, 100))}" is repeated`);
+      const key = scanner.key();
+      // These are read in the same pass as their parent, so that a payload is scanned once.
+      const envelope = levels > 1 && (key === "params" || key === "result" || key === "_meta");
+      const member = envelope && scanner.atObject ? Fields.read(scanner, levels - 1) : scanner.value();
+      if (keys.length === FEW) index ??= indexOf(keys);
+      const at = index ? (index.get(key) ?? -1) : search(keys, key);
+      if (at < 0) {
+        index?.set(key, keys.length);
+        keys.push(key);
+        members.push(member);
+      } else if (scanner.strict) {
+        throw new BridgeError("invalid_request", `The key ${JSON.stringify(key.slice(0, 100))} is repeated`);
+      } else {
+        members[at] = member;
       }
     }
-    return new Fields(members, scanner.text.slice(start, scanner.at) as Json);
+    return new Fields(keys, members, scanner.text.slice(start, scanner.at) as Json);
   }
 
   /** The members of an object, or undefined for any other value. */
@@ -51,38 +64,39 @@ export class Fields {
 
   /** An object of the bridge's own making. Values are serialised; undefined ones are left out. */
   static of(values: Readonly<Record<string, unknown>>): Fields {
-    const members = new Map<string, Json | Fields>();
-    for (const [key, value] of Object.entries(values)) {
-      if (value !== undefined) members.set(keyBytes(key), value instanceof Fields ? value : toJson(value));
-    }
-    return new Fields(members);
+    const keys = Object.keys(values).filter((key) => values[key] !== undefined);
+    const members = keys.map((key) => (values[key] instanceof Fields ? values[key] : toJson(values[key])));
+    return new Fields(keys, members);
   }
 
   get json(): Json {
     if (this.#json === undefined) {
       let text = "";
-      for (const [key, value] of this.#members) text += `${text === "" ? "{" : ","}"${key}":${jsonOf(value)}`;
+      this.#members.forEach((member, at) => {
+        const key = this.#keys[at] as string;
+        text += `${at === 0 ? "{" : ","}${PLAIN.test(key) ? `"${key}"` : toJson(key)}:${jsonOf(member)}`;
+      });
       this.#json = (text === "" ? "{}" : `${text}}`) as Json;
     }
     return this.#json;
   }
 
   get size(): number {
-    return this.#members.size;
+    return this.#keys.length;
   }
 
-  keys(): string[] {
-    return Array.from(this.#members.keys(), keyText);
+  keys(): readonly string[] {
+    return this.#keys;
   }
 
   has(key: string): boolean {
-    return this.#member(key) !== undefined;
+    return this.#find(key) >= 0;
   }
 
   /** A member's bytes. */
   get(key: string): Json | undefined {
     const member = this.#member(key);
-    return member && jsonOf(member);
+    return member === undefined ? undefined : jsonOf(member);
   }
 
   /** A member, if it is an object. */
@@ -94,7 +108,9 @@ export class Fields {
   /** A member, if it is a string. */
   string(key: string): string | undefined {
     const member = this.#member(key);
-    return typeof member === "string" && member.startsWith('"') ? keyText(member.slice(1, -1)) : undefined;
+    if (typeof member !== "string" || member[0] !== '"') return undefined;
+    const inner = member.slice(1, -1);
+    return PLAIN.test(inner) ? inner : (fromJson(member) as string);
   }
 
   /** A member, if it is a number. */
@@ -111,16 +127,26 @@ export class Fields {
 
   /** A copy with these members set or removed. Existing keys keep their place. */
   with(changes: Changes): Fields {
-    let members: Map<string, Json | Fields> | undefined;
-    for (const name in changes) {
-      const key = keyBytes(name);
-      const value = changes[name];
-      if (value === this.#members.get(key)) continue;
-      members ??= this.#copy();
-      if (value === undefined) members.delete(key);
-      else members.set(key, value);
+    let keys = this.#keys;
+    let members: (Member | undefined)[] | undefined;
+    let removed = false;
+    for (const key in changes) {
+      const member = changes[key];
+      const at = this.#find(key);
+      if (member === (at < 0 ? undefined : this.#members[at])) continue;
+      members ??= this.#members.slice();
+      removed ||= member === undefined;
+      if (at >= 0) members[at] = member;
+      else {
+        if (keys === this.#keys) keys = keys.slice();
+        (keys as string[]).push(key);
+        members.push(member);
+      }
     }
-    return members ? new Fields(members) : this;
+    if (!members) return this;
+    const kept = members;
+    if (removed) keys = keys.filter((_key, at) => kept[at] !== undefined);
+    return new Fields(keys, removed ? kept.filter((member) => member !== undefined) : (kept as Member[]));
   }
 
   /** A copy with these members of `_meta` set or removed. An emptied `_meta` is dropped. */
@@ -134,26 +160,31 @@ export class Fields {
     return this.object("_meta") ?? Fields.EMPTY;
   }
 
-  #member(key: string): Json | Fields | undefined {
-    return this.#members.get(keyBytes(key));
+  #member(key: string): Member | undefined {
+    const at = this.#find(key);
+    return at < 0 ? undefined : this.#members[at];
   }
 
-  // A loop is several times as fast as `new Map(map)` on Node 20.
-  #copy(): Map<string, Json | Fields> {
-    const copy = new Map<string, Json | Fields>();
-    for (const [key, value] of this.#members) copy.set(key, value);
-    return copy;
+  #find(key: string): number {
+    if (this.#keys.length <= FEW) return search(this.#keys, key);
+    this.#index ??= indexOf(this.#keys);
+    return this.#index.get(key) ?? -1;
   }
 }
 
-function jsonOf(value: Json | Fields): Json {
-  return typeof value === "string" ? value : value.json;
+function jsonOf(member: Member): Json {
+  return typeof member === "string" ? member : member.json;
 }
 
-function keyBytes(text: string): string {
-  return PLAIN_KEY.test(text) ? text : toJson(text).slice(1, -1);
+// Lengths tell most keys apart, and cost no call.
+function search(keys: readonly string[], key: string): number {
+  for (let at = 0; at < keys.length; at++) {
+    const other = keys[at] as string;
+    if (other.length === key.length && other === key) return at;
+  }
+  return -1;
 }
 
-function keyText(bytes: string): string {
-  return PLAIN_KEY.test(bytes) ? bytes : (fromJson(`"${bytes}"` as Json) as string);
+function indexOf(keys: readonly string[]): Map<string, number> {
+  return new Map(keys.map((key, at) => [key, at]));
 }

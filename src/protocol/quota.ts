@@ -1,8 +1,9 @@
+import { ChurnMap } from "./churn.ts";
 import { BridgeError } from "./errors.ts";
 
 /** Counts something that is limited in total and for each caller. */
 export class Quota {
-  readonly #byCaller = new Map<string, number>();
+  readonly #byCaller = new ChurnMap<string, number>();
   #used = 0;
 
   /** `name` is the key under `limits` that sets `total`. */
@@ -35,8 +36,9 @@ export class Quota {
 
   /** Counts what cannot be refused any more. */
   add(caller: string, amount: number): void {
-    const own = (this.#byCaller.get(caller) ?? 0) + amount;
     this.#used += amount;
+    if (this.perCaller >= this.total) return;
+    const own = (this.#byCaller.get(caller) ?? 0) + amount;
     if (own === 0) this.#byCaller.delete(caller);
     else this.#byCaller.set(caller, own);
   }

@@ -1,5 +1,5 @@
 import { BridgeError } from "./errors.ts";
-import type { Json } from "./json.ts";
+import { fromJson, type Json } from "./json.ts";
 
 /** How deep a client's JSON may nest. Python servers overflow their stack not far above this. */
 export const MAX_CLIENT_DEPTH = 512;
@@ -64,14 +64,18 @@ export class Scanner {
     return this.#next(CLOSE_BRACKET);
   }
 
-  /** Reads a key and its colon. Returns the bytes between the quotes. */
+  /** Reads a key and its colon. Returns the key as text. */
   key(): string {
     const { text } = this;
     if (this.#peek() !== QUOTE) fail(text, this.at);
-    const end = endOfString(text, this.at, true);
-    const key = text.slice(this.at + 1, end - 1);
+    const start = this.at;
+    let end = start + 1;
+    let byte = byteAt(text, end);
+    while (byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20 && byte < 0x80) byte = byteAt(text, ++end);
+    const plain = byte === QUOTE;
+    end = plain ? end + 1 : endOfString(text, start, true);
     this.at = afterColon(text, end);
-    return key;
+    return plain ? text.slice(start + 1, end - 1) : (fromJson(text.slice(start, end) as Json) as string);
   }
 
   value(): Json {

@@ -1,4 +1,5 @@
 import type { LegacyClient, LegacyService } from "../protocol/call.ts";
+import { ChurnSet } from "../protocol/churn.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import { detached, isRecord } from "../protocol/json.ts";
@@ -49,7 +50,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   readonly #link: Link<Greeted>;
   readonly #deadline: Deadline;
   /** The client's requests in flight, oldest first. */
-  readonly #inFlight = new Set<Id>();
+  readonly #inFlight = new ChurnSet<Id>();
   /** What a new connection must be told again. */
   readonly #subscribed = new Set<string>();
   #level: string | undefined;
@@ -209,6 +210,6 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
 
   /** All requests are one client's, so the stream of any of them will do. */
   #latest(): Id | undefined {
-    return [...this.#inFlight].at(-1);
+    return this.#inFlight.keys().at(-1);
   }
 }

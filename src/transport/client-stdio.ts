@@ -1,4 +1,5 @@
 import type { Readable, Writable } from "node:stream";
+import { ChurnSet } from "../protocol/churn.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Id } from "../protocol/message.ts";
 import type { Channel } from "./channel.ts";
@@ -13,7 +14,7 @@ const FIRST_REPLY_MS = 10_000;
 /** The client at the other end of two streams. Closing flushes `output`, and leaves it open. */
 export function clientStdio(input: Readable, output: Writable, limits: ClientLimits): Channel {
   const pipe = new ClientPipe(limits, () => output.destroy());
-  const owed = new Set<Id | undefined>();
+  const owed = new ChurnSet<Id | undefined>();
   let patienceMs = FIRST_REPLY_MS;
   let ending: NodeJS.Timeout | undefined;
 
@@ -45,7 +46,7 @@ export function clientStdio(input: Readable, output: Writable, limits: ClientLim
       if (message.kind === "response" && owed.delete(message.id) && ending) endSoon();
     },
     close() {
-      owed.clear();
+      patienceMs = 0;
       input.destroy();
       endSoon();
       return pipe.flush();

@@ -1,5 +1,6 @@
 import { constants, createGunzip, type Gunzip } from "node:zlib";
 import type { Dispatcher } from "undici";
+import type { ChurnSet } from "../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import { agent } from "./http-agent.ts";
 import { Body, type BodyListener, headerOf, type Outcome, type ResponseHeaders } from "./http-body.ts";
@@ -49,7 +50,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     private readonly remote: Remote,
     private readonly request: HttpRequest,
     private readonly listener: ExchangeListener,
-    private readonly live: Set<Exchange>,
+    private readonly live: ChurnSet<Exchange>,
   ) {
     live.add(this);
     this.#authorize();

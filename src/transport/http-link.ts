@@ -1,3 +1,4 @@
+import { ChurnSet } from "../protocol/churn.ts";
 import { WIRE } from "../protocol/json.ts";
 import { formatMessage, type Id, type Message } from "../protocol/message.ts";
 import { isModern, Meta } from "../protocol/meta.ts";
@@ -15,7 +16,7 @@ export class HttpLink {
   revision: string | undefined;
   /** Where messages go, if the server speaks HTTP+SSE. */
   endpoint: URL | undefined;
-  readonly #live = new Set<Exchange>();
+  readonly #live = new ChurnSet<Exchange>();
 
   constructor(
     readonly remote: Remote,
@@ -62,7 +63,7 @@ export class HttpLink {
   }
 
   abortAll(): void {
-    for (const exchange of this.#live) exchange.abort();
+    for (const exchange of this.#live.keys()) exchange.abort();
   }
 
   #headers(accept: string): HttpRequest["headers"] {

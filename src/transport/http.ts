@@ -1,3 +1,4 @@
+import { ChurnMap } from "../protocol/churn.ts";
 import type { Id, Message, Notification, Reply, Request } from "../protocol/message.ts";
 import type { Channel, Receiver, SendOptions, TransportKind } from "./channel.ts";
 import type { DialOptions, Target } from "./dial.ts";
@@ -27,7 +28,7 @@ export class HttpChannel implements Channel {
   readonly #inbox: ServerInbox;
   readonly #link: HttpLink;
   readonly #notices: Notices;
-  readonly #calls = new Map<Id, HttpCall>();
+  readonly #calls = new ChurnMap<Id, HttpCall>();
   readonly #owner: CallOwner = {
     listening: () => this.#link.endpoint !== undefined || this.#stream?.offered === true,
     fallBack: (then) => openSse(this.#link, this, then),
@@ -154,7 +155,6 @@ export class HttpChannel implements Channel {
     clearTimeout(this.#expiry);
     this.#held = undefined;
     for (const call of this.#calls.values()) call.abort();
-    this.#calls.clear();
     await within(GOODBYE_MS, this.#notices.idle());
     this.#notices.discard();
     if (this.#link.sessionId !== undefined && !this.#expiry) {

@@ -1,3 +1,4 @@
+import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import type { Json } from "../protocol/json.ts";
@@ -44,8 +45,8 @@ const CANCELLATION = "notifications/cancelled";
 
 /** The other end of a channel. Id matching and cancellation, in both directions, live here alone. */
 export class Peer {
-  readonly #pending = new Map<Id, Pending>();
-  readonly #incoming = new Map<Id, AbortController>();
+  readonly #pending = new ChurnMap<Id, Pending>();
+  readonly #incoming = new ChurnMap<Id, AbortController>();
   #lastId = 0;
   #cause: BridgeError | undefined;
   #announceEnd: (cause: BridgeError) => void = () => {};
@@ -176,11 +177,11 @@ export class Peer {
     }
   }
 
-  #withdraw(id: Id | undefined): void {
+  #withdraw(id: Id | undefined, cause = CANCELLED): void {
     if (id === undefined) return;
     const controller = this.#incoming.get(id);
     this.#incoming.delete(id);
-    if (controller) controller.abort(CANCELLED);
+    if (controller) controller.abort(cause);
     // A modern server sends no requests: it names one of ours, to end that listen.
     else if (this.#pending.get(id)?.method === "subscriptions/listen") this.#settle(id, COMPLETE_REPLY);
   }
@@ -206,9 +207,8 @@ export class Peer {
     this.#announceEnd(cause);
     // The requests may have run, whatever the cause says of later ones.
     const reply = failed(cause.afterStart());
-    for (const id of [...this.#pending.keys()]) this.#settle(id, reply);
-    for (const controller of this.#incoming.values()) controller.abort(cause);
-    this.#incoming.clear();
+    for (const id of this.#pending.keys()) this.#settle(id, reply);
+    for (const id of this.#incoming.keys()) this.#withdraw(id, cause);
   }
 }
 

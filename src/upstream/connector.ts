@@ -180,6 +180,7 @@ export class Connector {
       const { era, usable, handshake } = await probe(context, peer, waiting).catch((error) =>
         this.#drop(peer, error),
       );
+      this.#stop.signal.throwIfAborted();
       if (usable) this.#keep({ peer, caller, handshake });
       else this.#discard(peer);
       context.log.info({ era }, "found the server's era");

@@ -88,7 +88,7 @@ test("splicing gives what changing the parsed object gives", () => {
     }
     const fields = Fields.parse(encode(JSON.stringify(before, null, 1))).with(spliced);
     assert.deepEqual(fromJson(fields.json), Object.fromEntries(expected));
-    assert.deepEqual(fields.keys().sort(), [...expected.keys()].sort());
+    assert.deepEqual(fields.keys().toSorted(), [...expected.keys()].sort());
     for (const [name, item] of expected) assert.deepEqual(fields.value(name), item);
   };
   const changes = fc.array(fc.tuple(key, fc.option(value, { nil: undefined })), { maxLength: 4 });

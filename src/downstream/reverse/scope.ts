@@ -1,3 +1,4 @@
+import { ChurnSet } from "../../protocol/churn.ts";
 import { type BridgeError, CANCELLED } from "../../protocol/errors.ts";
 
 /**
@@ -7,7 +8,7 @@ import { type BridgeError, CANCELLED } from "../../protocol/errors.ts";
 export class Scope {
   readonly #controller = new AbortController();
   readonly #parent: Scope | undefined;
-  #children: Set<Scope> | undefined;
+  #children: ChurnSet<Scope> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #reason: BridgeError | undefined;
 
@@ -17,7 +18,7 @@ export class Scope {
     if (parent.#reason) {
       this.abort(parent.#reason);
     } else {
-      parent.#children ??= new Set();
+      parent.#children ??= new ChurnSet();
       parent.#children.add(this);
     }
   }
@@ -75,6 +76,6 @@ export class Scope {
   release(): void {
     this.clearTimer();
     if (this.#parent) this.#parent.#children?.delete(this);
-    if (this.#children) for (const child of this.#children) child.abort(this.#reason);
+    if (this.#children) for (const child of this.#children.keys()) child.abort(this.#reason);
   }
 }

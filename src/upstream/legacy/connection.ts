@@ -1,4 +1,5 @@
 import type { Call } from "../../protocol/call.ts";
+import { ChurnMap } from "../../protocol/churn.ts";
 import { missingCapability } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import type { Json } from "../../protocol/json.ts";
@@ -45,7 +46,7 @@ export class Connection implements Stage {
   readonly capabilities: Fields;
   readonly floor: Floor<Run>;
   readonly barrier: Barrier;
-  readonly runs = new Map<Id, Run>();
+  readonly runs = new ChurnMap<Id, Run>();
   readonly tasks = new Map<string, Run>();
   readonly cancelledBy = new Set<string>();
 

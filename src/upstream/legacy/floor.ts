@@ -12,6 +12,7 @@
  *
  * It does no I/O, and time comes in through `Schedule`.
  */
+import { ChurnMap, ChurnSet } from "../../protocol/churn.ts";
 import type { Habits, Tool } from "./habits.ts";
 
 export const TURN_MS = 5000;
@@ -56,10 +57,10 @@ export class Floor<Call extends Contender> {
   readonly #habits: Habits;
   readonly #schedule: Schedule;
   /** Those that may be doing something: running, cancelled, or parked on a guess. */
-  readonly #active = new Set<Ticket<Call>>();
-  readonly #parked = new Set<Ticket<Call>>();
-  readonly #waitingAnswers = new Map<Ticket<Call>, () => void>();
-  readonly #waitingCalls = new Map<Ticket<Call>, () => void>();
+  readonly #active = new ChurnSet<Ticket<Call>>();
+  readonly #parked = new ChurnSet<Ticket<Call>>();
+  readonly #waitingAnswers = new ChurnMap<Ticket<Call>, () => void>();
+  readonly #waitingCalls = new ChurnMap<Ticket<Call>, () => void>();
   readonly #undecided = new Set<Undecided<Call>>();
   #turn: { readonly ticket: Ticket<Call>; readonly stop: () => void } | undefined;
   #order = 0;
@@ -80,12 +81,12 @@ export class Floor<Call extends Contender> {
 
   /** The call that is at work, if there is only one, and nothing that the server says can be about another caller. */
   get sole(): Call | undefined {
-    return this.#active.size === 1 && !this.#mixed ? this.#active.values().next().value?.call : undefined;
+    return this.#active.size === 1 && !this.#mixed ? this.#active.first?.call : undefined;
   }
 
   /** The running calls, the one most likely to be waiting for something first. */
   get running(): Call[] {
-    const running = [...this.#active].filter((ticket) => ticket.state === "running");
+    const running = this.#active.keys().filter((ticket) => ticket.state === "running");
     return running.sort(this.#likeliestFirst(this.#turn?.ticket)).map((ticket) => ticket.call);
   }
 
@@ -149,10 +150,10 @@ export class Floor<Call extends Contender> {
   /** A question has come. `rule` runs once, now or later. Returns the function that withdraws it. */
   question(rule: (ruling: Ruling<Call>) => void): () => void {
     const mayAsk = (ticket: Ticket<Call>) => this.#habits.of(ticket.call.tool) !== "mute";
-    let candidates = [...this.#active].filter(mayAsk);
-    if (candidates.length === 0) candidates = [...this.#parked].filter(mayAsk);
+    let candidates = this.#active.keys().filter(mayAsk);
+    if (candidates.length === 0) candidates = this.#parked.keys().filter(mayAsk);
     const question: Undecided<Call> = { candidates: new Set(candidates), turn: this.#turn?.ticket, rule };
-    if (this.#mixed && callersOf([...candidates, ...this.#parked].filter(mayAsk)) > 1) rule(undefined);
+    if (this.#mixed && callersOf([...candidates, ...this.#parked.keys()].filter(mayAsk)) > 1) rule(undefined);
     else if (candidates.length <= 1) this.#decide(question);
     else {
       this.#undecided.add(question);
@@ -208,7 +209,8 @@ export class Floor<Call extends Contender> {
   #advance(): void {
     if (this.#turn) return;
     const queue = this.#waitingAnswers.size > 0 ? this.#waitingAnswers : this.#waitingCalls;
-    const [ticket, send] = queue.entries().next().value ?? [];
+    const ticket = queue.first;
+    const send = ticket && queue.get(ticket);
     if (!ticket || !send) return;
     queue.delete(ticket);
     const isNew = queue === this.#waitingCalls && this.#habits.of(ticket.call.tool) === "new";
@@ -235,8 +237,9 @@ export class Floor<Call extends Contender> {
 
   #learn(ticket: Ticket<Call>, habit: "asker" | "quiet" | "silent"): void {
     if (!this.#habits.learn(ticket.call.tool, habit) || habit === "asker") return;
-    for (const [waiting, send] of this.#waitingCalls) {
-      if (this.#takesTurns(waiting)) continue;
+    for (const waiting of this.#waitingCalls.keys()) {
+      const send = this.#waitingCalls.get(waiting);
+      if (!send || this.#takesTurns(waiting)) continue;
       this.#waitingCalls.delete(waiting);
       this.#run(waiting, send);
     }

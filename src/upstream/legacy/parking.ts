@@ -1,4 +1,5 @@
 import type { Call } from "../../protocol/call.ts";
+import { ChurnMap } from "../../protocol/churn.ts";
 import { BridgeError, CANCELLED, missingCapability } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { failed, type Reply } from "../../protocol/message.ts";
@@ -41,7 +42,7 @@ export class Parking {
   readonly #context: Context;
   readonly #tasks: Tasks;
   readonly #execute: (open: OpenCall, call: Call) => void;
-  readonly #held = new Map<string, Held>();
+  readonly #held = new ChurnMap<string, Held>();
   readonly #records: HandleRecords;
   readonly #replays: Replays;
   readonly #quota: Quota;
@@ -73,7 +74,10 @@ export class Parking {
   }
 
   close(): void {
-    for (const [handle, held] of this.#held) if (held.kind === "parked") this.#expire(handle, held);
+    for (const handle of this.#held.keys()) {
+      const held = this.#held.get(handle);
+      if (held?.kind === "parked") this.#expire(handle, held);
+    }
     this.#replays.close();
   }
 

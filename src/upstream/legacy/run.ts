@@ -1,3 +1,4 @@
+import type { ChurnMap } from "../../protocol/churn.ts";
 import { CANCELLED } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/fields.ts";
 import { failed, type Id, type Notification, type Reply } from "../../protocol/message.ts";
@@ -16,7 +17,7 @@ export interface Stage {
   readonly floor: Floor<Run>;
   readonly barrier: Barrier;
   /** By the ids of their requests. */
-  readonly runs: Map<Id, Run>;
+  readonly runs: ChurnMap<Id, Run>;
   /** By the server's task ids. */
   readonly tasks: Map<string, Run>;
   /** The callers whose calls were cancelled here, and may still be at work. */

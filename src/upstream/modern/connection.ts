@@ -1,4 +1,5 @@
 import type { Call } from "../../protocol/call.ts";
+import { ChurnSet } from "../../protocol/churn.ts";
 import { Code } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import type { Json } from "../../protocol/json.ts";
@@ -33,7 +34,7 @@ export class Connection {
   readonly #catalogs = new Map<Json, Catalog>();
   readonly #listens = new SharedListens((call) => this.#listen(call));
   /** The calls in flight, where nothing says which of them a log message is about. */
-  readonly #running = new Set<Call>();
+  readonly #running = new ChurnSet<Call>();
   #eraCheck: { readonly until: number; readonly modern: Promise<boolean> } | undefined;
 
   /** `logsSafe` says that all its callers may see each other's log messages. */
@@ -43,7 +44,7 @@ export class Connection {
     this.#http = peer.channel.kind === "http";
     this.#deadline = deadline(access.context, "callMs");
     const notification = (message: Notification) => {
-      if (logsSafe && this.#running.size === 1) this.#running.values().next().value?.notify(message);
+      if (logsSafe && this.#running.size === 1) this.#running.first?.notify(message);
     };
     peer.events = { request: defaultReply, notification };
   }
