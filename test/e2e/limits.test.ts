@@ -1,0 +1,460 @@
+import assert from "node:assert/strict";
+import { json } from "node:stream/consumers";
+import { after, before, describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { eventually } from "../cluster/rig.ts";
+import { type Bridge, startBridge } from "../support/bridge.ts";
+import { clientOf, type Fleet, gaugeReaches, scrape, startFleet, stopNow } from "../support/fleet.ts";
+import { ASKABLE, createLedger, park, reportOf, retryOf, WITH_TASKS } from "../support/ledger.ts";
+import { legacySession, TRANSPORTS } from "../support/legacy-session.ts";
+import { MODERN, modernClient } from "../support/modern-client.ts";
+import { post, unread } from "../support/unread.ts";
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+const SLOW = { timeout: 240_000 };
+const auth = { callerHeader: "x-person", anonymous: true };
+const as = (person) => ({ headers: { "x-person": person } });
+const heap = (megabytes) => ({ NODE_OPTIONS: `--max-old-space-size=${megabytes}` });
+
+const ledger = createLedger();
+after(ledger.remove);
+const legacy = ledger.server("legacy", { asks: ["ask"] });
+const modern = ledger.server("modern");
+
+async function capped(t, config) {
+  const bridge = await startBridge({
+    config: { auth, mcpServers: { legacy, modern }, ...config },
+    env: heap(64),
+  });
+  t.after(() => stopNow(bridge));
+  return bridge;
+}
+
+function refused({ error }, pattern) {
+  assert.match(error?.message ?? "It was not refused", pattern);
+}
+
+function overloaded(outcome, limit) {
+  refused(outcome, new RegExp(`limit ${limit} \\(`));
+  // A call finds no room to park only once it has begun, so it must not be sent again.
+  const begun = limit.startsWith("parked");
+  assert.deepEqual(outcome.error.data, { reason: begun ? "no_room" : "overloaded", retryable: !begun });
+}
+
+describe("the default limits, with a heap of 256 MB", SLOW, () => {
+  let bridge: Bridge;
+  before(async () => {
+    bridge = await startBridge({ config: { auth, mcpServers: { legacy, modern } }, env: heap(256) });
+  });
+  after(() => stopNow(bridge));
+  const session = async (t, transport, server, options?) => {
+    const opened = await legacySession(transport, `${bridge.url}/${server}`, options);
+    t.after(() => opened.close());
+    return opened;
+  };
+
+  for (const framing of ["a length", "chunks"]) {
+    test(`requestBytes is exact for a modern request with ${framing}`, async () => {
+      const send = async (size) => {
+        const { outgoing, body, response } = post(
+          `${bridge.url}/legacy`,
+          { key: "big" },
+          { connection: "keep-alive" },
+        );
+        if (framing === "chunks") outgoing.flushHeaders();
+        outgoing.end(body.padEnd(size));
+        return { status: (await response).statusCode, ...(await json(await response)) };
+      };
+      reportOf(await send(8 * MIB));
+      const over = await send(8 * MIB + 1);
+      assert.equal(over.status, 413);
+      refused(over, /8388608 bytes \(limits.requestBytes\)/);
+    });
+  }
+
+  for (const transport of TRANSPORTS) {
+    test(`requestBytes holds on legacy ${transport}, and the session goes on`, async (t) => {
+      const client = await session(t, transport, "modern");
+      const send = (size) => client.callTool("write", { key: "big", padding: "x".repeat(size) });
+      reportOf(await send(8 * MIB - 200));
+      refused(await send(8 * MIB), /limits.requestBytes/);
+      reportOf(await send(1));
+    });
+  }
+
+  for (const server of ["legacy", "modern"]) {
+    test(`responseBytes fails only the call that a ${server} server answers at too great a length`, async () => {
+      const client = clientOf(bridge, server);
+      const under = await client.callTool("write", { key: "big", bytes: 64 * MIB - 400 });
+      assert.equal(Buffer.byteLength(under.result.content[0].text), 64 * MIB - 400);
+      const over = await client.callTool("write", { key: "big", bytes: 64 * MIB });
+      refused(over, /67108864 bytes \(limits.responseBytes\)/);
+      assert.equal(reportOf(await client.callTool("write", { key: "next" })).pid, reportOf(under).pid);
+    });
+
+    test(`a ${server} server's message may be nested 65,536 deep`, async () => {
+      const client = clientOf(bridge, server);
+      const { text } = await client.callTool("write", { key: "deep", depth: 65_534 });
+      assert.ok(text.includes("[".repeat(65_534)));
+      const signal = AbortSignal.timeout(20_000);
+      refused(await client.callTool("write", { key: "deep", depth: 65_535 }, { signal }), /65536 levels/);
+    });
+  }
+
+  test("a client's message may be nested 512 deep, even one that is parked", async () => {
+    const client = clientOf(bridge, "legacy");
+    // The message, its params and its arguments are three.
+    const nested = (depth) => JSON.parse("[".repeat(depth - 3) + "]".repeat(depth - 3));
+    reportOf(await client.request("tools/call", await park(client, "deep", { nested: nested(512) })));
+    refused(await client.callTool("write", { key: "deep", nested: nested(513) }), /more than 512 levels/);
+    refused(
+      await client.request("tools/call", {}, { body: `{"params":${"[".repeat(8 * MIB - 10)}` }),
+      /512 levels/,
+    );
+  });
+
+  test("a batch may hold 1,000 messages", async (t) => {
+    const client = await session(t, "streamable", "modern", { greeting: { protocolVersion: "2025-03-26" } });
+    const send = async (length) => {
+      const batch = Array.from({ length }, (_, at) => ({ jsonrpc: "2.0", id: `b${at}`, method: "ping" }));
+      return json(await client.http("POST", JSON.stringify(batch), { accept: "application/json" }));
+    };
+    assert.equal((await send(1000)).length, 1000);
+    refused(await send(1001), /1000 messages at most/);
+  });
+
+  test("a client's capabilities may take 64 KiB, and a caller's name 256 bytes", async () => {
+    const list = (options) => clientOf(bridge, "modern").request("tools/list", {}, options);
+    const capabilities = (size) => ({ x: "x".repeat(size - '{"x":""}'.length) });
+    assert.ok((await list({ capabilities: capabilities(64 * KIB) })).result);
+    refused(await list({ capabilities: capabilities(64 * KIB + 1) }), /larger than 65536 bytes/);
+    assert.ok((await list(as("x".repeat(256)))).result);
+    refused(await list(as("x".repeat(257))), /1 to 256 bytes/);
+  });
+
+  test("a listen may name 10,000 resources", async () => {
+    const client = clientOf(bridge, "legacy");
+    const filter = (length) => ({ resourceSubscriptions: Array.from({ length }, (_, at) => `test://${at}`) });
+    const listen = await client.listen(filter(10_000));
+    assert.equal(listen.acknowledged.params.notifications.resourceSubscriptions.length, 10_000);
+    listen.close();
+    refused(await client.request("subscriptions/listen", { notifications: filter(10_001) }), /10000 names/);
+  });
+
+  test("a legacy session may have 1,024 subscriptions, of 4,096 characters", async (t) => {
+    const client = await session(t, "websocket", "modern");
+    const subscribe = (uri) => client.request("resources/subscribe", { uri });
+    refused(await subscribe("x".repeat(4097)), /4096 characters/);
+    const uris = Array.from({ length: 1024 }, (_, at) => `test://${at}`.padEnd(at ? 0 : 4096, "x"));
+    for (const { result } of await Promise.all(uris.map(subscribe))) assert.deepEqual(result, {});
+    refused(await subscribe("test://more"), /1024 resources at most/);
+  });
+
+  test("a legacy client is put 64 rounds of questions, and 256 at once", async (t) => {
+    const client = await session(t, "websocket", "modern");
+    const ask = (questions, together) => client.callTool("ask", { key: "many", questions, together });
+    assert.equal(reportOf(await ask(64, 1)).answers.length, 64);
+    refused(await ask(65, 1), /after 64 rounds/);
+    assert.equal(reportOf(await ask(256, 256)).answers.length, 256);
+    refused(await ask(257, 257), /more than 256 questions/);
+  });
+
+  test("a legacy server may have 256 questions open on a call", async () => {
+    const client = clientOf(bridge, "legacy");
+    async function ask(together) {
+      const params = { name: "ask", arguments: { key: "many", questions: 1, together } };
+      let { result } = await client.request("tools/call", params);
+      while (result.requestState) ({ result } = await client.request("tools/call", retryOf(params, result)));
+      return result;
+    }
+    assert.equal((await ask(256)).structuredContent.answers.length, 256);
+    assert.equal((await ask(257)).isError, true);
+    assert.equal((await scrape(bridge))("questions_total", "refused"), 1);
+  });
+});
+
+describe("a limit of 4, of which a caller has half", { ...SLOW, concurrency: 3 }, () => {
+  let taken = 0;
+
+  async function hold(client, more = {}) {
+    const key = `held-${++taken}`;
+    const call = client.callTool("write", { key, held: true, ...more });
+    let ended = false;
+    call.finally(() => (ended = true)).catch(() => {});
+    await eventually(() => assert.ok(ended || ledger.entries("began", key).length > 0, key));
+    return ended ? call : { free: () => Promise.resolve(ledger.release(key)).then(() => call) };
+  }
+
+  /** Each takes one place, and gives either the way to `free` it or the refusal. */
+  const takers = {
+    calls: (bridge, caller) => hold(clientOf(bridge, "legacy", caller)),
+    heldBytes: (bridge, caller) =>
+      hold(clientOf(bridge, "legacy", caller), { padding: "x".repeat(MIB - KIB) }),
+    sessions: (bridge, caller) =>
+      hold(
+        clientOf(bridge, "legacy", { ...caller, capabilities: { experimental: { [`kind${taken}`]: {} } } }),
+      ),
+    async parked(bridge, caller) {
+      const client = clientOf(bridge, "legacy", caller);
+      const params = { name: "ask", arguments: { key: "parked", questions: 1 } };
+      const outcome = await client.request("tools/call", params);
+      return outcome.error
+        ? outcome
+        : { free: () => client.request("tools/call", retryOf(params, outcome.result)) };
+    },
+    async tasks(bridge, caller) {
+      const session = await legacySession("streamable", `${bridge.url}/modern`, caller);
+      const outcome = await session.request("tools/call", {
+        name: "write",
+        arguments: { key: "task" },
+        task: {},
+      });
+      return outcome.error ? outcome : { free: session.close };
+    },
+    async listeners(bridge, caller) {
+      const notifications = { resourceSubscriptions: ["test://a"] };
+      const listen = await clientOf(bridge, "legacy", caller).open("subscriptions/listen", { notifications });
+      return listen.status === 200 ? { free: listen.close } : listen.done;
+    },
+    async clientSessions(bridge, caller) {
+      const session = await legacySession(TRANSPORTS[++taken % 3], `${bridge.url}/modern`, caller);
+      if (!session.greeting.result) return session.greeting;
+      await session.listen();
+      return { free: session.close };
+    },
+  };
+
+  for (const [limit, take] of Object.entries(takers)) {
+    test(`${limit} refuses by name, and one caller cannot use it up`, async (t) => {
+      const bridge = await capped(t, {
+        limits: { [limit]: limit === "heldBytes" ? 4 * MIB : 4 },
+        timeouts: { queueMs: 200 },
+      });
+      const places = [];
+      for (const person of ["ann", "bob"]) {
+        places.push(await take(bridge, as(person)), await take(bridge, as(person)));
+        for (const { error } of places) assert.equal(error, undefined);
+        if (person === "ann") overloaded(await take(bridge, as(person)), `${limit}PerCaller`);
+      }
+      const outcome = await take(bridge, as("cy"));
+      overloaded(outcome, limit);
+      assert.equal(outcome.status, limit === "parked" ? 200 : 503);
+      await places[0].free();
+      await eventually(async () => assert.equal((await take(bridge, as("ann"))).error, undefined));
+    });
+  }
+
+  test("one caller's questions from a modern server do not push out another's", async (t) => {
+    const bridge = await capped(t, { limits: { parked: 4 } });
+    const [ann, bob] = ["ann", "bob"].map((person) => clientOf(bridge, "modern", as(person)));
+    const retry = await park(bob, "patient");
+    for (let at = 0; at < 10; at++) await ann.callTool("ask", { key: "greedy", questions: 1 });
+    assert.deepEqual(reportOf(await bob.request("tools/call", retry)).answers, ["patient 1!"]);
+  });
+
+  test("a call that has no room to become a task stays a plain call", async (t) => {
+    const bridge = await capped(t, {
+      limits: { tasks: 1 },
+      mcpServers: { tasks: { ...legacy, taskAfterMs: 1 } },
+    });
+    const client = clientOf(bridge, "tasks", { capabilities: WITH_TASKS });
+    assert.equal((await client.callTool("write", { key: "only", held: true })).result.resultType, "task");
+    assert.equal(reportOf(await client.callTool("write", { key: "second", ms: 100 })).key, "second");
+  });
+});
+
+describe("the timeouts", { ...SLOW, concurrency: 3 }, () => {
+  test("startMs and callMs fail a call by name", async (t) => {
+    const mute = { command: process.execPath, args: ["-e", "process.stdin.resume()"] };
+    const starting = await capped(t, { timeouts: { startMs: 200 }, mcpServers: { mute } });
+    refused(await clientOf(starting, "mute").request("tools/list"), /200 ms \(timeouts.startMs\)/);
+    const bridge = await capped(t, { timeouts: { callMs: 1000 } });
+    for (const server of ["legacy", "modern"]) {
+      const client = clientOf(bridge, server);
+      await eventually(async () => reportOf(await client.callTool("write", { key: "quick" })));
+      refused(await client.callTool("write", { key: `late-${server}`, held: true }), /timeouts.callMs/);
+      await ledger.saw("cancelled", `late-${server}`);
+    }
+  });
+
+  test("parkMs, taskMs and idleMs give back what nobody comes for", async (t) => {
+    const timeouts = { parkMs: 300, taskMs: 300, idleMs: 300 };
+    const bridge = await capped(t, { timeouts, mcpServers: { legacy: { ...legacy, taskAfterMs: 1 } } });
+    await (await legacySession("streamable", `${bridge.url}/legacy`)).close(true);
+    await gaugeReaches(bridge, "client_sessions", 0);
+    const retry = await park(clientOf(bridge, "legacy", as("ann")), "forgotten");
+    const bob = clientOf(bridge, "legacy", { ...as("bob"), capabilities: WITH_TASKS });
+    const { taskId } = (await bob.callTool("write", { key: "forgotten", held: true })).result;
+    for (const gauge of ["parked_calls", "tasks"]) await gaugeReaches(bridge, gauge, 0);
+    await gaugeReaches(bridge, "sessions", 1);
+    refused(await clientOf(bridge, "legacy", as("ann")).request("tools/call", retry), /has expired/);
+    refused(await bob.request("tasks/get", { taskId }), /has expired/);
+  });
+});
+
+describe("peers that do not keep up, with a heap of 64 MB", SLOW, () => {
+  /** Four times the heap, and it never ends by itself. */
+  const FLOOD = { progress: 8000, progressBytes: 32 * KIB, held: true };
+  let fleet: Fleet;
+  before(async () => {
+    const limits = { bufferedBytes: 256 * KIB, heldBytes: 64 * MIB };
+    fleet = await startFleet(2, { config: { auth, limits, mcpServers: { legacy, modern } }, env: heap(64) });
+    for (const server of ["legacy", "modern"])
+      await fleet.clients(server)[0].callTool("write", { key: "claim" });
+  });
+  after(() => fleet.stop());
+
+  for (const [where, at] of Object.entries({ "its own replica": 0, "another replica": 1 })) {
+    test(`a modern reader that stops on ${where} is cut off, and its call cancelled`, async () => {
+      const key = `stopped-${at}`;
+      const response = await unread(fleet.urls("modern")[at], { key, ...FLOOD });
+      reportOf(await fleet.clients("modern")[at].callTool("write", { key: "beside" }));
+      await ledger.saw("cancelled", key);
+      await assert.rejects(response.toArray(), { code: "ECONNRESET" });
+    });
+
+    test(`a slow reader on ${where} gets a result far larger than bufferedBytes`, async () => {
+      const chunks = [];
+      for await (const chunk of await unread(fleet.urls("modern")[at], {
+        key: "slow",
+        bytes: 8 * MIB,
+        progress: 1,
+      })) {
+        if (chunks.push(chunk) % 10 === 0) await sleep(20);
+      }
+      assert.ok(Buffer.concat(chunks).includes("é".repeat(4 * MIB)));
+    });
+
+    test(`a legacy reader that stops on ${where} is cut off, and its session goes on`, async () => {
+      const key = `deaf-${at}`;
+      const session = await legacySession("streamable", fleet.urls("legacy")[0]);
+      const params = {
+        name: "write",
+        arguments: { key, ...FLOOD, progress: 3000, held: false },
+        _meta: { progressToken: 1 },
+      };
+      const body = JSON.stringify({ jsonrpc: "2.0", id: key, method: "tools/call", params });
+      const response = await session.http("POST", body, {}, fleet.urls("legacy")[at]);
+      await ledger.saw("effect", key);
+      await assert.rejects(response.toArray(), { code: "ECONNRESET" });
+      reportOf(await session.callTool("write", { key: "next" }));
+      await session.close();
+    });
+  }
+
+  test("a WebSocket that stops reading is closed, and its call cancelled", async () => {
+    const session = await legacySession("websocket", fleet.urls("modern")[0]);
+    session.socket.pause();
+    const params = { name: "write", arguments: { key: "paused", ...FLOOD }, _meta: { progressToken: 1 } };
+    const call = session.request("tools/call", params);
+    await ledger.saw("cancelled", "paused");
+    session.socket.resume();
+    assert.deepEqual(await call, { cut: true });
+  });
+
+  test("results that a caller leaves unread count against that caller alone", async () => {
+    const responses = [];
+    do
+      responses.push(
+        await unread(fleet.urls("modern")[0], { key: "hoard", bytes: 12 * MIB }, as("hoarder").headers),
+      );
+    while (responses.at(-1).statusCode === 200 && responses.length < 10);
+    overloaded(await json(responses.at(-1)), "heldBytesPerCaller");
+    reportOf(await fleet.clients("modern")[0].callTool("write", { key: "beside" }));
+    for (const response of responses) response.destroy();
+    const client = fleet.clients("modern", as("hoarder"))[0];
+    await eventually(async () => reportOf(await client.callTool("write", { key: "forgiven" })));
+  });
+
+  test("bodies that never end count against their caller alone", async () => {
+    const posts = Array.from({ length: 5 }, () => post(fleet.urls("modern")[0], {}, as("dawdler").headers));
+    for (const { outgoing } of posts) outgoing.write(" ".repeat(7 * MIB));
+    overloaded(await json(await Promise.race(posts.map(({ response }) => response))), "heldBytesPerCaller");
+    reportOf(await fleet.clients("modern")[0].callTool("write", { key: "beside" }));
+    for (const { outgoing } of posts) outgoing.destroy();
+  });
+
+  test("requests to a server that has stopped reading are refused, unrun", async () => {
+    const [client] = fleet.clients("legacy", as("frozen"));
+    const { pid } = reportOf(await client.callTool("write", { key: "first" }));
+    const keys = Array.from({ length: 16 }, (_, at) => `queued-${at}`);
+    process.kill(pid, "SIGSTOP");
+    const calls = keys.map((key) => client.callTool("write", { key, padding: "x".repeat(256 * KIB) }));
+    const first = await Promise.race(calls).finally(() => process.kill(pid, "SIGCONT"));
+    refused(first, /"legacy" is not reading its requests/);
+    for (const [at, { result, error }] of (await Promise.all(calls)).entries()) {
+      assert.ok(result || error.data.retryable);
+      assert.equal(ledger.entries("began", keys[at]).length, result ? 1 : 0);
+    }
+  });
+});
+
+describe("what a client leaves in its sessions, with a heap of 64 MB", { ...SLOW, concurrency: 3 }, () => {
+  const padding = "x".repeat(512 * KIB);
+  const _meta = { padding };
+  const info = (more) => ({ clientInfo: { name: "client", version: "1", ...more } });
+  const again = (make) => async (url) => {
+    const session = await legacySession("streamable", url);
+    return (at) => make(session, at);
+  };
+  const sessions = (greeting) => (url) => async () =>
+    (await legacySession("streamable", url, { greeting })).greeting;
+
+  for (const [what, server, prepare] of [
+    [
+      "long subscriptions",
+      "legacy",
+      again((session, at) => session.request("resources/subscribe", { uri: at + padding })),
+    ],
+    [
+      "padded subscriptions",
+      "legacy",
+      again((session, at) => session.request("resources/subscribe", { uri: `test://resource/${at}`, _meta })),
+    ],
+    [
+      "padded subscriptions",
+      "modern",
+      again((session, at) => session.request("resources/subscribe", { uri: `test://resource/${at}`, _meta })),
+    ],
+    ["long client names", "modern", sessions(info({ description: padding }))],
+    ["padded handshakes", "modern", sessions({ ...info(), _meta })],
+    ["large capabilities", "modern", sessions({ capabilities: { experimental: { padding: { padding } } } })],
+    [
+      "padded listens",
+      "modern",
+      (url) => async (at) => {
+        const _meta = {
+          "io.modelcontextprotocol/protocolVersion": MODERN,
+          "io.modelcontextprotocol/clientCapabilities": {},
+        };
+        const params = { notifications: { resourceSubscriptions: [`test://resource/${at}`] }, _meta };
+        const body =
+          JSON.stringify({ jsonrpc: "2.0", id: at, method: "subscriptions/listen", params }) +
+          " ".repeat(512 * KIB);
+        const listen = await modernClient(url).open("subscriptions/listen", {}, { body });
+        return listen.status === 200 ? { result: listen } : listen.done;
+      },
+    ],
+    [
+      "padded parked calls",
+      "legacy",
+      (url) => () =>
+        modernClient(url, {
+          capabilities: ASKABLE,
+          meta: { "io.modelcontextprotocol/clientInfo": info(_meta).clientInfo },
+        }).callTool("ask", { key: "padded", questions: 1 }),
+    ],
+  ]) {
+    test(`${what} toward a ${server} server are refused or let go of`, async (t) => {
+      const bridge = await capped(t, { limits: { heldBytes: 16 * MIB } });
+      const send = await prepare(`${bridge.url}/${server}`);
+      for (let at = 0; at < 200; at++) {
+        const { result, error } = await send(at);
+        assert.ok(result ?? error, `The bridge died at number ${at}`);
+        if (error) break;
+      }
+      reportOf(await clientOf(bridge, server, as("bystander")).callTool("write", { key: "beside" }));
+    });
+  }
+});

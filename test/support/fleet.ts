@@ -1,0 +1,100 @@
+// Replicas of the built program on one Redis, and what can be seen of them from outside.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { get } from "node:http";
+import { connect } from "node:net";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import { command, eventually } from "../cluster/rig.ts";
+import { type Bridge, type BridgeOptions, startBridge } from "./bridge.ts";
+import { ASKABLE } from "./ledger.ts";
+import { modernClient, type RequestOptions } from "./modern-client.ts";
+import { type RedisOptions, startRedis, type TestRedis } from "./redis.ts";
+
+export type Fleet = Awaited<ReturnType<typeof startFleet>>;
+
+export async function startFleet(count: number, options: BridgeOptions & { redis?: RedisOptions }) {
+  const redis = await startRedis(options.redis);
+  const start = () => startBridge({ ...options, config: { ...options.config, redis: redis.url } });
+  const bridges: Bridge[] = [];
+  try {
+    bridges.push(...(await Promise.all(Array.from({ length: count }, start))));
+    await settled(redis, count);
+  } catch (error) {
+    // It would keep the test's process alive.
+    await redis.stop();
+    throw error;
+  }
+  return {
+    redis,
+    bridges,
+    /** Starts another replica. It is the caller's to put into `bridges`. */
+    start,
+    urls: (server: string) => bridges.map(({ url }) => `${url}/${server}`),
+    /** A modern client for each replica. */
+    clients: (server: string, defaults?: RequestOptions) =>
+      bridges.map((bridge) => clientOf(bridge, server, defaults)),
+    async stop() {
+      await Promise.all(bridges.map(stopNow));
+      await redis.stop();
+    },
+  };
+}
+
+export function clientOf({ url }: Bridge, server: string, defaults?: RequestOptions) {
+  return modernClient(`${url}/${server}`, { capabilities: ASKABLE, ...defaults });
+}
+
+/** Stops a bridge without waiting for what a test has left parked. */
+export function stopNow(bridge: Bridge) {
+  bridge.kill("SIGINT");
+  bridge.waitForLog(({ msg }) => msg === "draining").then(bridge.stop, () => {});
+  return bridge.exited;
+}
+
+/** Waits until this many replicas have a heartbeat, and Redis is trusted. */
+export function settled(redis: TestRedis, count: number) {
+  return eventually(async () => {
+    const keys = (await command(redis, "KEYS", "*")) as string[];
+    assert.equal(keys.filter((key) => key.includes(":alive:")).length, count);
+    assert.ok(!keys.some((key) => key.endsWith(":grace")), "Redis is not trusted yet");
+  });
+}
+
+/** Gives a function that sums the samples of a metric whose labels hold this text. */
+export async function scrape({ url }: Bridge) {
+  const [response] = await once(get(new URL("/metrics", url), { agent: false }), "response");
+  const lines = (await text(response)).split("\n");
+  return (name: string, labels = "") =>
+    lines
+      .filter((line) => line.split(/[{ ]/, 1)[0] === `mcp_bridge_${name}` && line.includes(labels))
+      .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+}
+
+export function gaugeReaches(bridge: Bridge, name: string, value: number, labels?: string) {
+  return eventually(async () => assert.equal((await scrape(bridge))(name, labels), value, name));
+}
+
+/** Records the commands that Redis is sent. `stop` gives them all. */
+export async function monitor(redis: TestRedis) {
+  const socket = connect(redis.port, "127.0.0.1").unref();
+  const lines: string[] = [];
+  const input = createInterface({ input: socket }).on("line", (line) => lines.push(line));
+  const password = decodeURIComponent(new URL(redis.url).password);
+  socket.on("error", () => {}).write(`${password && `AUTH "${password}"\r\n`}MONITOR\r\n`);
+  while (lines.length < (password ? 2 : 1)) await once(input, "line");
+  return async function stop() {
+    await command(redis, "ECHO", "the end");
+    await eventually(() => assert.match(lines.join("\n"), /"the end"/));
+    socket.destroy();
+    return lines.filter((line) => /^\+\d/.test(line) && !line.includes('"the end"'));
+  };
+}
+
+export const bearer = (token: string) => ({ headers: { authorization: `Bearer ${token}` } });
+
+/** Gives the items in turn, for ever. */
+export function rotate<T>(items: readonly T[], first = 0): () => T {
+  let turn = first;
+  return () => items[turn++ % items.length];
+}

@@ -1,0 +1,81 @@
+// The test's side of test/servers/ledger.mjs.
+import assert from "node:assert/strict";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { eventually } from "../cluster/rig.ts";
+
+const SERVER = fileURLToPath(new URL("../servers/ledger.mjs", import.meta.url));
+
+export const ASKABLE = { elicitation: { form: {} } };
+export const WITH_TASKS = { ...ASKABLE, extensions: { "io.modelcontextprotocol/tasks": {} } };
+
+export type Ledger = ReturnType<typeof createLedger>;
+
+export function createLedger() {
+  const folder = mkdtempSync(join(tmpdir(), "mcp-bridge-ledger-"));
+  const file = join(folder, "ledger");
+  writeFileSync(file, "");
+
+  /** `event` is `start`, `began`, `effect` or `cancelled`. `replica` is the process id of the server's bridge. */
+  function entries(event: string, key?: string): { key: string; pid: number; replica: number }[] {
+    const lines = readFileSync(file, "utf8").split("\n").slice(0, -1);
+    const all = lines.map((line) => JSON.parse(line));
+    return all.filter((entry) => entry.event === event && (key === undefined || entry.key === key));
+  }
+
+  return {
+    entries,
+    /** The settings of a server that writes here. `args` reach it as its `words`. */
+    server: (era: "legacy" | "modern", { args = [], ...more }: Record<string, unknown> = {}) => ({
+      command: process.execPath,
+      args: [SERVER, era, file, ...(args as string[])],
+      ...more,
+    }),
+    saw: (event: string, key: string) =>
+      eventually(() => entries(event, key)[0] ?? assert.fail(`No "${event}" of ${key}`)),
+    /** Lets a call with `held` finish. */
+    release: (key: string) => writeFileSync(`${file}.${key}`, ""),
+    /** The servers that are running. */
+    alive: () => entries("start").filter(({ pid }) => isRunning(pid)),
+    remove: () => rmSync(folder, { recursive: true, force: true }),
+  };
+}
+
+/** An answer that shows which question it was for. A guessed question has a second line. */
+export function answerTo({ params }) {
+  return { action: "accept", content: { text: params.message.split("\n")[0].replace("?", "!") } };
+}
+
+export const answersFor = (key: string, count: number) =>
+  Array.from({ length: count }, (_, at) => `${key} ${at + 1}!`);
+
+/** The params of the retry that answers an `input_required`. */
+export function retryOf(params: object, { inputRequests, requestState }) {
+  const answers = Object.entries(inputRequests).map(([key, question]) => [key, answerTo(question)]);
+  return { ...params, requestState, inputResponses: Object.fromEntries(answers) };
+}
+
+/** Makes a call that asks, and gives the params of its retry. */
+export async function park(client, key: string, { name = "ask", ...more } = {}) {
+  const params = { name, arguments: { key, questions: 1, ...more } };
+  const { result, text } = await client.request("tools/call", params, { capabilities: ASKABLE });
+  assert.equal(result?.resultType, "input_required", text);
+  return retryOf(params, result);
+}
+
+/** What the tool says of a call that must have succeeded. */
+export function reportOf({ result, error, status }) {
+  return result?.structuredContent ?? assert.fail(JSON.stringify({ status, error, result }));
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    // An orphan that nobody reaps still takes signals.
+    if (process.platform === "linux") return !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}

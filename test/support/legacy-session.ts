@@ -1,0 +1,176 @@
+// A raw legacy client on each network transport. Unlike an SDK it shows statuses, and knows when it is cut off.
+import { EventEmitter, once } from "node:events";
+import { request as httpRequest, type IncomingMessage } from "node:http";
+import { text } from "node:stream/consumers";
+import { createParser } from "eventsource-parser";
+import { WebSocket } from "ws";
+import { ASKABLE, answerTo } from "./ledger.ts";
+
+export const TRANSPORTS = ["streamable", "sse", "websocket"] as const;
+
+// biome-ignore lint/suspicious/noExplicitAny: tests reach into whatever came over the wire
+type Wire = any;
+/** A reply, a refusal with its `status`, or the news that the connection broke first. */
+type Outcome = { status?: number; result?: Wire; error?: Wire; cut?: true };
+type Headers = Record<string, string>;
+
+export interface SessionOptions {
+  headers?: Headers;
+  /** Merged into the params of `initialize`. */
+  greeting?: object;
+  answer?: (question: Wire) => unknown;
+}
+
+export type LegacySession = Awaited<ReturnType<typeof legacySession>>;
+
+/** `where` is a server's `/mcp` URL, or gives one for each HTTP request. `greeting` is the outcome of `initialize`. */
+export async function legacySession(
+  transport: (typeof TRANSPORTS)[number],
+  where: string | (() => string),
+  { headers = {}, greeting = {}, answer = answerTo }: SessionOptions = {},
+) {
+  const pick = typeof where === "string" ? () => where : where;
+  const pending = new Map<unknown, (outcome: Outcome) => void>();
+  const notifications: Wire[] = [];
+  /** Replies that no request waits for, such as second ones. */
+  const strays: Wire[] = [];
+  const changes = new EventEmitter().setMaxListeners(0);
+  const stop = new AbortController();
+  EventEmitter.setMaxListeners(0, stop.signal);
+  let id: string | undefined;
+  let socket: WebSocket | undefined;
+  let ended: Outcome | undefined;
+  let lastId = 0;
+
+  function settle(id: unknown, outcome: Outcome) {
+    pending.get(id)?.(outcome);
+    return pending.delete(id);
+  }
+
+  function end(outcome: Outcome) {
+    ended ??= outcome;
+    for (const id of pending.keys()) settle(id, outcome);
+    changes.emit("change");
+  }
+
+  async function receive(message: Wire, status?: number) {
+    if (!message.method) settle(message.id, { status, ...message }) || strays.push(message);
+    else if (message.id === undefined) changes.emit("change", notifications.push(message));
+    else await send({ id: message.id, result: await answer(message) });
+  }
+
+  async function http(
+    method: string,
+    body?: string,
+    more?: Headers,
+    base = pick(),
+  ): Promise<IncomingMessage> {
+    const url = transport === "sse" ? `${base.replace("/mcp", "/sse")}?sessionId=${id}` : base;
+    const outgoing = httpRequest(url, {
+      method,
+      signal: stop.signal,
+      headers: {
+        "content-type": "application/json",
+        accept: "application/json, text/event-stream",
+        ...(transport === "streamable" && id && { "mcp-session-id": id }),
+        ...headers,
+        ...more,
+      },
+    });
+    outgoing.on("error", () => {}).end(body);
+    const [response] = await once(outgoing, "response");
+    id ??= response.headers["mcp-session-id"];
+    return response.on("error", () => {});
+  }
+
+  /** Reads a response to its end, and gives the refusal that it is, if it is one. */
+  async function read(response: IncomingMessage): Promise<Outcome | undefined> {
+    const { statusCode: status, headers } = response;
+    if (headers["content-type"] !== "text/event-stream") {
+      const body = JSON.parse((await text(response)) || "null");
+      if (Number(status) >= 300) return { status, error: body?.error };
+      if (body) for (const message of [body].flat()) await receive(message, status);
+      return undefined;
+    }
+    const parser = createParser({
+      onEvent({ event, data }) {
+        if (event === "endpoint") id = data.split("sessionId=")[1];
+        else if (data) receive(JSON.parse(data), status);
+        changes.emit("change");
+      },
+    });
+    for await (const chunk of response.setEncoding("utf8")) parser.feed(chunk);
+    return undefined;
+  }
+
+  const cut = (): Outcome => ({ cut: true });
+
+  /** Gives the refusal, if the message met one. */
+  async function send(message: Wire, more?: Headers, url?: string): Promise<Outcome | undefined> {
+    const body = JSON.stringify({ jsonrpc: "2.0", ...message });
+    return socket ? void socket.send(body, () => {}) : http("POST", body, more, url).then(read).catch(cut);
+  }
+
+  function request(method: string, params?: object, own: { headers?: Headers; url?: string } = {}) {
+    const id = ++lastId;
+    const outcome = new Promise<Outcome>((resolve) => (ended ? resolve(ended) : pending.set(id, resolve)));
+    if (!ended) {
+      send({ id, method, params }, own.headers, own.url).then((refusal) => {
+        if (refusal || transport === "streamable") settle(id, refusal ?? cut());
+      });
+    }
+    return Object.assign(outcome, { id });
+  }
+
+  async function until(condition: () => unknown) {
+    while (!condition() && !ended) await once(changes, "change");
+  }
+
+  if (transport === "sse") {
+    const stream = http("GET").then(read).catch(cut);
+    stream.then((refusal) => end(refusal ?? cut()));
+    await until(() => id);
+  } else if (transport === "websocket") {
+    socket = new WebSocket(pick().replace("http", "ws"), "mcp", { headers });
+    socket.on("message", (data) => receive(JSON.parse(String(data))));
+    socket.on("unexpected-response", (_request, response) => read(response).then((no) => end(no ?? cut())));
+    socket.on("open", () => changes.emit("change"));
+    socket.on("error", () => end(cut())).on("close", () => end(cut()));
+    await until(() => socket?.readyState === WebSocket.OPEN);
+  }
+
+  const clientInfo = { name: "legacy-test-client", version: "1.0.0" };
+  const hello = { protocolVersion: "2025-11-25", capabilities: ASKABLE, clientInfo, ...greeting };
+  const greeted = await request("initialize", hello);
+  if (greeted.result) await send({ method: "notifications/initialized" });
+
+  return {
+    id,
+    greeting: greeted,
+    notifications,
+    strays,
+    socket,
+    http,
+    send,
+    request,
+    callTool: (name: string, args: object, own?: Parameters<typeof request>[2]) =>
+      request("tools/call", { name, arguments: args }, own),
+    /** Opens the standalone stream of Streamable HTTP. The other transports have theirs. */
+    async listen() {
+      if (transport === "streamable") read(await http("GET")).catch(cut);
+    },
+    /** The first notification with this method, unless the session ends first. */
+    async next(method: string) {
+      const find = () => notifications.find((notification) => notification.method === method);
+      await until(find);
+      return find();
+    },
+    /** Says goodbye, unless it is to `vanish`. */
+    async close(vanish = false) {
+      if (transport === "streamable" && id && !vanish) await http("DELETE").then(read).catch(cut);
+      stop.abort();
+      socket?.terminate();
+      end(cut());
+    },
+  };
+}
