@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { json } from "node:stream/consumers";
+import { json, text } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually } from "../cluster/rig.ts";
@@ -95,8 +95,8 @@ describe("the default limits, with a heap of 256 MB", SLOW, () => {
 
     test(`a ${server} server's message may be nested 65,536 deep`, async () => {
       const client = clientOf(bridge, server);
-      const { text } = await client.callTool("write", { key: "deep", depth: 65_534 });
-      assert.ok(text.includes("[".repeat(65_534)));
+      const under = await client.callTool("write", { key: "deep", depth: 65_534 });
+      assert.ok(under.text.includes("[".repeat(65_534)));
       const signal = AbortSignal.timeout(20_000);
       refused(await client.callTool("write", { key: "deep", depth: 65_535 }, { signal }), /65536 levels/);
     });
@@ -142,13 +142,62 @@ describe("the default limits, with a heap of 256 MB", SLOW, () => {
     refused(await client.request("subscriptions/listen", { notifications: filter(10_001) }), /10000 names/);
   });
 
-  test("a legacy session may have 1,024 subscriptions, of 4,096 characters", async (t) => {
+  for (const server of ["legacy", "modern"]) {
+    test(`a legacy session may have 1,024 subscriptions on a ${server} server, of 4,096 characters`, async (t) => {
+      const client = await session(t, "websocket", server);
+      const subscribe = (uri) => client.request("resources/subscribe", { uri });
+      refused(await subscribe("x".repeat(4097)), /4096 characters/);
+      const uris = Array.from({ length: 1024 }, (_, at) => `test://${at}`.padEnd(at ? 0 : 4096, "x"));
+      for (const { result } of await Promise.all(uris.map(subscribe))) assert.deepEqual(result, {});
+      refused(await subscribe("test://more"), /1024 resources at most/);
+    });
+  }
+
+  test("a request's id and method may take 1 KiB, and the params of initialize 64 KiB", async (t) => {
+    const list = (size) => clientOf(bridge, "modern").request("tools/list", {}, { id: "x".repeat(size) });
+    assert.ok((await list(1000)).result);
+    refused(await list(1024), /1024 bytes/);
+    const greet = (size) => session(t, "streamable", "modern", { greeting: { padding: "x".repeat(size) } });
+    assert.ok((await greet(64 * KIB - 200)).greeting.result);
+    refused((await greet(64 * KIB)).greeting, /65536 bytes/);
+  });
+
+  test("outcomes are kept for a repeated retry up to 64 MiB, and one that is dropped does not run again", async () => {
+    const client = clientOf(bridge, "legacy");
+    const retries = [];
+    for (const [key, bytes] of Object.entries({ oldest: 1, large: 63 * MIB, last: MIB })) {
+      retries.push(await park(client, `kept-${key}`, { bytes }));
+      reportOf(await client.request("tools/call", retries.at(-1)));
+      const repeated = await client.request("tools/call", retries[0]);
+      if (key === "last") refused(repeated, /has expired/);
+      else reportOf(repeated);
+    }
+    assert.equal(ledger.entries("began", "kept-oldest").length, 1);
+  });
+
+  test("the last 1,000 events are kept for a legacy client that resumes", async (t) => {
+    const client = await session(t, "streamable", "legacy");
+    const params = {
+      name: "write",
+      arguments: { key: "events", progress: 1100 },
+      _meta: { progressToken: 1 },
+    };
+    const body = JSON.stringify({ jsonrpc: "2.0", id: "events", method: "tools/call", params });
+    const ids = async (response) => (await text(await response)).match(/(?<=^id: ).+/gm);
+    const sent = await ids(client.http("POST", body));
+    assert.deepEqual(
+      await ids(client.http("GET", undefined, { "last-event-id": sent[0] })),
+      sent.slice(-1000),
+    );
+  });
+
+  test("a modern server may put a legacy client's call off 16 times", async (t) => {
     const client = await session(t, "websocket", "modern");
-    const subscribe = (uri) => client.request("resources/subscribe", { uri });
-    refused(await subscribe("x".repeat(4097)), /4096 characters/);
-    const uris = Array.from({ length: 1024 }, (_, at) => `test://${at}`.padEnd(at ? 0 : 4096, "x"));
-    for (const { result } of await Promise.all(uris.map(subscribe))) assert.deepEqual(result, {});
-    refused(await subscribe("test://more"), /1024 resources at most/);
+    const [under, over] = await Promise.all(
+      [16, 17].map((silences) => client.callTool("write", { key: "silent", silences })),
+    );
+    reportOf(under);
+    refused(over, /after 16 rounds/);
   });
 
   test("a legacy client is put 64 rounds of questions, and 256 at once", async (t) => {
@@ -457,4 +506,17 @@ describe("what a client leaves in its sessions, with a heap of 64 MB", { ...SLOW
       reportOf(await clientOf(bridge, server, as("bystander")).callTool("write", { key: "beside" }));
     });
   }
+
+  test("handshakes count under heldBytes until their sessions end", async (t) => {
+    const bridge = await capped(t, { limits: { heldBytes: 400 * KIB } });
+    const open = () =>
+      legacySession("streamable", `${bridge.url}/modern`, {
+        greeting: info({ description: "x".repeat(50 * KIB) }),
+      });
+    const sessions = [await open()];
+    while (sessions.at(-1).greeting.result && sessions.length < 6) sessions.push(await open());
+    overloaded(sessions.at(-1).greeting, "heldBytesPerCaller");
+    await Promise.all(sessions.map((session) => session.close()));
+    assert.ok((await open()).greeting.result);
+  });
 });

@@ -122,7 +122,10 @@ const modern = {
   // It trusts any state that it is shown, as a server that takes all its clients for one may.
   "tools/call"(params, signal) {
     const { key, questions = 0, together = 1, task } = params.arguments;
-    const answers = JSON.parse(params.requestState ?? '{"answers":[]}').answers;
+    const { answers = [], silences = 0 } = JSON.parse(params.requestState ?? "{}");
+    if (silences < params.arguments.silences) {
+      return { resultType: "input_required", requestState: JSON.stringify({ silences: silences + 1 }) };
+    }
     for (const response of Object.values(params.inputResponses ?? {})) answers.push(response.content?.text);
     if (answers.length < questions) {
       const lot = Array.from({ length: together }, (_, at) => [
