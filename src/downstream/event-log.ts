@@ -26,6 +26,7 @@ export class EventLog {
   add(event: LoggedEvent): void {
     this.#events.push(event);
     this.#count(event.text.length);
+    if (this.heldBytes.tight(this.caller)) this.#keep(({ writtenAt }) => writtenAt === undefined);
     while (this.#events.length > MAX_EVENTS || (this.#bytes > this.maxBytes && this.#events.length > 1)) {
       // One that the client may never have seen goes last.
       const seen = this.#events.findIndex(({ writtenAt }) => writtenAt !== undefined);

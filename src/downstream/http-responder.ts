@@ -1,4 +1,4 @@
-import { setMaxListeners } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { ChurnSet } from "../protocol/churn.ts";
@@ -127,14 +127,17 @@ export class HttpResponder implements Responder {
     this.#all.open.delete(this);
     response.end(body, WIRE);
     const unread = response.writableLength;
-    if (unread < LARGE_BYTES || response.destroyed) return;
+    if (unread < LARGE_BYTES || this.signal.aborted) return;
     // Node counts a write that makes progress as activity, so this ends only a reader that has stopped.
     response.setTimeout(STALL_MS, () => response.destroy());
     this.#all.heldBytes.add(this.caller, unread);
-    const read = new Promise<void>((resolve) => response.once("close", resolve)).then(() => {
-      this.#all.heldBytes.give(this.caller, unread);
-      this.#all.unread.delete(read);
-    });
+    // A response that is queued behind another never closes, but its socket does.
+    const read = once(response, "close", { signal: this.signal })
+      .catch(() => {})
+      .then(() => {
+        this.#all.heldBytes.give(this.caller, unread);
+        this.#all.unread.delete(read);
+      });
     this.#all.unread.add(read);
   }
 }

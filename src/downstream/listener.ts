@@ -123,8 +123,8 @@ export class Listener {
 
   async #upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
     const { mcp, services, status } = this.#options;
-    socket.on("error", () => socket.destroy());
     if (request.headers.upgrade?.toLowerCase() !== "websocket") return this.#decline(request, socket, head);
+    socket.on("error", () => socket.destroy());
     try {
       const mount = this.#paths.find(request.url ?? "");
       this.#origins.check(request);
@@ -149,13 +149,19 @@ export class Listener {
     }
   }
 
-  /** Java's client offers an upgrade to HTTP/2 with every request, and Node has then let go of the connection. */
+  /**
+   * Java's client offers an upgrade to HTTP/2 with every request, and Node has then let go of the connection.
+   * It is handed back for this one request, since each handover adds listeners to it.
+   */
   #decline({ method, url, rawHeaders }: IncomingMessage, socket: Duplex, head: Buffer): void {
     const lines = rawHeaders.flatMap((name, at) =>
-      at % 2 || /^upgrade$/i.test(name) ? [] : `${name}: ${rawHeaders[at + 1]}\r\n`,
+      at % 2 || /^(?:upgrade|connection)$/i.test(name) ? [] : `${name}: ${rawHeaders[at + 1]}\r\n`,
     );
     socket.unshift(
-      Buffer.concat([Buffer.from(`${method} ${url} HTTP/1.1\r\n${lines.join("")}\r\n`, "latin1"), head]),
+      Buffer.concat([
+        Buffer.from(`${method} ${url} HTTP/1.1\r\n${lines.join("")}connection: close\r\n\r\n`, "latin1"),
+        head,
+      ]),
     );
     this.#server.emit("connection", socket);
   }

@@ -30,5 +30,5 @@ export function conclude(responder: Responder, id: Id, reply: Reply, status: num
 export function refuse(responder: Responder, error: unknown, id = NULL_ID): void {
   const failure = BridgeError.from(error);
   // With no id, a 200 would pass for an acknowledgement.
-  conclude(responder, id, failed(failure), failure.status === 200 && id === NULL_ID ? 503 : failure.status);
+  conclude(responder, id, failed(failure), failure.status === 200 && id === NULL_ID ? 502 : failure.status);
 }

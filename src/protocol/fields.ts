@@ -59,7 +59,13 @@ export class Fields {
   /** The members of an object, or undefined for any other value. */
   static parse(json: Json | undefined, strict = false): Fields | undefined {
     const scanner = new Scanner(json ?? "", strict);
-    return scanner.atObject ? Fields.read(scanner) : undefined;
+    try {
+      return scanner.atObject ? Fields.read(scanner) : undefined;
+    } catch (error) {
+      // A server's nested keys are first checked here.
+      if (strict) throw error;
+      return undefined;
+    }
   }
 
   /** An object of the bridge's own making. Values are serialised; undefined ones are left out. */
@@ -110,7 +116,7 @@ export class Fields {
     const member = this.#member(key);
     if (typeof member !== "string" || member[0] !== '"') return undefined;
     const inner = member.slice(1, -1);
-    return PLAIN.test(inner) ? inner : (fromJson(member) as string);
+    return PLAIN.test(inner) ? inner : (fromJson(member) as string | undefined);
   }
 
   /** A member, if it is a number. */
@@ -123,6 +129,14 @@ export class Fields {
   value(key: string): unknown {
     const json = this.get(key);
     return json && fromJson(json);
+  }
+
+  /** Throws if a key is this one in another case. Go's decoder would take it for this one, unchecked. */
+  refuseLookalikes(key: string): void {
+    const folded = key.toUpperCase();
+    if (this.#keys.some((other) => other !== key && other.toLowerCase().toUpperCase() === folded)) {
+      throw new BridgeError("invalid_request", `The key "${key}" is repeated in another case`);
+    }
   }
 
   /** A copy with these members set or removed. Existing keys keep their place. */

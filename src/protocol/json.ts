@@ -27,9 +27,16 @@ export function toJson(value: unknown): Json {
   return encode(JSON.stringify(value)) as Json;
 }
 
-/** Builds the value, so it is for envelopes and small things, never for a payload that passes through. */
+/**
+ * Builds the value, so it is for envelopes and small things, never for a payload that passes through.
+ * A server's strings are not checked on arrival, so a bad escape shows here, as undefined.
+ */
 export function fromJson(json: Json): unknown {
-  return JSON.parse(decode(json));
+  try {
+    return JSON.parse(decode(json));
+  } catch {
+    return undefined;
+  }
 }
 
 /** A slice keeps the whole string that it was cut from alive. This is a copy, for what outlives its message. */

@@ -1,4 +1,4 @@
-import { BridgeError, statusOfCode } from "./errors.ts";
+import { BridgeError, CANCELLED, statusOfCode } from "./errors.ts";
 import { Fields } from "./fields.ts";
 import { detached, type Json, toJson } from "./json.ts";
 import { Scanner } from "./scanner.ts";
@@ -37,6 +37,8 @@ export type Reply =
 /** The acknowledgement of each era. */
 export const EMPTY_REPLY: Reply = { result: Fields.EMPTY };
 export const COMPLETE_REPLY: Reply = { result: Fields.of({ resultType: "complete" }) };
+
+export const CANCELLED_REPLY = failed(CANCELLED);
 
 /** JSON that is no message. It is answered under its own id, if that could be read. */
 export interface Invalid {
@@ -123,10 +125,11 @@ function readOne(scanner: Scanner): Message | Invalid {
     return invalid(NULL_ID, "A message must be a JSON object");
   }
   const envelope = Fields.read(scanner);
-  const sent = envelope.get("id");
+  const sent = !strict && envelope.get("id") === NULL_ID ? undefined : envelope.get("id");
   const id = sent !== undefined && STRING_OR_INTEGER.test(sent) ? sent : NULL_ID;
   if (strict && envelope.string("jsonrpc") !== "2.0") return invalid(id, '"jsonrpc" must be "2.0"');
-  if (!envelope.has("method")) return readResponse(envelope, id);
+  // Some serialisers write null for what is absent.
+  if ((envelope.get("method") ?? "null") === "null") return readResponse(envelope, id);
 
   const method = envelope.string("method");
   if (method === undefined) return invalid(id, '"method" must be a string');

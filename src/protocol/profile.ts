@@ -1,3 +1,4 @@
+import { BoundedMap } from "./bounded-map.ts";
 import { canonical, detached, encode, fromJson, isRecord, type Json } from "./json.ts";
 import { TASKS_EXTENSION } from "./meta.ts";
 
@@ -14,8 +15,7 @@ export interface Profile {
 }
 
 // Clients send the same few capabilities with every request.
-const known = new Map<Json, Profile>();
-const MAX_KNOWN = 256;
+const known = new BoundedMap<Json, Profile>(256);
 const MAX_KNOWN_BYTES = 4096;
 
 /** The profile for the bytes of a capabilities object. */
@@ -24,7 +24,6 @@ export function profileOf(json: Json): Profile {
   if (profile) return profile;
   const value = fromJson(json);
   profile = normalise(isRecord(value) ? value : {});
-  if (known.size >= MAX_KNOWN) known.clear();
   if (json.length <= MAX_KNOWN_BYTES) known.set(detached(json), profile);
   return profile;
 }
@@ -52,5 +51,3 @@ export function normalise(declared: Readonly<Record<string, unknown>>): Profile 
     tasks: isRecord(extensions) && isRecord(extensions[TASKS_EXTENSION]),
   };
 }
-
-export const NO_CAPABILITIES = normalise({});

@@ -28,7 +28,8 @@ export function lackedBy(profile: Profile, question: Question): Record<string, u
   if (question.method === LIST_ROOTS) return profile.roots ? undefined : { roots: {} };
   if (isUrlQuestion(question)) return profile.url ? undefined : { elicitation: { url: {} } };
   if (question.method === ELICIT) return profile.form ? undefined : { elicitation: { form: {} } };
-  if (question.params.has("tools")) return profile.samplingTools ? undefined : { sampling: { tools: {} } };
+  if (question.params.has("tools") || question.params.has("toolChoice"))
+    return profile.samplingTools ? undefined : { sampling: { tools: {} } };
   return profile.sampling ? undefined : { sampling: {} };
 }
 

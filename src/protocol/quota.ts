@@ -17,16 +17,21 @@ export class Quota {
     return this.#used;
   }
 
-  fits(caller: string): boolean {
-    return this.#used < this.total && (this.#byCaller.get(caller) ?? 0) < this.perCaller;
+  fits(caller: string, amount = 1): boolean {
+    return this.#used + amount <= this.total && (this.#byCaller.get(caller) ?? 0) + amount <= this.perCaller;
+  }
+
+  /** Whether more than half is used, so that what can be spared should go. */
+  tight(caller: string): boolean {
+    return this.#used > this.total / 2 || (this.#byCaller.get(caller) ?? 0) > this.perCaller / 2;
   }
 
   /** Throws `overloaded`, naming the limit, unless there is room for this much more. */
   check(caller: string, amount = 1): void {
-    if (this.#used + amount > this.total) throw overLimit(this.name, this.total);
-    if ((this.#byCaller.get(caller) ?? 0) + amount > this.perCaller) {
-      throw overLimit(`${this.name}PerCaller`, this.perCaller);
-    }
+    if (this.fits(caller, amount)) return;
+    throw this.#used + amount > this.total
+      ? overLimit(this.name, this.total)
+      : overLimit(`${this.name}PerCaller`, this.perCaller);
   }
 
   take(caller: string, amount = 1): void {

@@ -24,7 +24,7 @@ const NEEDS_WALK =
 /** Each level scans its part again, so this bounds the work as well as the stack. */
 const MAX_DEPTH = 64;
 
-export interface OutputSchema {
+interface OutputSchema {
   readonly schema: Json;
   /** The tool's `structuredContent` must be wrapped to match. */
   readonly wrapped: boolean;

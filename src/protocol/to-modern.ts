@@ -8,7 +8,8 @@ import { ELICIT, type Question } from "./questions.ts";
 import { MODERN } from "./revisions.ts";
 
 const COMPLETE: Changes = { resultType: toJson("complete") };
-const MODERN_PARAMS: Changes = { inputResponses: undefined, requestState: undefined, task: undefined };
+/** The params with which rounds and tasks are conducted. The bridge conducts them itself, so a client's never go on. */
+export const CONDUCT: Changes = { inputResponses: undefined, requestState: undefined, task: undefined };
 const MODERN_META: Changes = {
   [Meta.protocolVersion]: undefined,
   [Meta.clientCapabilities]: undefined,
@@ -24,7 +25,7 @@ const RETIRED_CODES = new Map<number | undefined, Json>([
 const DISCOVERY_TTL_MS = 60_000;
 
 export function legacyParams(params: Fields): Fields {
-  return params.with(MODERN_PARAMS).withMeta(MODERN_META);
+  return params.with(CONDUCT).withMeta(MODERN_META);
 }
 
 /** A legacy server's reply as a modern one. `ttlMs` is for the methods whose results may be cached. */

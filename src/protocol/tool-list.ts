@@ -1,6 +1,23 @@
-import type { Fields } from "./fields.ts";
+import { Fields } from "./fields.ts";
 import { type Json, jsonArray } from "./json.ts";
+import type { Reply } from "./message.ts";
 import { elementsOf } from "./scanner.ts";
+
+const MAX_PAGES = 200;
+
+export type ListPage = (params: Fields) => Promise<Reply>;
+
+/** The results of `tools/list`, page by page, up to a bound. It throws if the bridge fails to get one. */
+export async function* toolPages(listPage: ListPage): AsyncGenerator<Fields> {
+  const cursors = new Set<Json | undefined>();
+  for (let cursor: Json | undefined; !cursors.has(cursor) && cursors.size < MAX_PAGES; ) {
+    cursors.add(cursor);
+    const { result, failure } = await listPage(Fields.EMPTY.with({ cursor }));
+    if (failure) throw failure;
+    if (result) yield result;
+    cursor = result?.string("nextCursor") === undefined ? undefined : result.get("nextCursor");
+  }
+}
 
 /** A `tools/list` result with only the tools that pass. */
 export function keepTools(result: Fields, passes: (tool: Json) => boolean): Fields {

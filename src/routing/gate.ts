@@ -5,6 +5,8 @@ import { COMPLETE_REPLY, type Reply } from "../protocol/message.ts";
 import { Quota } from "../protocol/quota.ts";
 import type { Context } from "../upstream/context.ts";
 
+const SMALL_BYTES = 4096;
+
 /** Admits a server's requests under its limits, and turns new ones away during a drain. */
 export class Gate {
   readonly #heldBytes: Quota;
@@ -35,8 +37,12 @@ export class Gate {
   /** Counts a request in, or throws. `leave` must follow, with the same arguments. */
   enter(method: string, params: Fields, caller: string): void {
     if (this.#draining && !continues(method, params)) throw drainingError();
+    const bytes = params.json.length;
     this.#calls.check(caller);
-    this.#heldBytes.take(caller, params.json.length);
+    // What is held can only be freed by the requests that go on with it.
+    if (!this.#heldBytes.fits(caller, bytes) && (bytes > SMALL_BYTES || !continues(method, params)))
+      this.#heldBytes.check(caller, bytes);
+    this.#heldBytes.add(caller, bytes);
     this.#calls.add(caller, 1);
   }
 

@@ -18,18 +18,15 @@ import { type Deadline, deadline } from "../upstream/context.ts";
 import { defaultReply } from "../upstream/handshake.ts";
 import { fixedRoots } from "../upstream/legacy/roots.ts";
 import { type Access, Link, type LinkOwner } from "../upstream/link.ts";
+import { TaskHold } from "../upstream/task-hold.ts";
 
 /** Runs a request under the route's policy, limits and metrics. */
-export type Guard = (
-  method: string,
-  params: Fields,
-  send: (params: Fields) => Promise<Reply>,
-) => Promise<Reply>;
+type Guard = (method: string, params: Fields, send: (params: Fields) => Promise<Reply>) => Promise<Reply>;
 
 const INITIALIZED = "notifications/initialized";
 /** A client needs a moment to open its stream, and to send its next request. */
 const SETTLE_MS = 1000;
-const REVIVE_MS = 100;
+const MAX_QUESTIONS = 1000;
 
 /** The params of a client's `initialize`, with the roots capability as the settings have it. */
 export function greetingFrom({ context }: Access, params: Fields): Fields {
@@ -56,8 +53,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   #level: string | undefined;
   #initialized = false;
   #used = false;
-  /** When the last of the tasks that the server has made for it expires. */
-  #tasksUntil = 0;
+  readonly #tasks = new TaskHold();
   #lastUse = performance.now();
 
   constructor(access: Access, client: LegacyClient, greeting: Fields, guard: Guard) {
@@ -74,7 +70,11 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   }
 
   get busy(): boolean {
-    return performance.now() < this.#tasksUntil;
+    return this.#tasks.active;
+  }
+
+  get wanted(): boolean {
+    return this.#subscribed.size > 0;
   }
 
   get idleSince(): number | undefined {
@@ -132,13 +132,6 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     return greeted;
   }
 
-  /** A subscriber sends no request that would bring the server back. */
-  detached(): void {
-    if (this.#link.closed || this.#subscribed.size === 0) return;
-    const revive = async () => this.#link.connect();
-    setTimeout(() => revive().catch(() => this.detached()), this.#link.pauseMs + REVIVE_MS).unref();
-  }
-
   evict(): void {
     this.close();
     this.#client.end();
@@ -188,11 +181,8 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
       this.#level = LOG_LEVELS.find((level) => level === params.string("level"));
     else if (method === "resources/subscribe") this.#subscribed.add(detached(params.string("uri") ?? ""));
     else if (method === "resources/unsubscribe") this.#subscribed.delete(params.string("uri") ?? "");
-    else if (params.has("task") && result.has("task")) {
-      const { taskMs } = this.#access.context.timeouts;
-      const ttlMs = Math.min(result.object("task")?.number("ttl") ?? taskMs, taskMs);
-      this.#tasksUntil = Math.max(this.#tasksUntil, performance.now() + ttlMs);
-    }
+    else if (params.has("task") && result.has("task"))
+      this.#tasks.extend(this.#access.context, result.object("task")?.number("ttl"));
   }
 
   #ask(request: Request, signal: AbortSignal): Promise<Reply> {
@@ -200,6 +190,9 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     const roots = method === LIST_ROOTS ? this.#access.context.settings.roots : "client";
     if (method === "ping" || roots === "none") return defaultReply(request);
     if (roots !== "client") return Promise.resolve(fixedRoots(roots));
+    if ((this.#link.current?.peer.serving ?? 0) > MAX_QUESTIONS) {
+      throw new BridgeError("question_refused", `The client has ${MAX_QUESTIONS} questions open`);
+    }
     return this.#client.ask(method, params, signal, this.#latest());
   }
 

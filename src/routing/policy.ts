@@ -23,10 +23,7 @@ export class ToolPolicy {
 
   /** Throws unless the params of a `tools/call` name a tool that is allowed. */
   check(params: Fields): void {
-    // Go's decoder takes "Name" for "name", and the last of the two wins.
-    if (params.keys().some((key) => key !== "name" && key.toLowerCase() === "name")) {
-      throw new BridgeError("invalid_request", 'The key "name" is repeated');
-    }
+    params.refuseLookalikes("name");
     const name = params.string("name");
     if (!this.allows(name)) throw new BridgeError("invalid_params", `Unknown tool: ${name?.slice(0, 200)}`);
   }

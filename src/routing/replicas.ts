@@ -68,7 +68,7 @@ export class Replicas implements Handler {
     for (let attempt = 1; home; attempt++) {
       const lease = this.#leaseOf(home);
       const owner =
-        this.#homes.has(lease) || this.#finishesHere(call, home) ? this.#cluster.id : await this.#claim(home);
+        this.#owns(lease) || this.#finishesHere(call, home) ? this.#cluster.id : await this.#claim(home);
       if (owner === this.#cluster.id) break;
       try {
         return await relayCall(this.#cluster, owner, this.#service, call);
@@ -86,7 +86,7 @@ export class Replicas implements Handler {
   }
 
   async #toParked(call: Call, handle: string): Promise<Reply> {
-    if (this.#server.legacy.parking.holds(handle)) return this.#server.handle(call);
+    if (this.#server.legacy.parking.holds(call.caller, handle)) return this.#server.handle(call);
     const record = await this.#parked.find(handle, callBinding(call.caller, call.method, call.params));
     if (!record || record.owner === this.#cluster.id) return this.#withoutRecord(call);
     try {
@@ -129,7 +129,7 @@ export class Replicas implements Handler {
       (owner): Part => ({
         filter: Fields.of({ taskIds: ids.filter((_id, at) => owners[at] === owner) }),
         send: (part) =>
-          owner ? relayCall(this.#cluster, owner, this.#service, part) : this.#server.handle(part),
+          owner ? relayCall(this.#cluster, owner, this.#service, part) : this.#withoutRecord(part),
       }),
     );
     const rest = filter.with({ taskIds: undefined });
@@ -144,7 +144,7 @@ export class Replicas implements Handler {
     if (this.#server.connector.closed && this.#homes.size === 0) throw moved();
     if (!continues(method, params) && !aboutTasks) {
       const home = this.#server.homeOf(call, this.#server.connector.era);
-      const elsewhere = home && !this.#homes.has(this.#leaseOf(home));
+      const elsewhere = home && !this.#owns(this.#leaseOf(home));
       if (elsewhere && (this.#gate.draining || (await this.#claim(home)) !== this.#cluster.id)) throw moved();
     }
     if (method === LISTEN) return this.#gate.listen(call, (listen) => this.#server.handle(listen));
@@ -154,11 +154,21 @@ export class Replicas implements Handler {
 
   async #claim(home: Home): Promise<string> {
     const lease = this.#leaseOf(home);
-    const owner = await this.#cluster.leases.claim(lease, () => this.#homes.delete(lease));
+    const owner = await this.#cluster.leases.claim(lease, () => this.#lose(lease));
     if (owner !== this.#cluster.id) return owner;
     if (this.#gate.draining) this.#cluster.leases.release(lease);
     else this.#homes.set(lease, home);
     return owner;
+  }
+
+  /** After a reload, the route before this one may have released the lease. */
+  #owns(lease: string): boolean {
+    return this.#homes.has(lease) && this.#cluster.leases.holds(lease);
+  }
+
+  #lose(lease: string): void {
+    this.#homes.delete(lease);
+    if (this.#server.context.settings.sessions === "single") this.#server.room.clear();
   }
 
   #release(unwanted: (home: Home) => boolean): void {

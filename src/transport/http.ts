@@ -114,7 +114,6 @@ export class HttpChannel implements Channel {
     void call?.cancel(async () => {
       if (!this.#closed) await this.#notices.send(cancellation);
     });
-    if (call?.request.method === "initialize") this.#release();
   }
 
   // Servers ask their questions on the GET stream, and drop them if it is not open.

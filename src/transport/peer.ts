@@ -121,8 +121,9 @@ export class Peer {
   /** Tells the other side that a request is withdrawn. A reply still settles it, until `forget`. */
   cancel(id: Id): void {
     const pending = this.#pending.get(id);
-    if (pending)
-      this.notify(notification(CANCELLATION, Fields.EMPTY.with({ requestId: id })), pending.related);
+    // The legacy revisions forbid cancelling the handshake.
+    if (!pending || pending.method === "initialize") return;
+    this.notify(notification(CANCELLATION, Fields.EMPTY.with({ requestId: id })), pending.related);
   }
 
   /** Stops waiting for a request. Its `settle` will not run. */
@@ -142,10 +143,15 @@ export class Peer {
 
   #receive(message: Message, related: Id | undefined): void {
     if (this.#cause) return;
-    if (message.kind === "response") this.#settle(message.id, message.reply);
-    else if (message.kind === "request") this.#serve(message, related);
-    else if (message.method === CANCELLATION) this.#withdraw(message.params.get("requestId"));
-    else this.#route(message, related);
+    try {
+      if (message.kind === "response") this.#settle(message.id, message.reply);
+      else if (message.kind === "request") this.#serve(message, related);
+      else if (message.method === CANCELLATION) this.#withdraw(message.params.get("requestId"));
+      else this.#route(message, related);
+    } catch (error) {
+      // Whatever a message upsets, it costs this connection and not the bridge.
+      void this.close(BridgeError.from(error));
+    }
   }
 
   #settle(id: Id, reply: Reply): void {

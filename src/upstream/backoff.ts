@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { BoundedMap } from "../protocol/bounded-map.ts";
 import { BridgeError } from "../protocol/errors.ts";
 
 const FIRST_DELAY_MS = 125;
@@ -7,7 +8,7 @@ const PATIENCE_MS = 1000;
 const LONGEST_DELAY_MS = 10_000;
 /** After this long without a failure, the next one counts as the first. */
 export const FORGIVEN_MS = 30_000;
-const MAX_CALLERS = 10_000;
+const MAX_CALLERS = 1000;
 
 /** Spaces out attempts to reach a server. */
 export class Backoff {
@@ -36,10 +37,9 @@ export class Backoff {
 
 /** One for each caller: a client that opens session after session starts no storm, and delays nobody else. */
 export class Backoffs {
-  readonly #byCaller = new Map<string, Backoff>();
+  readonly #byCaller = new BoundedMap<string, Backoff>(MAX_CALLERS);
 
   of(caller: string): Backoff {
-    if (this.#byCaller.size >= MAX_CALLERS) this.#byCaller.clear();
     const backoff = this.#byCaller.get(caller) ?? new Backoff();
     this.#byCaller.set(caller, backoff);
     return backoff;

@@ -1,8 +1,8 @@
 import { Fields } from "../protocol/fields.ts";
-import { isRecord, type Json } from "../protocol/json.ts";
-import type { Reply } from "../protocol/message.ts";
+import { isRecord } from "../protocol/json.ts";
 import { ANNOTATION, type MirroredParam, mirroredParams } from "../protocol/mirror.ts";
 import { elementsOf } from "../protocol/scanner.ts";
+import { type ListPage, toolPages } from "../protocol/tool-list.ts";
 import { within } from "../transport/within.ts";
 
 /** What the bridge needs to know of a tool in order to call it. */
@@ -15,23 +15,14 @@ export interface ToolFacts {
 
 export const PLAIN_TOOL: ToolFacts = { mirrored: [], taskSupport: undefined, repeatable: false };
 
-const MAX_PAGES = 200;
 /** A server that cannot list its tools may still run them. */
 const PATIENCE_MS = 5000;
 const FRESH_MS = 30_000;
 
-type ListPage = (params: Fields) => Promise<Reply>;
-
-/** Every tool of a server, up to a bound on the pages. */
 export async function listTools(listPage: ListPage): Promise<Fields[]> {
   const tools: Fields[] = [];
-  const cursors = new Set<Json | undefined>();
-  for (let cursor: Json | undefined; !cursors.has(cursor) && cursors.size < MAX_PAGES; ) {
-    cursors.add(cursor);
-    const { result, failure } = await listPage(Fields.EMPTY.with({ cursor }));
-    if (failure) throw failure;
-    for (const tool of elementsOf(result?.get("tools")) ?? []) tools.push(Fields.parse(tool) ?? Fields.EMPTY);
-    cursor = result?.string("nextCursor") ? result.get("nextCursor") : undefined;
+  for await (const page of toolPages(listPage)) {
+    for (const tool of elementsOf(page.get("tools")) ?? []) tools.push(Fields.parse(tool) ?? Fields.EMPTY);
   }
   return tools;
 }

@@ -1,12 +1,11 @@
-import { targetFor, variesByCaller } from "../auth/target.ts";
-import { LOCAL_CALLER } from "../protocol/call.ts";
+import { variesByCaller } from "../auth/target.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import type { Era } from "../protocol/revisions.ts";
-import { dial } from "../transport/dial.ts";
-import { Peer } from "../transport/peer.ts";
+import type { Peer } from "../transport/peer.ts";
 import { Backoff, unrun } from "./backoff.ts";
-import { type Context, closedByBridge } from "./context.ts";
+import type { Context } from "./context.ts";
+import { Dialer } from "./dialer.ts";
 import {
   discover,
   doubtsLegacy,
@@ -16,7 +15,6 @@ import {
   PLAIN_GREETING,
   pulse,
   refusedHandshake,
-  UNATTENDED,
 } from "./handshake.ts";
 import { probe, type Verdict } from "./probe.ts";
 
@@ -29,7 +27,8 @@ export interface Greeted {
 /** A connection that was opened to look at the server, and waits for the first client. */
 interface Spare {
   readonly peer: Peer;
-  readonly caller: string;
+  /** Undefined if any caller may have it. */
+  readonly caller: string | undefined;
   readonly handshake?: Verdict["handshake"];
 }
 
@@ -41,21 +40,19 @@ interface Probing {
 /** With replicas, the first client may well live on another one. */
 const SPARE_WITH_REPLICAS_MS = 1000;
 
-/** Opens connections to one server, and knows its era. */
+/** Opens greeted connections to one server, and knows its era. */
 export class Connector {
+  readonly dialer: Dialer;
   readonly #context: Context;
-  readonly #stop = new AbortController();
   readonly #backoff = new Backoff();
-  /** Until their processes are gone. */
-  readonly #peers = new Set<Peer>();
   #era: Era | undefined;
   #probing: Probing | undefined;
   #spare: Spare | undefined;
-  /** Work on the spare. Some servers lock a file or a port, so nothing else starts before it is over. */
-  #settled: Promise<unknown> = Promise.resolve();
-  #noise = 0;
+  /** Work that yields a spare. Nothing else starts before it is over. */
+  #preparing: Promise<unknown> = Promise.resolve();
 
   constructor(context: Context) {
+    this.dialer = new Dialer(context);
     this.#context = context;
     this.#era = context.settings.era === "auto" ? undefined : context.settings.era;
   }
@@ -64,79 +61,67 @@ export class Connector {
     return this.#era;
   }
 
-  /** How many lines or events of the server's were no message. */
   get noise(): number {
-    return this.#noise;
+    return this.dialer.noise;
   }
 
   get closed(): boolean {
-    return this.#stop.signal.aborted;
-  }
-
-  get peers(): Peer[] {
-    return [...this.#peers].filter((peer) => peer.open);
+    return this.dialer.signal.aborted;
   }
 
   /** Starts nothing until this has resolved. */
   waitFor(gone: Promise<unknown>): void {
-    this.#settled = gone;
+    void this.#prepare(() => gone);
   }
 
   /** Starts the server ahead of the first client. */
   async warm(): Promise<void> {
-    if (!this.#era) await this.#probe(LOCAL_CALLER).verdict;
-    else if (this.#context.settings.target.kind === "command") {
-      const dialled = this.#settled
-        .then(() => this.#dial(LOCAL_CALLER))
-        .then((peer) => this.#keep({ peer, caller: LOCAL_CALLER }));
-      this.#settled = dialled.catch(() => {});
-      await dialled;
-    }
+    if (!this.#era) await this.#probe(undefined).verdict;
+    else if (this.#context.settings.target.kind === "command") await this.#prepare(() => this.#ensureSpare());
   }
 
   /** The server's era. `greeting` is what the waiting client would open a legacy session with. */
-  async verdict(caller: string, greeting: Fields): Promise<Era> {
+  async verdict(caller: string | undefined, greeting: Fields): Promise<Era> {
     if (this.#era) return this.#era;
-    const { verdict, hurry } = this.#probe(caller);
+    const { verdict, hurry } = this.#probe(
+      variesByCaller(this.#context.settings.target) ? caller : undefined,
+    );
     hurry(greeting);
     return verdict;
   }
 
   /** A connection of its own for a caller: legacy if there is a greeting, and modern if not. */
-  async open(caller: string, greeting: Fields | undefined): Promise<Greeted> {
-    const spare = await this.#takeSpare(caller, greeting);
+  async open(
+    caller: string | undefined,
+    greeting: Fields | undefined,
+    signal = this.dialer.signal,
+  ): Promise<Greeted> {
+    await this.#preparing;
+    const spare = this.#takeSpare(caller, greeting);
     if (spare) {
       try {
-        return await this.#greet(spare, greeting);
+        return await this.#unless(signal, spare.peer, () => this.#greet(spare, greeting));
       } catch (error) {
         // The probe may have upset it, so a fresh one gets its chance.
-        if (BridgeError.from(error).reason !== "upstream_closed") throw error;
+        if (signal.aborted || BridgeError.from(error).reason !== "upstream_closed") throw error;
       }
     }
-    const peer = await this.#dial(caller);
-    if (!greeting && !(await this.stillModern(peer).catch((error) => this.#drop(peer, error)))) {
-      await this.#drop(peer, this.changedEra());
-    }
-    return this.#greet({ peer, caller }, greeting);
+    const peer = await this.dialer.dial(caller);
+    return this.#unless(signal, peer, async () => {
+      if (!greeting && !(await this.stillModern(peer))) throw this.changedEra();
+      return this.#greet({ peer, caller }, greeting);
+    });
   }
 
   /** Rejects unless the server answers now. The connection stays as the spare. */
   async inspect(): Promise<void> {
-    await this.verdict(LOCAL_CALLER, PLAIN_GREETING);
-    const inspected = this.#settled.then(async () => {
-      await this.#backoff.wait(this.#stop.signal);
-      const spare = this.#spare?.peer.open
-        ? this.#spare
-        : { peer: await this.#dial(LOCAL_CALLER), caller: LOCAL_CALLER };
-      if (spare !== this.#spare) this.#keep(spare);
-      const { failure } = await pulse(this.#context, spare.peer, this.#era);
+    await this.verdict(undefined, PLAIN_GREETING);
+    await this.#prepare(async () => {
+      await this.#backoff.wait(this.dialer.signal);
+      const { failure } = await pulse(this.#context, await this.#ensureSpare(), this.#era);
       // A legacy HTTP server refuses a request from outside a session, which shows that it is there.
-      if (!failure || isRefusal(failure)) return;
-      this.#backoff.fail(failure, this.#context.settings.target.kind === "url");
-      throw failure;
+      if (failure && !isRefusal(failure)) throw this.#failed(failure);
     });
-    this.#settled = inspected.catch(() => {});
-    await inspected;
   }
 
   /** Asks a server that was found to be modern whether it still is. If not, the verdict is dropped. */
@@ -152,13 +137,13 @@ export class Connector {
     return new BridgeError("upstream_unavailable", message, { retryable: true });
   }
 
-  async close(): Promise<void> {
-    const cause = closedByBridge(this.#context);
-    this.#stop.abort(cause);
-    await Promise.all([...this.#peers].map((peer) => peer.close(cause)));
+  #prepare<T>(work: () => Promise<T>): Promise<T> {
+    const done = this.#preparing.then(work);
+    this.#preparing = done.catch(() => {});
+    return done;
   }
 
-  #probe(caller: string): Probing {
+  #probe(caller: string | undefined): Probing {
     if (this.#probing) return this.#probing;
     let hurry: Probing["hurry"] = () => {};
     const waiting = new Promise<Fields>((resolve) => {
@@ -171,79 +156,80 @@ export class Connector {
     return this.#probing;
   }
 
-  async #decide(caller: string, waiting: Promise<Fields>): Promise<Era> {
-    const context = this.#context;
-    await this.#backoff.wait(this.#stop.signal);
+  async #decide(caller: string | undefined, waiting: Promise<Fields>): Promise<Era> {
+    const { dialer } = this;
+    await this.#preparing;
+    await this.#backoff.wait(dialer.signal);
     try {
-      await this.#takeSpare(undefined, undefined);
-      const peer = await this.#dial(caller);
-      const { era, usable, handshake } = await probe(context, peer, waiting).catch((error) =>
-        this.#drop(peer, error),
+      this.#keep(undefined);
+      const peer = await dialer.dial(caller);
+      const { era, usable, handshake } = await this.#unless(dialer.signal, peer, () =>
+        probe(this.#context, peer, waiting),
       );
-      this.#stop.signal.throwIfAborted();
       if (usable) this.#keep({ peer, caller, handshake });
-      else this.#discard(peer);
-      context.log.info({ era }, "found the server's era");
+      else void dialer.hangUp(peer);
+      this.#context.log.info({ era }, "found the server's era");
       this.#era = era;
       return era;
     } catch (error) {
-      this.#backoff.fail(BridgeError.from(error), context.settings.target.kind === "url");
-      throw unrun(error);
+      throw this.#failed(error);
     }
   }
 
-  async #dial(caller: string): Promise<Peer> {
-    const { name, settings, log, limits, credentials } = this.#context;
-    this.#stop.signal.throwIfAborted();
-    const options = { name, log, limits, credentials, onNoise: () => this.#noise++ };
-    const peer = new Peer(await dial(targetFor(settings.target, caller), options), UNATTENDED);
-    this.#peers.add(peer);
-    void peer.ended.then(() => peer.channel.close()).then(() => this.#peers.delete(peer));
-    if (this.#stop.signal.aborted) await this.#drop(peer, this.#stop.signal.reason);
-    return peer;
+  #failed(error: unknown): BridgeError {
+    this.#backoff.fail(BridgeError.from(error), this.#context.settings.target.kind === "url");
+    return unrun(error);
+  }
+
+  /** Does work on a new connection, which ends if that fails or the signal aborts. */
+  async #unless<T>(signal: AbortSignal, peer: Peer, work: () => Promise<T>): Promise<T> {
+    const hangUp = () => void this.dialer.hangUp(peer);
+    signal.addEventListener("abort", hangUp);
+    try {
+      signal.throwIfAborted();
+      const done = await work();
+      signal.throwIfAborted();
+      return done;
+    } catch (error) {
+      return await this.dialer.drop(peer, error);
+    } finally {
+      signal.removeEventListener("abort", hangUp);
+    }
   }
 
   async #greet({ peer, handshake }: Spare, greeting: Fields | undefined): Promise<Greeted> {
     if (!greeting) return { peer, hello: Fields.EMPTY };
     const reply = await (handshake?.reply ?? initialize(this.#context, peer, greeting));
-    const { result, error, failure } = reply;
-    if (result) return { peer, hello: result };
+    if (reply.result) return { peer, hello: reply.result };
     if (this.#context.settings.era === "auto" && doubtsLegacy(reply)) this.#era = undefined;
-    return this.#drop(peer, failure ?? refusedHandshake(this.#context, error));
+    throw reply.failure ?? refusedHandshake(this.#context, reply.error);
   }
 
-  #keep(spare: Spare): void {
-    if (this.#spare) this.#discard(this.#spare.peer);
+  async #ensureSpare(): Promise<Peer> {
+    if (this.#spare?.peer.open) return this.#spare.peer;
+    const peer = await this.dialer.dial(undefined);
+    this.#keep({ peer, caller: undefined });
+    return peer;
+  }
+
+  /** Replaces the spare. */
+  #keep(spare: Spare | undefined): void {
+    if (this.#spare) void this.dialer.hangUp(this.#spare.peer);
     this.#spare = spare;
-    if (!this.#context.cluster.shared) return;
-    setTimeout(() => {
-      if (this.#spare === spare) void this.#takeSpare(undefined, undefined);
-    }, SPARE_WITH_REPLICAS_MS).unref();
+    if (!spare || !this.#context.cluster.shared) return;
+    setTimeout(() => this.#spare === spare && this.#keep(undefined), SPARE_WITH_REPLICAS_MS).unref();
   }
 
-  /** Returns the spare if it suits. If not, it resolves once the spare's process has gone. */
-  async #takeSpare(caller: string | undefined, greeting: Fields | undefined): Promise<Spare | undefined> {
-    await this.#settled;
+  /** The spare, if it suits. Either way there is none afterwards. */
+  #takeSpare(caller: string | undefined, greeting: Fields | undefined): Spare | undefined {
     const spare = this.#spare;
-    this.#spare = undefined;
-    if (spare) {
-      const own = variesByCaller(this.#context.settings.target)
-        ? spare.caller === caller
-        : caller !== undefined;
-      const fresh = !spare.handshake || spare.handshake.greeting.json === greeting?.json;
-      if (own && fresh && spare.peer.open) return spare;
-      this.#discard(spare.peer);
+    const own = spare?.caller === undefined || spare.caller === caller;
+    const fresh = !spare?.handshake || spare.handshake.greeting.json === greeting?.json;
+    if (!own || !fresh || !spare?.peer.open) {
+      this.#keep(undefined);
+      return undefined;
     }
-    await this.#settled;
-    return undefined;
-  }
-
-  #discard(peer: Peer): void {
-    this.#settled = Promise.all([this.#settled, peer.close(closedByBridge(this.#context))]).then(() => {});
-  }
-
-  async #drop(peer: Peer, error: unknown): Promise<never> {
-    await peer.close(closedByBridge(this.#context));
-    throw error;
+    this.#spare = undefined;
+    return spare;
   }
 }

@@ -24,6 +24,11 @@ export interface Context {
   readonly metrics: ServerMetrics;
 }
 
+/** Whether a connection that serves all callers must keep them apart. */
+export function mixesCallers({ authenticated, settings }: Context): boolean {
+  return authenticated && settings.sessions !== "single";
+}
+
 export interface Deadline {
   readonly ms: number;
   readonly error: () => BridgeError;

@@ -9,7 +9,7 @@ import type { Context } from "./context.ts";
 export type HandleKind = "requestState" | "taskId";
 
 /** What any replica needs to know of a handle. It is a stored format: add to it, and change nothing. */
-export interface HandleRecord {
+interface HandleRecord {
   /** The replica that holds the call. */
   readonly owner: string;
   /** A digest of what the handle is bound to. */

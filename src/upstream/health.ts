@@ -39,7 +39,7 @@ export class Health {
   async #run(): Promise<void> {
     const { context, connector, room } = this.#access;
     const { target, sessions } = context.settings;
-    const [peer] = connector.peers;
+    const [peer] = connector.dialer.peers;
     if (peer && room.size > 0) {
       const { failure } = await pulse(context, peer, connector.era);
       if (failure) throw failure;

@@ -18,11 +18,15 @@ export interface Access {
 export interface LinkOwner<Connection> extends Tenant {
   /** The params of `initialize`, or undefined toward a modern server. */
   readonly greeting: Fields | undefined;
+  /** Whether somebody listens, who would send no request to bring a dead connection back. */
+  readonly wanted: boolean;
   /** Takes over a new connection, and restores on it what the last one had. */
   attach(greeted: Greeted): Connection | Promise<Connection>;
   /** The connection has ended. */
   detached?(): void;
 }
+
+const REVIVE_MS = 100;
 
 type State<Connection> =
   | { readonly kind: "down" }
@@ -45,7 +49,7 @@ export class Link<Connection extends { readonly peer: Peer }> {
   constructor(access: Access, owner: LinkOwner<Connection>) {
     this.#access = access;
     this.#owner = owner;
-    this.#backoff = access.backoffs.of(owner.caller ?? "");
+    this.#backoff = access.backoffs.of(owner.caller ?? owner.greeting?.json ?? "");
   }
 
   get current(): Connection | undefined {
@@ -54,11 +58,6 @@ export class Link<Connection extends { readonly peer: Peer }> {
 
   get closed(): boolean {
     return this.#stop.signal.aborted || this.#access.connector.closed;
-  }
-
-  /** How long until the next attempt to connect may start. */
-  get pauseMs(): number {
-    return this.#backoff.remaining();
   }
 
   connect(): Connection | Promise<Connection> {
@@ -107,10 +106,9 @@ export class Link<Connection extends { readonly peer: Peer }> {
 
   async #greet(): Promise<Greeted> {
     const { context, connector, room } = this.#access;
-    const leave = await room.admit(this.#owner);
+    const leave = await room.admit(this.#owner, this.#stop.signal);
     try {
-      const greeted = await connector.open(this.#owner.caller ?? "", this.#owner.greeting);
-      if (this.#peer) context.metrics.restart();
+      const greeted = await connector.open(this.#owner.caller, this.#owner.greeting, this.#stop.signal);
       this.#peer = greeted.peer;
       this.#vacated = this.#watch(greeted.peer).then(leave);
       return greeted;
@@ -124,9 +122,19 @@ export class Link<Connection extends { readonly peer: Peer }> {
     }
   }
 
+  #revive(): void {
+    if (this.closed || !this.#owner.wanted) return;
+    const connect = async () => this.#owner.wanted && this.connect();
+    setTimeout(() => connect().catch(() => this.#revive()), this.#backoff.remaining() + REVIVE_MS).unref();
+  }
+
   async #watch(peer: Peer): Promise<void> {
     const cause = await peer.ended;
-    if (cause !== this.#ownCause) this.#backoff.fail(cause, true);
+    if (cause !== this.#ownCause && !this.closed) {
+      this.#backoff.fail(cause, true);
+      this.#access.context.metrics.restart();
+    }
+    this.#revive();
     this.#owner.detached?.();
     await peer.channel.close();
   }

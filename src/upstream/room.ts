@@ -37,10 +37,10 @@ export class Room {
   }
 
   /** Resolves to the function that gives the place back, or rejects with `overloaded`. */
-  async admit(tenant: Tenant): Promise<() => void> {
+  async admit(tenant: Tenant, signal: AbortSignal): Promise<() => void> {
     const { caller } = tenant;
-    const leaveOwn = caller === undefined ? undefined : await this.#takeOwn(caller);
-    const leaveAll = await this.#take(this.#all, caller, () => true).catch((error) => {
+    const leaveOwn = caller === undefined ? undefined : await this.#takeOwn(caller, signal);
+    const leaveAll = await this.#take(this.#all, caller, signal, () => true).catch((error) => {
       leaveOwn?.();
       throw error;
     });
@@ -55,23 +55,30 @@ export class Room {
 
   close(): void {
     clearInterval(this.#sweeper);
+    this.clear();
+  }
+
+  /** Ends every session. */
+  clear(): void {
     for (const tenant of this.#tenants) this.#evict(tenant);
   }
 
-  async #takeOwn(caller: string): Promise<(() => void) | undefined> {
+  async #takeOwn(caller: string, signal: AbortSignal): Promise<(() => void) | undefined> {
     const { sessions, sessionsPerCaller } = this.#context.limits;
     if (sessionsPerCaller >= sessions) return undefined;
     const slots = this.#byCaller.get(caller) ?? new Slots("sessionsPerCaller", sessionsPerCaller);
     this.#byCaller.set(caller, slots);
-    return this.#take(slots, caller, (tenant) => tenant.caller === caller);
+    return this.#take(slots, caller, signal, (tenant) => tenant.caller === caller);
   }
 
   async #take(
     slots: Slots,
     caller: string | undefined,
+    signal: AbortSignal,
     counts: (tenant: Tenant) => boolean,
   ): Promise<() => void> {
-    const taken = slots.take(this.#context.timeouts.queueMs);
+    signal.throwIfAborted();
+    const taken = slots.take(this.#context.timeouts.queueMs, signal);
     const makeRoom = () => {
       if ([...this.#leaving].filter(counts).length >= slots.waiting) return;
       const idle = this.#idle().filter(counts);

@@ -87,6 +87,6 @@ export class Server implements Handler, Access {
     this.room.close();
     this.legacy.close();
     this.modern.close();
-    await this.connector.close();
+    await this.connector.dialer.close();
   }
 }

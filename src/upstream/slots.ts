@@ -22,13 +22,22 @@ export class Slots {
   }
 
   /** Resolves to the function that frees the place, or rejects with `overloaded` after `waitMs`. */
-  take(waitMs: number): Promise<() => void> {
+  take(waitMs: number, signal?: AbortSignal): Promise<() => void> {
     return new Promise((resolve, reject) => {
       // Only a wait is ever aborted: p-queue would free a running task's place too.
       const wait = new AbortController();
-      const timer = setTimeout(() => wait.abort(overLimit(this.name, this.count)), waitMs);
-      const hold = () => {
+      const giveUp = () => {
+        stopWaiting();
+        wait.abort(signal?.reason ?? overLimit(this.name, this.count));
+      };
+      const timer = setTimeout(giveUp, waitMs);
+      const stopWaiting = () => {
         clearTimeout(timer);
+        signal?.removeEventListener("abort", giveUp);
+      };
+      signal?.addEventListener("abort", giveUp);
+      const hold = () => {
+        stopWaiting();
         return new Promise<void>((free) => resolve(free));
       };
       this.#queue.add(hold, { signal: wait.signal }).catch(reject);

@@ -2,6 +2,7 @@ import { Fields } from "../../protocol/fields.ts";
 import { failed, type Notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { legacyNotification } from "../../protocol/to-legacy.ts";
+import { CONDUCT } from "../../protocol/to-modern.ts";
 import { type Audience, Interview } from "./interview.ts";
 import type { Link } from "./link.ts";
 import { Poller } from "./poller.ts";
@@ -12,8 +13,6 @@ export const MAX_SILENT_ROUNDS = 16;
 const FIRST_PAUSE_MS = 25;
 const MAX_PAUSE_MS = 250;
 
-/** The bridge conducts rounds and tasks itself, so these mean nothing when a client sends them. */
-const NOT_THE_CLIENTS = { inputResponses: undefined, requestState: undefined, task: undefined };
 const NO_RELATED_TASK = { [Meta.relatedTask]: undefined };
 
 /** Takes a call through its rounds, and through its task if it becomes one, to its final modern reply. */
@@ -24,7 +23,7 @@ export async function drive(
   audience: Audience,
   call: Scope,
 ): Promise<Reply> {
-  const original = sent.with(NOT_THE_CLIENTS).withMeta(NO_RELATED_TASK);
+  const original = sent.with(CONDUCT).withMeta(NO_RELATED_TASK);
   let params = original;
   let interview: Interview | undefined;
   let silentRounds = 0;
@@ -46,6 +45,8 @@ export async function drive(
       const type = reply.result?.string("resultType");
       if (!reply.result || (type !== "input_required" && type !== "task")) {
         call.throwIfAborted();
+        if (type !== undefined && type !== "complete")
+          throw link.fault("upstream_invalid", "sent a type of result that this client cannot take");
         return interview ? afterStart(reply) : reply;
       }
       interview ??= new Interview(link, audience);

@@ -76,7 +76,12 @@ export class Link {
 /** Aborts a call once it has run for `callMs`, questions and polling included. */
 export function limitCall(call: Scope, { name, timeouts: { callMs } }: ReverseOptions): void {
   call.after(callMs, () => {
-    call.abort(new BridgeError("timeout", `The call to "${name}" did not finish within ${callMs} ms`));
+    call.abort(
+      new BridgeError(
+        "timeout",
+        `The call to "${name}" did not finish within ${callMs} ms (timeouts.callMs)`,
+      ),
+    );
   });
 }
 

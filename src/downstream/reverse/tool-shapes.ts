@@ -1,11 +1,11 @@
-import { Fields } from "../../protocol/fields.ts";
-import { detached, type Json } from "../../protocol/json.ts";
+import type { Fields } from "../../protocol/fields.ts";
+import { detached } from "../../protocol/json.ts";
 import { legacyToolResult } from "../../protocol/to-legacy-content.ts";
 import { legacyTools } from "../../protocol/to-legacy-tools.ts";
+import { toolPages } from "../../protocol/tool-list.ts";
 import type { Link } from "./link.ts";
 import type { Scope } from "./scope.ts";
 
-const MAX_PAGES = 100;
 const MAX_WRAPPED = 10_000;
 
 /** Keeps a tool's results in the shape of the output schema that the client was given for it. */
@@ -34,13 +34,12 @@ export class ToolShapes {
 
   /** Reads the list for a client that has not, since it may know the schemas from an earlier session. */
   async learn(call: Scope): Promise<void> {
-    let cursor: Json | undefined;
-    for (let pages = 0; pages < MAX_PAGES && !this.#listed; pages++) {
-      const { result } = await this.#link.send("tools/list", Fields.EMPTY.with({ cursor }), call.signal);
+    try {
+      for await (const page of toolPages((params) => this.#link.send("tools/list", params, call.signal)))
+        this.list(page);
+    } catch {
+      // The call has its result, and must not fail for the list's sake.
       call.throwIfAborted();
-      if (!result) break;
-      this.list(result);
-      cursor = result.get("nextCursor");
     }
     this.#listed = true;
   }

@@ -6,17 +6,19 @@ import type { Json } from "../../protocol/json.ts";
 import { type Id, type Notification, notification, type Reply } from "../../protocol/message.ts";
 import { LOG_LEVELS, Meta, TASKS_EXTENSION } from "../../protocol/meta.ts";
 import { checkParamHeaders } from "../../protocol/mirror.ts";
+import { tell } from "../../protocol/notices.ts";
 import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { legacyParams, modernReply, runsTasks } from "../../protocol/to-modern.ts";
 import type { Peer } from "../../transport/peer.ts";
 import { Catalog, PLAIN_TOOL, type ToolFacts } from "../catalog.ts";
 import type { Greeted } from "../connector.ts";
-import { type Context, type Deadline, deadline } from "../context.ts";
+import { type Context, type Deadline, deadline, mixesCallers } from "../context.ts";
 import { Barrier } from "./barrier.ts";
+import { Bystanders } from "./bystanders.ts";
 import { Floor, type Schedule } from "./floor.ts";
 import type { Habits } from "./habits.ts";
 import { isList, Lists } from "./lists.ts";
-import { type OpenCall, tell } from "./open-call.ts";
+import type { OpenCall } from "./open-call.ts";
 import { Questions, taskNamedBy } from "./questions.ts";
 import { Roots } from "./roots.ts";
 import { Run, type Stage } from "./run.ts";
@@ -30,7 +32,7 @@ const schedule: Schedule = (ms, task) => {
 };
 
 /** What a connection has from its session. */
-export interface Surroundings {
+interface Surroundings {
   readonly habits: Habits;
   readonly declaresRoots: boolean;
   /** Takes the notifications that belong to no call. */
@@ -48,10 +50,11 @@ export class Connection implements Stage {
   readonly barrier: Barrier;
   readonly runs = new ChurnMap<Id, Run>();
   readonly tasks = new Map<string, Run>();
-  readonly cancelledBy = new Set<string>();
+  readonly bystanders = new Bystanders();
 
   readonly #serverInfo: Json | undefined;
   readonly #runsTasks: boolean;
+  readonly #mixesCallers: boolean;
   readonly #deadline: Deadline;
   readonly #lists: Lists;
   readonly #catalog: Catalog | undefined;
@@ -74,6 +77,7 @@ export class Connection implements Stage {
     this.barrier = new Barrier(peer);
     this.#serverInfo = hello.get("serverInfo");
     this.#runsTasks = runsTasks(this.capabilities);
+    this.#mixesCallers = context.settings.sessions === "shared" && mixesCallers(context);
     this.#deadline = deadline(context, "callMs");
     this.#lists = new Lists(hello);
     this.#catalog = this.capabilities.has("tools")
@@ -92,14 +96,16 @@ export class Connection implements Stage {
   /** A request that cannot carry questions. */
   async forward(call: Call): Promise<Reply> {
     const { method, params, signal } = call;
-    if (this.context.settings.sessions === "shared") this.floor.meet(call.caller);
     const send = async () => {
       await this.#lowerLevel(params.meta.string(Meta.logLevel));
       const notify = (message: Notification) => this.announces(message) || tell(call, message);
       return this.peer.request(method, legacyParams(params), { signal, notify, deadline: this.#deadline });
     };
-    if (!isList(method)) return modernReply(await send(), this.#serverInfo);
-    return this.#lists.cached(method, params) ?? this.#lists.fetch(method, params, send);
+    if (isList(method)) return this.#lists.cached(method, params) ?? this.#lists.fetch(method, params, send);
+    if (!this.#mixesCallers) return modernReply(await send(), this.#serverInfo);
+    const reply = await this.bystanders.during(call.caller, send());
+    if (reply.failure) this.bystanders.cancelled(call.caller);
+    return modernReply(reply, this.#serverInfo);
   }
 
   /** Takes a call that may ask to its end. The other arguments are from its first request. */
@@ -181,6 +187,6 @@ export class Connection implements Stage {
     const id = progress ? params.get("progressToken") : related;
     if (task !== undefined) this.tasks.get(task)?.open.notify(message);
     else if (id !== undefined) this.runs.get(id)?.open.notify(message);
-    else this.floor.sole?.open.notify(message);
+    else if (!this.#mixesCallers) this.floor.sole?.open.notify(message);
   }
 }

@@ -73,15 +73,9 @@ export class Floor<Call extends Contender> {
     this.#schedule = schedule;
   }
 
-  /** Notes that the connection serves this caller. */
-  meet(caller: string): void {
-    this.#firstCaller ??= caller;
-    this.#mixed ||= caller !== this.#firstCaller;
-  }
-
-  /** The call that is at work, if there is only one, and nothing that the server says can be about another caller. */
+  /** The call that is at work, if there is only one. */
   get sole(): Call | undefined {
-    return this.#active.size === 1 && !this.#mixed ? this.#active.first?.call : undefined;
+    return this.#active.size === 1 ? this.#active.first?.call : undefined;
   }
 
   /** The running calls, the one most likely to be waiting for something first. */
@@ -93,7 +87,8 @@ export class Floor<Call extends Contender> {
   /** Admits a call. `send` runs when it may start, which may be at once. */
   enter(call: Call, send: () => void): Ticket<Call> {
     const ticket: Ticket<Call> = { call, state: "queued", asked: false, order: 0 };
-    this.meet(call.caller);
+    this.#firstCaller ??= call.caller;
+    this.#mixed ||= call.caller !== this.#firstCaller;
     if (this.#takesTurns(ticket)) {
       this.#waitingCalls.set(ticket, send);
       this.#advance();
@@ -105,11 +100,10 @@ export class Floor<Call extends Contender> {
 
   /** A call has answers. `deliver` runs when they may go, unless the call is cancelled first. */
   answer(ticket: Ticket<Call>, deliver: () => void): void {
-    const earlier = this.#waitingAnswers.get(ticket);
     if (ticket.state === "done") deliver();
     else if (ticket.state === "cancelled") return;
     else if (!ticket.asked || this.#turn?.ticket === ticket) this.#run(ticket, deliver);
-    else this.#waitingAnswers.set(ticket, earlier ? () => [earlier(), deliver()] : deliver);
+    else this.#waitingAnswers.set(ticket, inTurn(this.#waitingAnswers.get(ticket), deliver));
     this.#advance();
   }
 
@@ -260,6 +254,13 @@ export class Floor<Call extends Contender> {
     this.#endTurn(ticket);
     ticket.call.dismissed();
   }
+}
+
+function inTurn(first: (() => void) | undefined, second: () => void): () => void {
+  return () => {
+    first?.();
+    second();
+  };
 }
 
 function callersOf(tickets: readonly Ticket<Contender>[]): number {

@@ -1,3 +1,4 @@
+import { BoundedMap } from "../../protocol/bounded-map.ts";
 import { detached } from "../../protocol/json.ts";
 
 /**
@@ -7,9 +8,8 @@ import { detached } from "../../protocol/json.ts";
  * - `new`: none of these yet.
  * - `mute`: `asks` is set and does not name it.
  */
-export type Habit = "asker" | "quiet" | "silent" | "new" | "mute";
+type Habit = "asker" | "quiet" | "silent" | "new" | "mute";
 
-/** Clients choose the names, so the oldest are forgotten. */
 const MAX_TOOLS = 10_000;
 const MAX_NAME = 256;
 
@@ -22,8 +22,8 @@ export interface Tool {
 /** What has been learnt about which of a server's tools and prompts ask questions. */
 export class Habits {
   readonly #asks: ReadonlySet<string> | undefined;
-  readonly #tools = new Map<string, Habit>();
-  readonly #others = new Map<string, Habit>();
+  readonly #tools = new BoundedMap<string, Habit>(MAX_TOOLS);
+  readonly #others = new BoundedMap<string, Habit>(MAX_TOOLS);
 
   constructor(asks: readonly string[] | undefined) {
     this.#asks = asks && new Set(asks);
@@ -39,12 +39,7 @@ export class Habits {
     const before = this.of(tool);
     if (this.#asks || before === habit || before === "asker") return false;
     if (habit === "silent" && before !== "new") return false;
-    const map = this.#mapOf(tool);
-    map.set(detached(tool.name.slice(0, MAX_NAME)), habit);
-    for (const oldest of map.keys()) {
-      if (map.size <= MAX_TOOLS) break;
-      map.delete(oldest);
-    }
+    this.#mapOf(tool).set(detached(tool.name.slice(0, MAX_NAME)), habit);
     return true;
   }
 

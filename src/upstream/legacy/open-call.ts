@@ -2,8 +2,9 @@ import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { type Json, toJson } from "../../protocol/json.ts";
-import { type Notification, notification, type Reply, type Request } from "../../protocol/message.ts";
-import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
+import type { Notification, Reply, Request } from "../../protocol/message.ts";
+import { Meta } from "../../protocol/meta.ts";
+import { tell } from "../../protocol/notices.ts";
 import type { Profile } from "../../protocol/profile.ts";
 import { fits, type Question } from "../../protocol/questions.ts";
 import { inputRequest, legacyParams } from "../../protocol/to-modern.ts";
@@ -176,21 +177,6 @@ export class OpenCall {
     for (const question of questions?.keys() ?? []) question.settle(undefined);
     if (!this.#outcome) this.wire?.cancel();
     this.finish(outcome);
-  }
-}
-
-/** Passes a legacy notification to a request, under its own progress token or by its log level. */
-export function tell({ params: { meta }, notify }: Call, message: Notification): void {
-  const { method, params } = message;
-  if (method === "notifications/progress") {
-    const progressToken = meta.get(Meta.progressToken);
-    const progress = params.with({ progressToken }).withMeta({ [Meta.relatedTask]: undefined });
-    if (progressToken) notify(notification(method, progress));
-  } else if (method === "notifications/message") {
-    const wanted = LOG_LEVELS.indexOf(meta.string(Meta.logLevel) ?? "");
-    if (wanted >= 0 && LOG_LEVELS.indexOf(params.string("level") ?? "") >= wanted) notify(message);
-  } else {
-    notify(message);
   }
 }
 

@@ -1,20 +1,20 @@
 import type { Call } from "../../protocol/call.ts";
 import { ChurnMap } from "../../protocol/churn.ts";
-import { BridgeError, CANCELLED, missingCapability } from "../../protocol/errors.ts";
+import { BridgeError, missingCapability } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
-import { failed, type Reply } from "../../protocol/message.ts";
+import { CANCELLED_REPLY, failed, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { lackedBy } from "../../protocol/questions.ts";
 import { Quota } from "../../protocol/quota.ts";
 import { type Context, type Deadline, deadline } from "../context.ts";
 import { callBinding, HandleRecords, newHandle, startOver, unknownHandle } from "../handles.ts";
+import { Ledger } from "../ledger.ts";
 import { freeKey, OpenCall, type OpenQuestion, type Shown, withQuestions } from "./open-call.ts";
-import { Replays } from "./replays.ts";
 import { Round, type Stop } from "./round.ts";
 import type { Tasks } from "./tasks.ts";
 
 /** What a `requestState` stands for, until the retry that answers it has its reply. */
-type Held = { readonly binding: string } & (
+type Held = { readonly handle: string; readonly binding: string } & (
   | {
       readonly kind: "parked";
       readonly open: OpenCall;
@@ -32,7 +32,9 @@ interface Watched {
   readonly reply: Promise<Reply>;
 }
 
-const ABANDONED = failed(CANCELLED);
+const REPLAY_BYTES = 64 * 1024 * 1024;
+/** So that about 10,000 are kept at most. */
+const LEAST_REPLAY_BYTES = 6 * 1024;
 const SESSION_ENDS = new Set<string | undefined>(["upstream_closed", "session_expired"]);
 /** A key that the server chose, and not its counter. Only such a key says which question is meant. */
 const NAMED_KEY = /\D/;
@@ -44,18 +46,19 @@ export class Parking {
   readonly #execute: (open: OpenCall, call: Call) => void;
   readonly #held = new ChurnMap<string, Held>();
   readonly #records: HandleRecords;
-  readonly #replays: Replays;
+  /** The outcomes of finished retries, for a client that sends the same retry again. */
+  readonly #replays: Ledger<{ readonly binding: string; readonly reply: Reply }>;
   readonly #quota: Quota;
   readonly #deadline: Deadline;
 
   /** `execute` takes a new call to the server, and gives it its outcome. */
   constructor(context: Context, tasks: Tasks, execute: (open: OpenCall, call: Call) => void) {
-    const { limits, timeouts } = context;
+    const { limits } = context;
     this.#context = context;
     this.#tasks = tasks;
     this.#execute = execute;
     this.#records = new HandleRecords(context, "requestState");
-    this.#replays = new Replays(timeouts.parkMs, (handle) => this.#records.delete(handle));
+    this.#replays = new Ledger(REPLAY_BYTES, REPLAY_BYTES, (handle) => this.#records.delete(handle));
     this.#quota = new Quota("parked", limits.parked, limits.parkedPerCaller);
     this.#deadline = deadline(context, "callMs");
   }
@@ -64,8 +67,8 @@ export class Parking {
     return this.#quota.used;
   }
 
-  holds(handle: string): boolean {
-    return this.#held.has(handle) || this.#replays.has(handle);
+  holds(caller: string, handle: string): boolean {
+    return this.#held.has(handle) || this.#replays.get(caller, handle) !== undefined;
   }
 
   handle(call: Call): Promise<Reply> {
@@ -74,10 +77,7 @@ export class Parking {
   }
 
   close(): void {
-    for (const handle of this.#held.keys()) {
-      const held = this.#held.get(handle);
-      if (held?.kind === "parked") this.#expire(handle, held);
-    }
+    for (const held of this.#held.values()) if (held.kind === "parked") this.#expire(held);
     this.#replays.close();
   }
 
@@ -97,7 +97,7 @@ export class Parking {
       try {
         settle(this.#conclude(open, call, stop, binding));
       } catch (error) {
-        open.abandon(ABANDONED);
+        open.abandon(CANCELLED_REPLY);
         settle(failed(BridgeError.from(error).afterStart()));
       }
     };
@@ -110,8 +110,8 @@ export class Parking {
   #conclude(open: OpenCall, call: Call, stop: Stop, binding: string | undefined): Reply | Promise<Reply> {
     if (stop === "task") return this.#tasks.adopt(open);
     if (stop === "done") {
-      open.abandon(ABANDONED);
-      return open.outcome ?? ABANDONED;
+      open.abandon(CANCELLED_REPLY);
+      return open.outcome ?? CANCELLED_REPLY;
     }
     const shown = new Map<string, OpenQuestion>();
     for (const question of open.questions) {
@@ -135,8 +135,8 @@ export class Parking {
     heldBytes.take(caller, bytes);
     this.#quota.add(caller, 1);
     const handle = newHandle();
-    const expiry = setTimeout(() => this.#expire(handle, parked), timeouts.parkMs);
-    const parked: Parked = { kind: "parked", binding, open, shown, expiry, bytes };
+    const expiry = setTimeout(() => this.#expire(parked), timeouts.parkMs);
+    const parked: Parked = { kind: "parked", handle, binding, open, shown, expiry, bytes };
     this.#held.set(handle, parked);
     open.watcher = () => {
       const now = open.bytes;
@@ -151,8 +151,10 @@ export class Parking {
   async #retry(call: Call, handle: string): Promise<Reply> {
     const binding = callBinding(call.caller, call.method, call.params);
     const held = this.#held.get(handle);
-    if (held?.binding !== binding)
-      return this.#replays.get(handle, binding) ?? failed(unknownHandle("requestState"));
+    if (held?.binding !== binding) {
+      const replay = this.#replays.get(call.caller, handle);
+      return replay?.binding === binding ? replay.reply : failed(unknownHandle("requestState"));
+    }
     if (held.kind === "resumed") {
       held.round.join(call);
       return held.reply;
@@ -167,10 +169,11 @@ export class Parking {
     const lost = SESSION_ENDS.has(open.outcome?.failure?.reason) ? open.outcome?.failure : undefined;
     const watched =
       lost && open.repeatable ? this.#start(startOver(call)) : this.#resume(open, call, binding);
-    this.#held.set(handle, { kind: "resumed", binding, ...watched });
+    this.#held.set(handle, { kind: "resumed", handle: held.handle, binding, ...watched });
     const reply = await watched.reply;
     this.#held.delete(handle);
-    this.#replays.add(handle, binding, reply);
+    const weight = Math.max((reply.result ?? reply.error).json.length, LEAST_REPLAY_BYTES);
+    this.#replays.add(call.caller, held.handle, { binding, reply }, this.#context.timeouts.parkMs, weight);
     return reply;
   }
 
@@ -191,11 +194,12 @@ export class Parking {
     this.#context.heldBytes.give(open.caller, bytes);
   }
 
-  #expire(handle: string, parked: Parked): void {
+  #expire(parked: Parked): void {
+    const { handle } = parked;
     this.#unpark(parked);
     this.#held.delete(handle);
     this.#records.delete(handle);
-    parked.open.abandon(ABANDONED);
+    parked.open.abandon(CANCELLED_REPLY);
   }
 }
 

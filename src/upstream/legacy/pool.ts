@@ -1,6 +1,6 @@
 import type { Call } from "../../protocol/call.ts";
 import type { Fields } from "../../protocol/fields.ts";
-import type { Json } from "../../protocol/json.ts";
+import { detached, type Json } from "../../protocol/json.ts";
 import { Meta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
 import { greetingOf } from "../handshake.ts";
@@ -10,6 +10,8 @@ import type { OpenCall } from "./open-call.ts";
 import { Session } from "./session.ts";
 import { sessionCapabilities } from "./session-profile.ts";
 import { type Seat, SharedGroup, seatOn } from "./shared-group.ts";
+
+const MAX_INFO_BYTES = 16 * 1024;
 
 /** Finds the legacy session for a call, by the server's `sessions` mode. */
 export class Pool {
@@ -28,7 +30,10 @@ export class Pool {
     const own = this.#access.context.settings.sessions === "per-caller";
     const info = own ? params.meta.object(Meta.clientInfo) : undefined;
     const complete = info?.string("name") !== undefined && info.string("version") !== undefined;
-    return greetingOf(this.capabilitiesFor(profile), complete ? info.json : undefined);
+    return greetingOf(
+      this.capabilitiesFor(profile),
+      complete && info.json.length <= MAX_INFO_BYTES ? detached(info.json) : undefined,
+    );
   }
 
   capabilitiesFor(profile: Profile): Json {
@@ -47,7 +52,7 @@ export class Pool {
   /** For a request that cannot carry questions. */
   seat(call: Call): Seat {
     const place = this.#place(call);
-    return seatOn(place instanceof Session ? place : place.first);
+    return seatOn(place instanceof Session ? place : place.sessionFor(call.method));
   }
 
   seatToAsk(call: Call, open: OpenCall): Seat | Promise<Seat> {

@@ -58,11 +58,8 @@ export class Questions {
       );
   }
 
-  /** The floor forgets a cancelled call after a while. A late question of one must not reach another caller. */
   #ifSafe(ruling: Ruling<Run>): Ruling<Run> {
-    return [...this.#stage.cancelledBy].every((caller) => caller === ruling?.owner.caller)
-      ? ruling
-      : undefined;
+    return ruling && this.#stage.bystanders.areOnly(ruling.owner.caller) ? ruling : undefined;
   }
 
   #rule(asked: Asked, ruling: Ruling<Run>): void {

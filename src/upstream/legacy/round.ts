@@ -1,6 +1,5 @@
 import type { Call } from "../../protocol/call.ts";
-import { CANCELLED } from "../../protocol/errors.ts";
-import { failed } from "../../protocol/message.ts";
+import { CANCELLED_REPLY, failed } from "../../protocol/message.ts";
 import type { Context, Deadline } from "../context.ts";
 import type { OpenCall } from "./open-call.ts";
 
@@ -21,7 +20,7 @@ export class Round {
 
   readonly #left = () => {
     this.#open.audience = this.#waiting.findLast((call) => !call.signal.aborted);
-    if (!this.#open.audience) this.#open.abandon(failed(CANCELLED));
+    if (!this.#open.audience) this.#open.abandon(CANCELLED_REPLY);
   };
 
   constructor(

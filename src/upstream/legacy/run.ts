@@ -1,10 +1,10 @@
 import type { ChurnMap } from "../../protocol/churn.ts";
-import { CANCELLED } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/fields.ts";
-import { failed, type Id, type Notification, type Reply } from "../../protocol/message.ts";
+import { CANCELLED_REPLY, type Id, type Notification, type Reply } from "../../protocol/message.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../context.ts";
 import type { Barrier } from "./barrier.ts";
+import type { Bystanders } from "./bystanders.ts";
 import type { Contender, Floor, Ticket } from "./floor.ts";
 import type { Tool } from "./habits.ts";
 import type { OpenCall, OpenQuestion, Wire } from "./open-call.ts";
@@ -14,14 +14,14 @@ import { ServerTask } from "./server-task.ts";
 export interface Stage {
   readonly context: Context;
   readonly peer: Peer;
+  readonly capabilities: Fields;
   readonly floor: Floor<Run>;
   readonly barrier: Barrier;
   /** By the ids of their requests. */
   readonly runs: ChurnMap<Id, Run>;
   /** By the server's task ids. */
   readonly tasks: Map<string, Run>;
-  /** The callers whose calls were cancelled here, and may still be at work. */
-  readonly cancelledBy: Set<string>;
+  readonly bystanders: Bystanders;
   /** Takes a notification if it is for the whole session. */
   announces(message: Notification): boolean;
   /** A call starts, or goes on after a wait. */
@@ -38,6 +38,7 @@ export class Run implements Contender, Wire {
   readonly #ticket: Ticket<Run>;
   #id: Id | undefined;
   #task: ServerTask | undefined;
+  readonly #asTask: boolean;
   #gathering = false;
 
   constructor(stage: Stage, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
@@ -48,6 +49,7 @@ export class Run implements Contender, Wire {
     this.askable = form || url || sampling;
     this.#stage = stage;
     this.#settle = settle;
+    this.#asTask = params.has("task");
     open.wire = this;
     let queuedAt: number | undefined;
     this.#ticket = floor.enter(this, () => {
@@ -86,16 +88,16 @@ export class Run implements Contender, Wire {
     const stage = this.#stage;
     const id = this.#id;
     const task = this.#task;
-    // Two are enough to know that any caller has another beside it.
-    if (id !== undefined && stage.cancelledBy.size < 2) stage.cancelledBy.add(this.caller);
+    if (id !== undefined) stage.bystanders.cancelled(this.caller);
     // Behind the replies to its questions, which go out as their promises resolve.
     queueMicrotask(() => {
       if (task) task.cancel();
-      else if (id !== undefined) stage.peer.cancel(id);
+      // A request that is about to become a task is cancelled as one, when it has.
+      else if (id !== undefined && !this.#asTask) stage.peer.cancel(id);
     });
     if (task) stage.floor.finish(this.#ticket);
     else stage.floor.cancel(this.#ticket);
-    this.#settle(failed(CANCELLED));
+    this.#settle(CANCELLED_REPLY);
   }
 
   dismissed(): void {
@@ -110,7 +112,7 @@ export class Run implements Contender, Wire {
   #send(params: Fields): void {
     const { peer, runs } = this.#stage;
     const settle = (reply: Reply) => {
-      const task = params.has("task") ? reply.result?.object("task") : undefined;
+      const task = this.#asTask ? reply.result?.object("task") : undefined;
       if (task?.string("taskId") === undefined) this.#finish(reply);
       else this.#follow(task);
     };
@@ -126,8 +128,8 @@ export class Run implements Contender, Wire {
   }
 
   #follow(status: Fields): void {
-    const { context, peer, floor, runs, tasks } = this.#stage;
-    const task = new ServerTask(context, peer, status, {
+    const { floor, runs, tasks } = this.#stage;
+    const task = new ServerTask(this.#stage, status, {
       holding: (id, held) => (held ? runs.set(id, this) : runs.delete(id)),
       changed: () => this.open.watcher?.(),
       finished: (reply) => this.#finish(reply),

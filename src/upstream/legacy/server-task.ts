@@ -15,7 +15,7 @@ const PASSING_FAULTS = new Set<string | undefined>([
 /** A request that lasted this long was cut for being idle, which is no sign of trouble. */
 const HEALTHY_MS = 10_000;
 
-export interface TaskEvents {
+interface TaskEvents {
   /** The request `id` is, or is no longer, the one on whose stream the task's questions come. */
   holding(id: Id, held: boolean): void;
   changed(): void;
@@ -31,6 +31,7 @@ export class ServerTask {
   readonly #peer: Peer;
   readonly #events: TaskEvents;
   readonly #name: Fields;
+  readonly #cancellable: boolean;
   #state:
     | { kind: "new" | "over" }
     | { kind: "holding"; id: Id }
@@ -39,12 +40,17 @@ export class ServerTask {
   };
   #nextPoll = 0;
 
-  constructor(context: Context, peer: Peer, status: Fields, events: TaskEvents) {
+  constructor(
+    { context, peer, capabilities }: { context: Context; peer: Peer; capabilities: Fields },
+    status: Fields,
+    events: TaskEvents,
+  ) {
     this.id = status.string("taskId") ?? "";
     this.status = status;
     this.#context = context;
     this.#peer = peer;
     this.#events = events;
+    this.#cancellable = capabilities.object("tasks")?.has("cancel") ?? false;
     this.#name = Fields.EMPTY.with({ taskId: status.get("taskId") });
   }
 
@@ -85,7 +91,7 @@ export class ServerTask {
   cancel(): void {
     const state = this.#state;
     this.#state = { kind: "over" };
-    void this.#request("tasks/cancel");
+    if (this.#cancellable) void this.#request("tasks/cancel");
     if (state.kind === "pausing") clearTimeout(state.timer);
     if (state.kind !== "holding") return;
     this.#events.holding(state.id, false);

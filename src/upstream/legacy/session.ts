@@ -1,14 +1,11 @@
 import type { Call } from "../../protocol/call.ts";
 import type { Fields } from "../../protocol/fields.ts";
 import type { Notification } from "../../protocol/message.ts";
-import { FORGIVEN_MS } from "../backoff.ts";
 import type { Greeted } from "../connector.ts";
 import { type Access, Link, type LinkOwner } from "../link.ts";
 import { Connection } from "./connection.ts";
 import type { Habits } from "./habits.ts";
 import { type Listener, Listeners } from "./listeners.ts";
-
-const REVIVE_MS = 100;
 
 export interface SessionOptions {
   /** Undefined if it serves all callers. */
@@ -19,7 +16,7 @@ export interface SessionOptions {
   readonly remove: (session: Session) => void;
 }
 
-/** A pooled session toward a legacy server. It outlives the deaths of its connections. */
+/** A pooled session toward a legacy server. While it has calls or listeners, it outlives its connections. */
 export class Session implements LinkOwner<Connection> {
   readonly caller: string | undefined;
   readonly greeting: Fields;
@@ -33,7 +30,6 @@ export class Session implements LinkOwner<Connection> {
   #calls = 0;
   #lastUse = performance.now();
   #onIdle: (() => void) | undefined;
-  #timer: NodeJS.Timeout | undefined;
 
   constructor(access: Access, options: SessionOptions) {
     this.caller = options.caller;
@@ -50,6 +46,10 @@ export class Session implements LinkOwner<Connection> {
 
   get idleSince(): number | undefined {
     return this.#calls + this.#listeners.size === 0 ? this.#lastUse : undefined;
+  }
+
+  get wanted(): boolean {
+    return this.#listeners.size > 0;
   }
 
   get holdsNothing(): boolean {
@@ -99,36 +99,16 @@ export class Session implements LinkOwner<Connection> {
   }
 
   detached(): void {
-    this.#watch();
+    if (this.idleSince !== undefined && !this.link.current) this.evict();
   }
 
   evict(): void {
-    clearTimeout(this.#timer);
-    this.#options.remove(this);
+    if (!this.link.closed) this.#options.remove(this);
     this.link.close();
   }
 
   #rest(): void {
     this.#lastUse = performance.now();
-    if (!this.link.current) this.#watch();
-  }
-
-  /** Without a connection, a session reconnects for its listeners. With none, it ends once its backoff is moot. */
-  #watch(): void {
-    clearTimeout(this.#timer);
-    if (this.link.closed) return;
-    const revive = async () => {
-      if (this.#listeners.size === 0) return this.#watch();
-      await this.link.connect();
-    };
-    const expire = () => {
-      if (this.idleSince !== undefined && !this.link.current) this.evict();
-    };
-    if (this.#listeners.size === 0) this.#timer = setTimeout(expire, FORGIVEN_MS).unref();
-    else
-      this.#timer = setTimeout(
-        () => revive().catch(() => this.#watch()),
-        this.link.pauseMs + REVIVE_MS,
-      ).unref();
+    this.detached();
   }
 }

@@ -1,9 +1,11 @@
 import type { Fields } from "../../protocol/fields.ts";
 import { overLimit } from "../../protocol/quota.ts";
+import { LISTEN } from "../../protocol/subscriptions.ts";
 import { within } from "../../transport/within.ts";
 import type { Access } from "../link.ts";
 import { Slots } from "../slots.ts";
 import { Habits } from "./habits.ts";
+import { isList } from "./lists.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Session } from "./session.ts";
 
@@ -32,9 +34,11 @@ export class SharedGroup {
     this.#reservations = new Slots("poolSize", access.context.settings.poolSize);
   }
 
-  /** For what cannot ask. Always the same one, so that cursors, order and subscriptions hold. */
-  get first(): Session {
-    return this.#sessions.values().next().value ?? this.#add();
+  /** For what cannot carry questions. Lists and listens stay on one, so that cursors and subscriptions hold. */
+  sessionFor(method: string): Session {
+    const pinned = isList(method) || method === LISTEN || method === "server/discover";
+    const free = pinned ? undefined : [...this.#sessions].find((session) => !this.#reserved.has(session));
+    return free ?? this.#sessions.values().next().value ?? this.#add();
   }
 
   async seat(open: OpenCall): Promise<Seat> {
@@ -56,12 +60,17 @@ export class SharedGroup {
     if (session.calls > 0) await within(timeouts.queueMs, session.vacant());
     if (session.calls > 0 || session.link.closed) {
       unreserve();
+      if (session.calls === 0 && !this.#access.connector.closed) return this.seat(open);
       throw overLimit("poolSize", settings.poolSize);
     }
     // A cancelled call may still ask, and its question must not reach this one's caller.
-    if (session.link.current?.cancelledBy.size) session.link.reset();
+    if (session.link.current?.bystanders.tainted) session.link.reset();
     session.enter();
-    return { session, leave: () => [session.leave(), unreserve()] };
+    const leave = () => {
+      unreserve();
+      session.leave();
+    };
+    return { session, leave };
   }
 
   #mayAsk({ profile, tool }: OpenCall): boolean {
@@ -84,7 +93,7 @@ export class SharedGroup {
   #add(): Session {
     const remove = (session: Session) => {
       this.#sessions.delete(session);
-      if (this.#sessions.size === 0) this.#emptied();
+      if (this.#sessions.size + this.#reserved.size + this.#reservations.waiting === 0) this.#emptied();
     };
     const session = new Session(this.#access, {
       caller: undefined,

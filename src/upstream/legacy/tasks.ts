@@ -1,6 +1,6 @@
 import type { Call } from "../../protocol/call.ts";
-import { BridgeError, CANCELLED } from "../../protocol/errors.ts";
-import { COMPLETE_REPLY, failed, notification, type Reply } from "../../protocol/message.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import { CANCELLED_REPLY, COMPLETE_REPLY, failed, notification, type Reply } from "../../protocol/message.ts";
 import type { Context } from "../context.ts";
 import { callerBinding, HandleRecords, newHandle, unknownHandle } from "../handles.ts";
 import type { OpenCall } from "./open-call.ts";
@@ -14,13 +14,13 @@ interface Held {
   listeners?: Set<Call["notify"]>;
 }
 
-const ABANDONED = failed(CANCELLED);
-
 /** The tasks that the bridge has made of calls to one legacy server. */
 export class Tasks {
   readonly #context: Context;
   readonly #held = new Map<string, Held>();
   readonly #awaited = new Set<Held>();
+  /** By caller, oldest first. */
+  readonly #collected = new Map<string, Set<Held>>();
   readonly #records: HandleRecords;
 
   constructor(context: Context) {
@@ -56,12 +56,13 @@ export class Tasks {
     const held = this.#find(params.string("taskId") ?? "", caller);
     if (!held) return failed(unknownHandle("taskId"));
     const { task } = held;
-    if (method === "tasks/cancel" || task.open.state === "done") this.#awaited.delete(held);
+    if (method === "tasks/cancel" || task.open.state === "done") this.#collect(held);
     if (method === "tasks/get") {
       task.open.task?.refresh();
+      this.#makeRoom(caller);
       return task.reply;
     }
-    if (method === "tasks/cancel") task.open.abandon(ABANDONED);
+    if (method === "tasks/cancel") task.open.abandon(CANCELLED_REPLY);
     else if (params.object("inputResponses")) task.open.answer(task.shown, params.object("inputResponses"));
     else throw new BridgeError("invalid_params", '"inputResponses" must be an object');
     this.#changed(held);
@@ -97,9 +98,24 @@ export class Tasks {
     held.bytes = bytes;
     for (const notify of held.listeners ?? []) notify(notification("notifications/tasks", task.description));
     if (state !== "done") return;
-    if (held.listeners?.size) this.#awaited.delete(held);
+    this.#makeRoom(caller);
+    if (held.listeners?.size) this.#collect(held);
     task.open.watcher = undefined;
-    task.open.abandon(ABANDONED);
+    task.open.abandon(CANCELLED_REPLY);
+  }
+
+  #collect(held: Held): void {
+    const { caller } = held.task.open;
+    if (this.#awaited.delete(held))
+      this.#collected.set(caller, (this.#collected.get(caller) ?? new Set()).add(held));
+  }
+
+  /** Results that their client already has must not crowd out new requests. */
+  #makeRoom(caller: string): void {
+    for (const held of this.#collected.get(caller) ?? []) {
+      if (!this.#context.heldBytes.tight(caller)) return;
+      this.#expire(held);
+    }
   }
 
   #expire(held: Held): void {
@@ -107,10 +123,12 @@ export class Tasks {
     clearTimeout(expiry);
     this.#held.delete(task.id);
     this.#awaited.delete(held);
+    const collected = this.#collected.get(task.open.caller);
+    if (collected?.delete(held) && collected.size === 0) this.#collected.delete(task.open.caller);
     task.open.watcher = undefined;
     this.#records.delete(task.id);
     this.#context.tasks.give(task.open.caller);
     this.#context.heldBytes.give(task.open.caller, bytes);
-    task.open.abandon(ABANDONED);
+    task.open.abandon(CANCELLED_REPLY);
   }
 }

@@ -2,22 +2,27 @@ import type { Call } from "../../protocol/call.ts";
 import type { Fields } from "../../protocol/fields.ts";
 import { toJson } from "../../protocol/json.ts";
 import type { Reply } from "../../protocol/message.ts";
-import { Quota } from "../../protocol/quota.ts";
 import { namesIn } from "../../protocol/subscriptions.ts";
 import type { Context } from "../context.ts";
 import { callerBinding, type HandleKind, HandleRecords, unknownHandle } from "../handles.ts";
-import { Ledger } from "./ledger.ts";
+import { Ledger } from "../ledger.ts";
+
+/** The server decides how long its own tasks last, within this. */
+const LONGEST_TASK_MS = 7 * 24 * 3_600_000;
 
 /** A modern server's handles pass unchanged, and it sees all callers as one. So the bridge notes whose each is. */
 export class Bindings {
   readonly #context: Context;
-  readonly #books: Record<HandleKind, { readonly records: HandleRecords; readonly ledger: Ledger }>;
+  readonly #books: Record<HandleKind, { readonly records: HandleRecords; readonly ledger: Ledger<true> }>;
 
   constructor(context: Context) {
     const book = (kind: HandleKind, limit: "parked" | "tasks") => {
       const records = new HandleRecords(context, kind);
-      const quota = new Quota(limit, context.limits[limit], context.limits[`${limit}PerCaller`]);
-      return { records, ledger: new Ledger(quota, (key) => records.delete(key)) };
+      const { limits } = context;
+      return {
+        records,
+        ledger: new Ledger<true>(limits[limit], limits[`${limit}PerCaller`], (key) => records.delete(key)),
+      };
     };
     this.#context = context;
     this.#books = { requestState: book("requestState", "parked"), taskId: book("taskId", "tasks") };
@@ -31,11 +36,14 @@ export class Bindings {
   async guard(call: Call, send: (call: Call) => Promise<Reply>): Promise<Reply> {
     const { method, params, caller } = call;
     const kind = method.startsWith("tasks/") ? "taskId" : "requestState";
+    params.refuseLookalikes(kind);
+    params.refuseLookalikes("notifications");
     // A request about tasks that names none, such as a list, could reach anyone's.
     if ((kind === "taskId" || params.has(kind)) && !(await this.#owns(caller, kind, params.string(kind)))) {
       throw unknownHandle(kind);
     }
     const filter = params.object("notifications");
+    filter?.refuseLookalikes("taskIds");
     const reply = await send(filter?.has("taskIds") ? await this.#withOwnTasks(call, filter) : call);
     const resultType = reply.result?.string("resultType");
     if (reply.result && resultType !== "complete") await this.#note(caller, reply.result);
@@ -62,8 +70,10 @@ export class Bindings {
     const key = keyOf(caller, handle);
     const { records, ledger } = this.#books[kind];
     const ttlMs =
-      kind === "taskId" ? Math.max(result.number("ttlMs") ?? 0, timeouts.taskMs) : timeouts.parkMs;
-    ledger.add(caller, key, ttlMs);
+      kind === "taskId"
+        ? Math.max(Math.min(result.number("ttlMs") ?? 0, LONGEST_TASK_MS), timeouts.taskMs)
+        : timeouts.parkMs;
+    ledger.add(caller, key, true, ttlMs);
     await records.keep(key, callerBinding(caller), false, Math.ceil(ttlMs));
   }
 }

@@ -1,3 +1,4 @@
+import { BoundedMap } from "../../protocol/bounded-map.ts";
 import type { Call } from "../../protocol/call.ts";
 import { ChurnSet } from "../../protocol/churn.ts";
 import { Code } from "../../protocol/errors.ts";
@@ -6,6 +7,7 @@ import type { Json } from "../../protocol/json.ts";
 import { codeOf, failed, type Notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import { checkParamHeaders, type MirroredParam, paramHeaders } from "../../protocol/mirror.ts";
+import { tell } from "../../protocol/notices.ts";
 import { changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { keepTools } from "../../protocol/tool-list.ts";
 import type { Peer, RequestOptions } from "../../transport/peer.ts";
@@ -20,6 +22,7 @@ const CACHEABLE =
   /^(?:server\/discover|(?:tools|prompts|resources|resources\/templates)\/list|resources\/read)$/;
 /** What legacy servers answer to a request from outside a session. */
 const LEGACY_CODES = new Set<number | undefined>([-32000, Code.invalidRequest]);
+const LEGACY_COMPLAINTS = /session|initiali[sz]|protocol version/i;
 const RECHECK_ERA_MS = 1000;
 const MAX_CATALOGS = 64;
 
@@ -31,7 +34,7 @@ export class Connection {
   readonly #deadline: Deadline;
   /** For legacy clients only, which cannot honour cache hints themselves. */
   readonly #cache = new Cache();
-  readonly #catalogs = new Map<Json, Catalog>();
+  readonly #catalogs = new BoundedMap<Json, Catalog>(MAX_CATALOGS);
   readonly #listens = new SharedListens((call) => this.#listen(call));
   /** The calls in flight, where nothing says which of them a log message is about. */
   readonly #running = new ChurnSet<Call>();
@@ -44,7 +47,8 @@ export class Connection {
     this.#http = peer.channel.kind === "http";
     this.#deadline = deadline(access.context, "callMs");
     const notification = (message: Notification) => {
-      if (logsSafe && this.#running.size === 1) this.#running.first?.notify(message);
+      const sole = logsSafe && this.#running.size === 1 ? this.#running.first : undefined;
+      if (sole && message.method === "notifications/message") tell(sole, message);
     };
     peer.events = { request: defaultReply, notification };
   }
@@ -87,7 +91,6 @@ export class Connection {
       catalog = new Catalog((page) =>
         this.peer.request("tools/list", page.withMeta(meta), { deadline: this.#deadline }),
       );
-      if (this.#catalogs.size >= MAX_CATALOGS) this.#catalogs.clear();
       this.#catalogs.set(profile.json, catalog);
     }
     return (await catalog.facts(params.string("name") ?? "")).mirrored;
@@ -145,7 +148,9 @@ export class Connection {
     // In a rolling upgrade one instance may turn down the very revision that it lists.
     if (reply.error && offersModern(reply)) reply = await this.peer.request(method, params, options);
     if (reply.result || !this.#http) return reply;
-    const suspect = reply.failure ? isRefusal(reply.failure) : LEGACY_CODES.has(codeOf(reply));
+    const suspect = reply.failure
+      ? isRefusal(reply.failure)
+      : LEGACY_CODES.has(codeOf(reply)) && LEGACY_COMPLAINTS.test(reply.error.string("message") ?? "");
     return suspect && !(await this.#stillModern()) ? failed(this.#access.connector.changedEra()) : reply;
   }
 

@@ -1,20 +1,25 @@
 import type { Call } from "../../protocol/call.ts";
 import type { Reply } from "../../protocol/message.ts";
 import type { Greeted } from "../connector.ts";
+import { mixesCallers } from "../context.ts";
 import { type Access, Link, type LinkOwner } from "../link.ts";
+import { TaskHold } from "../task-hold.ts";
 import { Connection } from "./connection.ts";
 
 /** A place in the room for a connection to a modern server: one caller's, or everybody's. */
 export class Session implements LinkOwner<Connection> {
   readonly caller: string | undefined;
   readonly greeting = undefined;
+  /** A modern client opens its listen again itself. */
+  readonly wanted = false;
   readonly #access: Access;
   readonly #link: Link<Connection>;
   readonly #remove: () => void;
+  readonly #tasks = new TaskHold();
   #calls = 0;
-  /** When the last of the tasks that its process holds expires. */
-  #tasksUntil = 0;
   #lastUse = performance.now();
+  /** A tool has run in its process, which may hold what a `requestState` refers to. */
+  #used = false;
 
   constructor(access: Access, caller: string | undefined, remove: () => void) {
     this.caller = caller;
@@ -24,39 +29,42 @@ export class Session implements LinkOwner<Connection> {
   }
 
   get idleSince(): number | undefined {
-    return this.#calls === 0 && performance.now() > this.#tasksUntil ? this.#lastUse : undefined;
+    return this.#calls === 0 && !this.#tasks.active ? this.#lastUse : undefined;
   }
 
-  /** A process may hold what its `requestState` and its tasks refer to. */
   get holdsNothing(): boolean {
-    return this.#access.context.settings.target.kind === "url";
+    return !this.#used;
   }
 
   async handle(call: Call): Promise<Reply> {
+    const { context } = this.#access;
     this.#calls++;
+    this.#used ||= context.settings.target.kind === "command" && call.method === "tools/call";
     try {
       const reply = await this.#link.use((connection) => connection.handle(call));
-      if (!this.holdsNothing && reply.result?.get("resultType") === '"task"') {
-        const ttlMs = reply.result.number("ttlMs") ?? this.#access.context.timeouts.taskMs;
-        this.#tasksUntil = Math.max(this.#tasksUntil, performance.now() + ttlMs);
-      }
+      if (this.#used && reply.result?.get("resultType") === '"task"')
+        this.#tasks.extend(context, reply.result.number("ttlMs"));
       return reply;
     } finally {
       if (--this.#calls === 0) this.#lastUse = performance.now();
+      this.detached();
     }
   }
 
   attach({ peer }: Greeted): Connection {
-    const { authenticated, settings } = this.#access.context;
     return new Connection(
       this.#access,
       peer,
-      this.caller !== undefined || !authenticated || settings.sessions === "single",
+      this.caller !== undefined || !mixesCallers(this.#access.context),
     );
   }
 
+  detached(): void {
+    if (this.#calls === 0 && !this.#link.current) this.evict();
+  }
+
   evict(): void {
-    this.#remove();
+    if (!this.#link.closed) this.#remove();
     this.#link.close();
   }
 }

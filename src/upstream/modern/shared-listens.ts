@@ -1,6 +1,6 @@
 import type { Call } from "../../protocol/call.ts";
 import { CANCELLED } from "../../protocol/errors.ts";
-import { failed, type Notification, type Reply } from "../../protocol/message.ts";
+import { CANCELLED_REPLY, type Notification, type Reply } from "../../protocol/message.ts";
 import { ACKNOWLEDGED } from "../../protocol/subscriptions.ts";
 
 interface Stream {
@@ -20,7 +20,7 @@ export class SharedListens {
   }
 
   join(call: Call): Promise<Reply> {
-    if (call.signal.aborted) return Promise.resolve(failed(CANCELLED));
+    if (call.signal.aborted) return Promise.resolve(CANCELLED_REPLY);
     const key = JSON.stringify([call.caller, call.profile.json, call.params.get("notifications")]);
     const stream = this.#streams.get(key) ?? this.#open(key, call);
     return new Promise((resolve) => {
@@ -30,7 +30,7 @@ export class SharedListens {
         resolve(reply);
       };
       const leave = () => {
-        end(failed(CANCELLED));
+        end(CANCELLED_REPLY);
         if (stream.members.size > 0) return;
         this.#streams.delete(key);
         stream.stop.abort(CANCELLED);

@@ -1,0 +1,18 @@
+import type { Call } from "./call.ts";
+import { type Notification, notification } from "./message.ts";
+import { LOG_LEVELS, Meta } from "./meta.ts";
+
+/** Passes a server's notification to a request: progress under its own token, and a log message by its level. */
+export function tell({ params: { meta }, notify }: Call, message: Notification): void {
+  const { method, params } = message;
+  if (method === "notifications/progress") {
+    const progressToken = meta.get(Meta.progressToken);
+    const progress = params.with({ progressToken }).withMeta({ [Meta.relatedTask]: undefined });
+    if (progressToken) notify(notification(method, progress));
+  } else if (method === "notifications/message") {
+    const wanted = LOG_LEVELS.indexOf(meta.string(Meta.logLevel) ?? "");
+    if (wanted >= 0 && LOG_LEVELS.indexOf(params.string("level") ?? "") >= wanted) notify(message);
+  } else {
+    notify(message);
+  }
+}
