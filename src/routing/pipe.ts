@@ -1,10 +1,10 @@
 import type { LegacyClient, LegacyService } from "../protocol/call.ts";
-import { ChurnSet } from "../protocol/churn.ts";
+import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import { detached, isRecord } from "../protocol/json.ts";
 import { type Id, type Notification, notification, type Reply, type Request } from "../protocol/message.ts";
-import { LOG_LEVELS } from "../protocol/meta.ts";
+import { LOG_LEVELS, Meta } from "../protocol/meta.ts";
 import { LIST_ROOTS } from "../protocol/questions.ts";
 import {
   CHANGING_LISTS,
@@ -46,8 +46,8 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   readonly #guard: Guard;
   readonly #link: Link<Greeted>;
   readonly #deadline: Deadline;
-  /** The client's requests in flight, oldest first. */
-  readonly #inFlight = new ChurnSet<Id>();
+  /** The client's requests in flight, oldest first. Their progress tokens are its own, so they stay as they are. */
+  readonly #inFlight = new ChurnMap<Id, Request>();
   /** What a new connection must be told again. */
   readonly #subscribed = new Set<string>();
   #level: string | undefined;
@@ -88,12 +88,10 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
 
   async request(request: Request, signal: AbortSignal): Promise<Reply> {
     const { id, method } = request;
-    this.#inFlight.add(id);
+    this.#inFlight.set(id, request);
     this.#used ||= method === "tools/call";
     try {
-      const reply = await this.#guard(method, request.params, (params) =>
-        this.#send(request, params, signal),
-      );
+      const reply = await this.#guard(method, request.params, (params) => this.#send(method, params, signal));
       if (reply.result) this.#remember(request, reply.result);
       return reply;
     } finally {
@@ -141,17 +139,13 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     this.#link.close();
   }
 
-  async #send({ id, method }: Request, params: Fields, signal: AbortSignal): Promise<Reply> {
+  async #send(method: string, params: Fields, signal: AbortSignal): Promise<Reply> {
     if (method === LISTEN) throw new BridgeError("method_not_found", "Method not found");
     if (method === "initialize") return this.#greet();
     if (method === "resources/subscribe") checkSubscription(this.#subscribed, params.string("uri") ?? "");
-    // A task's progress outlives its request, so its token must stay the client's own.
-    const notify = params.has("task")
-      ? undefined
-      : (message: Notification) => this.#client.notify(message, id);
     try {
       return await this.#link.use(({ peer }) =>
-        peer.request(method, params, { signal, notify, deadline: this.#deadline }),
+        peer.request(method, params, { signal, deadline: this.#deadline }),
       );
     } catch (error) {
       // The server has changed its era, which only a new session can follow.
@@ -197,8 +191,13 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   }
 
   #tell(message: Notification): void {
-    const aboutSession = changedBy(message.method) !== undefined || message.method === RESOURCE_UPDATED;
-    this.#client.notify(message, aboutSession ? undefined : this.#latest());
+    const { method, params } = message;
+    const token = params.get("progressToken");
+    const aboutSession = changedBy(method) !== undefined || method === RESOURCE_UPDATED;
+    const own =
+      token &&
+      this.#inFlight.values().find((request) => request.params.meta.get(Meta.progressToken) === token);
+    this.#client.notify(message, aboutSession ? undefined : (own?.id ?? this.#latest()));
   }
 
   /** All requests are one client's, so the stream of any of them will do. */

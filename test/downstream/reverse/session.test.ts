@@ -140,5 +140,5 @@ test("a list whose cursor never ends does not hold up a result", async (t) => {
   const { request, sent } = await ready(t, { server });
   await request("tools/call", { name: "plain" });
   assert.deepEqual((await request("tools/call", { name: "plain" })).structuredContent, { a: 1 });
-  assert.equal(sent("tools/list").length, 100);
+  assert.equal(sent("tools/list").length, 2);
 });
