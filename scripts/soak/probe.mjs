@@ -2,7 +2,7 @@
 // garbage first, nor sees the timers that are unref'd, as most of the bridge's are.
 import { createHook } from "node:async_hooks";
 import { readdirSync } from "node:fs";
-import { setFlagsFromString } from "node:v8";
+import { getHeapCodeStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
 setFlagsFromString("--expose-gc");
@@ -15,11 +15,15 @@ createHook({
 }).enable();
 
 process.on("SIGWINCH", () => {
+  // The second one frees the buffers of what the first one has freed.
   collect();
+  collect();
+  // Code goes on being compiled for many minutes, and is no leak.
+  const code = getHeapCodeStatistics();
   const { heapUsed, external, rss } = process.memoryUsage();
   const { user, system } = process.cpuUsage();
   const vitals = {
-    heap: heapUsed + external,
+    heap: heapUsed + external - code.code_and_metadata_size - code.bytecode_and_metadata_size,
     rss,
     descriptors: readdirSync("/dev/fd").length,
     timers: timers.size,

@@ -47,7 +47,7 @@ export async function soak(minutes: number, seed: number): Promise<{ report: str
       `Visits that reached their end: ${books.visits}`,
       `${books.sent} requests: ${books.outcomes}`,
       `${effects} effects, in ${stage.ledger.entries("start").length} server processes`,
-      "\nAt rest, before → after. Only replica 1 is never replaced. Descriptors leave out the servers' pipes.\n",
+      "\nAt rest, before → after. Only replica 1 is never replaced. Heap leaves out compiled code, and descriptors the servers' pipes.\n",
       formatVitals(before.vitals, after.vitals),
     ];
     return {

@@ -1,7 +1,8 @@
 // One caller on one visit. It checks that all it is shown is its own.
 import { bearer } from "../../test/support/fleet.ts";
-import { ASKABLE, answersFor } from "../../test/support/ledger.ts";
+import { answersFor } from "../../test/support/ledger.ts";
 import { modernClient, type RequestOptions } from "../../test/support/modern-client.ts";
+import { ASKABLE } from "../../test/support/questions.ts";
 import type { Books, Outcome, Wire } from "./books.ts";
 import { Random } from "./random.ts";
 import { CALLERS, type Stage, tokenOf } from "./stage.ts";

@@ -1,8 +1,9 @@
 // What clients do. A visit resolves to whether it reached its end, which a fault may prevent.
 import { setTimeout as sleep } from "node:timers/promises";
 import { bearer } from "../../test/support/fleet.ts";
-import { answerTo, retryOf, WITH_TASKS } from "../../test/support/ledger.ts";
+import { WITH_TASKS } from "../../test/support/ledger.ts";
 import { legacySession, TRANSPORTS } from "../../test/support/legacy-session.ts";
+import { answerTo, retryOf } from "../../test/support/questions.ts";
 import { unread } from "../../test/support/unread.ts";
 import type { Outcome, Wire } from "./books.ts";
 import { CALLERS, SERVERS, tokenOf } from "./stage.ts";
@@ -31,7 +32,7 @@ async function questions(visitor: Visitor) {
     // A modern server would run a repeated retry again. Toward a legacy one the bridge must not.
     const copies = server !== "modern" && random.oneIn(5) ? [1, 2] : [1];
     const outcomes = await Promise.all(
-      copies.map(() => visitor.request(server, "tools/call", retryOf(params, result))),
+      copies.map(() => visitor.request(server, "tools/call", retryOf(params, { result }))),
     );
     outcome = outcomes.find((each) => each.result) ?? {};
   }
@@ -45,7 +46,12 @@ async function theft(visitor: Visitor) {
   const { result } = await visitor.request(server, "tools/call", params);
   if (!result?.requestState) return false;
   const thief = visitor.random.pick(CALLERS.filter((caller) => caller !== visitor.caller));
-  const stolen = await visitor.request(server, "tools/call", retryOf(params, result), bearer(tokenOf(thief)));
+  const stolen = await visitor.request(
+    server,
+    "tools/call",
+    retryOf(params, { result }),
+    bearer(tokenOf(thief)),
+  );
   visitor.books.check(!stolen.result, `${thief} resumed ${params.arguments.key}`);
   return stolen.error?.code === -32602;
 }

@@ -1,19 +1,12 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually } from "../cluster/rig.ts";
 import { startBridge } from "../support/bridge.ts";
 import { clientOf, startFleet, stopNow } from "../support/fleet.ts";
-import {
-  answersFor,
-  answerTo,
-  createLedger,
-  park,
-  reportOf,
-  retryOf,
-  WITH_TASKS,
-} from "../support/ledger.ts";
+import { answersFor, createLedger, park, reportOf, WITH_TASKS } from "../support/ledger.ts";
 import { legacySession, TRANSPORTS } from "../support/legacy-session.ts";
+import { eventually } from "../support/polling.ts";
+import { answerTo, retryOf } from "../support/questions.ts";
 
 const CLEAN = { code: 0, signal: null };
 /** Longer than any test, so that an exit shows that the work was done, and not that the time was up. */
@@ -155,7 +148,7 @@ describe("a drain", { concurrency: 4, timeout: 240_000 }, () => {
     assert.equal(reportOf(await running).replica, bridges[0].pid);
 
     const { result } = await other.request("tools/call", retry);
-    const report = reportOf(await other.request("tools/call", retryOf(retry, result)));
+    const report = reportOf(await other.request("tools/call", retryOf(retry, { result })));
     assert.deepEqual([report.answers, report.replica], [answersFor("parked", 2), bridges[0].pid]);
     assert.deepEqual(await bridges[0].exited, CLEAN);
   });

@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { json, text } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually } from "../cluster/rig.ts";
 import { type Bridge, startBridge } from "../support/bridge.ts";
 import { clientOf, type Fleet, gaugeReaches, scrape, startFleet, stopNow } from "../support/fleet.ts";
-import { ASKABLE, createLedger, park, reportOf, retryOf, WITH_TASKS } from "../support/ledger.ts";
+import { createLedger, park, reportOf, WITH_TASKS } from "../support/ledger.ts";
 import { legacySession, TRANSPORTS } from "../support/legacy-session.ts";
 import { MODERN, modernClient } from "../support/modern-client.ts";
+import { eventually } from "../support/polling.ts";
+import { ASKABLE, retryOf } from "../support/questions.ts";
 import { post, unread } from "../support/unread.ts";
 
 const KIB = 1024;
@@ -214,7 +215,8 @@ describe("the default limits, with a heap of 256 MB", SLOW, () => {
     async function ask(together) {
       const params = { name: "ask", arguments: { key: "many", questions: 1, together } };
       let { result } = await client.request("tools/call", params);
-      while (result.requestState) ({ result } = await client.request("tools/call", retryOf(params, result)));
+      while (result.requestState)
+        ({ result } = await client.request("tools/call", retryOf(params, { result })));
       return result;
     }
     assert.equal((await ask(256)).structuredContent.answers.length, 256);
@@ -248,9 +250,7 @@ describe("a limit of 4, of which a caller has half", { ...SLOW, concurrency: 3 }
       const client = clientOf(bridge, "legacy", caller);
       const params = { name: "ask", arguments: { key: "parked", questions: 1 } };
       const outcome = await client.request("tools/call", params);
-      return outcome.error
-        ? outcome
-        : { free: () => client.request("tools/call", retryOf(params, outcome.result)) };
+      return outcome.error ? outcome : { free: () => client.request("tools/call", retryOf(params, outcome)) };
     },
     async tasks(bridge, caller) {
       const session = await legacySession("streamable", `${bridge.url}/modern`, caller);

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { eventually } from "../cluster/rig.ts";
 import { gaugeReaches, settled, startFleet } from "../support/fleet.ts";
-import { createLedger, park, reportOf, retryOf, WITH_TASKS } from "../support/ledger.ts";
+import { createLedger, park, reportOf, WITH_TASKS } from "../support/ledger.ts";
 import { legacySession } from "../support/legacy-session.ts";
+import { eventually } from "../support/polling.ts";
+import { retryOf } from "../support/questions.ts";
 
 const as = (person) => ({ headers: { "x-person": person } });
 
@@ -46,7 +47,7 @@ describe("a fault among replicas", { concurrency: 3, timeout: 240_000 }, () => {
     assert.equal((await session.request("ping", {}, { url: urls("legacy")[1] })).status, 404);
 
     const again = await other.request("tools/call", read);
-    const report = reportOf(await other.request("tools/call", retryOf(read, again.result)));
+    const report = reportOf(await other.request("tools/call", retryOf(read, again)));
     assert.deepEqual([report.answers, report.replica], [["read 1!"], bridges[1].pid]);
     assert.equal(ledger.entries("began", "running").length, 1);
     assert.deepEqual(

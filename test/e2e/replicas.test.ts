@@ -4,7 +4,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
-import { command, eventually } from "../cluster/rig.ts";
+import { command } from "../cluster/rig.ts";
 import { startBridge } from "../support/bridge.ts";
 import {
   clientOf,
@@ -16,17 +16,10 @@ import {
   startFleet,
   stopNow,
 } from "../support/fleet.ts";
-import {
-  ASKABLE,
-  answersFor,
-  answerTo,
-  createLedger,
-  park,
-  reportOf,
-  retryOf,
-  WITH_TASKS,
-} from "../support/ledger.ts";
+import { answersFor, createLedger, park, reportOf, WITH_TASKS } from "../support/ledger.ts";
 import { legacySession } from "../support/legacy-session.ts";
+import { eventually } from "../support/polling.ts";
+import { ASKABLE, answerTo, retryOf } from "../support/questions.ts";
 import { startRedis } from "../support/redis.ts";
 import { startRoundRobin } from "../support/round-robin.ts";
 
@@ -67,7 +60,7 @@ describe("three replicas", { timeout: 240_000 }, () => {
             ({ params }) => params.message,
           );
           assert.deepEqual(asked, [`${key} ${round}?`], exchange.text);
-          exchange = await next().request("tools/call", retryOf(params, exchange.result));
+          exchange = await next().request("tools/call", retryOf(params, exchange));
         }
         assert.deepEqual(reportOf(exchange).answers, answersFor(key, 2));
       }
@@ -196,7 +189,8 @@ describe("three replicas", { timeout: 240_000 }, () => {
         assert.equal(result.status, status);
         return result;
       });
-    const { inputResponses } = retryOf({}, await reaches(second, "input_required"));
+    const [[key, question]] = Object.entries((await reaches(second, "input_required")).inputRequests);
+    const inputResponses = { [key]: answerTo(question) };
     await third.request("tasks/update", { ...asks, inputResponses });
     assert.deepEqual(reportOf(await reaches(second, "completed")).answers, ["asks 1!"]);
   });
@@ -206,7 +200,7 @@ describe("three replicas", { timeout: 240_000 }, () => {
     const taskIds = [];
     for (const [at, key] of keys.entries()) {
       // Each set of capabilities has a session, and so a home, of its own.
-      const capabilities = { ...WITH_TASKS, ...(at && { sampling: {} }) };
+      const capabilities = { ...WITH_TASKS, ...(at && { sampling: undefined }) };
       const client = clientOf(fleet.bridges[at], "tasks", { ...as("spread"), capabilities });
       taskIds.push((await client.callTool("write", { key, held: true })).result.taskId);
       assert.equal((await ledger.saw("began", key)).replica, fleet.bridges[at].pid);

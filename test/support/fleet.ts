@@ -5,10 +5,11 @@ import { get } from "node:http";
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { command, eventually } from "../cluster/rig.ts";
+import { command } from "../cluster/rig.ts";
 import { type Bridge, type BridgeOptions, startBridge } from "./bridge.ts";
-import { ASKABLE } from "./ledger.ts";
 import { modernClient, type RequestOptions } from "./modern-client.ts";
+import { eventually } from "./polling.ts";
+import { ASKABLE } from "./questions.ts";
 import { type RedisOptions, startRedis, type TestRedis } from "./redis.ts";
 
 export type Fleet = Awaited<ReturnType<typeof startFleet>>;
@@ -61,14 +62,20 @@ export function settled(redis: TestRedis, count: number) {
   });
 }
 
-/** Gives a function that sums the samples of a metric whose labels hold this text. */
-export async function scrape({ url }: Bridge) {
+/** The bridge's own metrics, by name and labels. */
+export async function samplesOf({ url }: Bridge): Promise<Record<string, number>> {
   const [response] = await once(get(new URL("/metrics", url), { agent: false }), "response");
-  const lines = (await text(response)).split("\n");
+  const samples = (await text(response)).matchAll(/^mcp_bridge_(.*) (.*)$/gm);
+  return Object.fromEntries(Array.from(samples, ([, series, value]) => [series, Number(value)]));
+}
+
+/** Gives a function that sums the samples of a metric whose labels hold this text. */
+export async function scrape(bridge: Bridge) {
+  const samples = Object.entries(await samplesOf(bridge));
   return (name: string, labels = "") =>
-    lines
-      .filter((line) => line.split(/[{ ]/, 1)[0] === `mcp_bridge_${name}` && line.includes(labels))
-      .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+    samples
+      .filter(([series]) => series.split("{", 1)[0] === name && series.includes(labels))
+      .reduce((sum, [, value]) => sum + value, 0);
 }
 
 export function gaugeReaches(bridge: Bridge, name: string, value: number, labels?: string) {

@@ -4,11 +4,12 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { eventually } from "../cluster/rig.ts";
+import { eventually } from "./polling.ts";
+import { isRunning } from "./processes.ts";
+import { ASKABLE, retryOf } from "./questions.ts";
 
 const SERVER = fileURLToPath(new URL("../servers/ledger.mjs", import.meta.url));
 
-export const ASKABLE = { elicitation: { form: {} } };
 export const WITH_TASKS = { ...ASKABLE, extensions: { "io.modelcontextprotocol/tasks": {} } };
 
 export type Ledger = ReturnType<typeof createLedger>;
@@ -43,39 +44,16 @@ export function createLedger() {
   };
 }
 
-/** An answer that shows which question it was for. A guessed question has a second line. */
-export function answerTo({ params }) {
-  return { action: "accept", content: { text: params.message.split("\n")[0].replace("?", "!") } };
-}
-
 export const answersFor = (key: string, count: number) =>
   Array.from({ length: count }, (_, at) => `${key} ${at + 1}!`);
-
-/** The params of the retry that answers an `input_required`. */
-export function retryOf(params: object, { inputRequests, requestState }) {
-  const answers = Object.entries(inputRequests).map(([key, question]) => [key, answerTo(question)]);
-  return { ...params, requestState, inputResponses: Object.fromEntries(answers) };
-}
 
 /** Makes a call that asks, and gives the params of its retry. */
 export async function park(client, key: string, { name = "ask", ...more } = {}) {
   const params = { name, arguments: { key, questions: 1, ...more } };
-  const { result, text } = await client.request("tools/call", params, { capabilities: ASKABLE });
-  assert.equal(result?.resultType, "input_required", text);
-  return retryOf(params, result);
+  return retryOf(params, await client.request("tools/call", params, { capabilities: ASKABLE }));
 }
 
 /** What the tool says of a call that must have succeeded. */
 export function reportOf({ result, error, status }) {
   return result?.structuredContent ?? assert.fail(JSON.stringify({ status, error, result }));
-}
-
-function isRunning(pid: number): boolean {
-  try {
-    // An orphan that nobody reaps still takes signals.
-    if (process.platform === "linux") return !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
-    return process.kill(pid, 0);
-  } catch {
-    return false;
-  }
 }

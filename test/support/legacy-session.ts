@@ -1,15 +1,15 @@
 // A raw legacy client on each network transport. Unlike an SDK it shows statuses, and knows when it is cut off.
 import { EventEmitter, once } from "node:events";
-import { request as httpRequest, type IncomingMessage } from "node:http";
+import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
 import { WebSocket } from "ws";
-import { ASKABLE, answerTo } from "./ledger.ts";
+import type { Wire } from "../servers/conformance/fixture.ts";
+import { ASKABLE, answerTo } from "./questions.ts";
+import { greeting, sendHttp } from "./session-client.ts";
 
 export const TRANSPORTS = ["streamable", "sse", "websocket"] as const;
 
-// biome-ignore lint/suspicious/noExplicitAny: tests reach into whatever came over the wire
-type Wire = any;
 /** A reply, a refusal with its `status`, or the news that the connection broke first. */
 type Outcome = { status?: number; result?: Wire; error?: Wire; cut?: true };
 type Headers = Record<string, string>;
@@ -27,7 +27,7 @@ export type LegacySession = Awaited<ReturnType<typeof legacySession>>;
 export async function legacySession(
   transport: (typeof TRANSPORTS)[number],
   where: string | (() => string),
-  { headers = {}, greeting = {}, answer = answerTo }: SessionOptions = {},
+  { headers = {}, greeting: ownGreeting, answer = answerTo }: SessionOptions = {},
 ) {
   const pick = typeof where === "string" ? () => where : where;
   const pending = new Map<unknown, (outcome: Outcome) => void>();
@@ -66,21 +66,11 @@ export async function legacySession(
     base = pick(),
   ): Promise<IncomingMessage> {
     const url = transport === "sse" ? `${base.replace("/mcp", "/sse")}?sessionId=${id}` : base;
-    const outgoing = httpRequest(url, {
-      method,
-      signal: stop.signal,
-      headers: {
-        "content-type": "application/json",
-        accept: "application/json, text/event-stream",
-        ...(transport === "streamable" && id && { "mcp-session-id": id }),
-        ...headers,
-        ...more,
-      },
-    });
-    outgoing.on("error", () => {}).end(body);
-    const [response] = await once(outgoing, "response");
-    id ??= response.headers["mcp-session-id"];
-    return response.on("error", () => {});
+    const session = transport === "streamable" && id && { "mcp-session-id": id };
+    const options = { method, signal: stop.signal, headers: { ...session, ...headers, ...more } };
+    const response = await sendHttp(url, options, body);
+    id ??= response.headers["mcp-session-id"] as string | undefined;
+    return response;
   }
 
   /** Reads a response to its end, and gives the refusal that it is, if it is one. */
@@ -139,9 +129,7 @@ export async function legacySession(
     await until(() => socket?.readyState === WebSocket.OPEN);
   }
 
-  const clientInfo = { name: "legacy-test-client", version: "1.0.0" };
-  const hello = { protocolVersion: "2025-11-25", capabilities: ASKABLE, clientInfo, ...greeting };
-  const greeted = await request("initialize", hello);
+  const greeted = await request("initialize", { ...greeting({ capabilities: ASKABLE }), ...ownGreeting });
   if (greeted.result) await send({ method: "notifications/initialized" });
 
   return {
