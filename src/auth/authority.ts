@@ -6,8 +6,9 @@ import {
   extractWWWAuthenticateParams,
   type OAuthServerInfo,
 } from "@modelcontextprotocol/client";
+import type { OAuthSettings } from "../config/settings.ts";
 import { fetchDocument } from "./fetch-document.ts";
-import type { Demand, GrantKey } from "./grants.ts";
+import type { Demand, GrantKey, Stored } from "./grants.ts";
 import { quoted } from "./oauth-failure.ts";
 
 export interface Authority extends GrantKey {
@@ -46,6 +47,19 @@ export async function discover(url: URL, resourceMetadata: string | undefined): 
   }
   const issuer = info.authorizationServerMetadata?.issuer ?? info.authorizationServerUrl;
   return { issuer, resource, info, resourceMetadata, published };
+}
+
+/**
+ * A configured client belongs to one authorization server, and its secret must go to no other. That is
+ * `oauth.issuer`, or else one that has given this client a token before.
+ */
+export function checkIssuer({ issuer }: Authority, oauth: OAuthSettings, { grants }: Stored): void {
+  const earlier = oauth.clientId === undefined ? [] : grants.map((grant) => grant.issuer);
+  const trusted = oauth.issuer === undefined ? earlier : [oauth.issuer];
+  const [expected] = trusted;
+  if (expected === undefined || trusted.includes(issuer)) return;
+  const change = `its authorization server is ${quoted(issuer)}, not ${quoted(expected)}`;
+  throw new Error(`${change}; if that is right, put it in oauth.issuer`);
 }
 
 /** All of these scopes, or with none, those that the server lists. */

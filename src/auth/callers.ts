@@ -19,7 +19,7 @@ const BEARER = /^bearer +/i;
 export interface Authenticator {
   /** Whether tokens, JWTs or a caller header are configured. */
   readonly enabled: boolean;
-  /** The caller. Throws or rejects with `unauthorized`, or with a 503 if the issuer's keys are out of reach. */
+  /** The caller. Throws or rejects with a 400 or 401, or with a 503 if the issuer's keys are out of reach. */
   identify(request: IncomingMessage): string | Promise<string>;
   /** The protected resource metadata that the request asks for, if JWTs are configured. */
   metadata(request: IncomingMessage): object | undefined;
@@ -40,110 +40,117 @@ const digestOf = (token: string) => hash("sha256", token, "base64");
 
 class Callers implements Authenticator {
   readonly enabled = true;
-  private readonly tokens = new Map<string, string>();
-  private readonly tokenCallers = new Set<string>();
-  private readonly jwts = new Map<string, { readonly caller: string; readonly until: number }>();
-  private readonly callerHeader: string | undefined;
-  private readonly trusts: (socket: Socket) => boolean;
+  readonly #auth: AuthSettings;
+  readonly #verify: Verify | undefined;
+  readonly #tokens = new Map<string, string>();
+  readonly #tokenCallers = new Set<string>();
+  readonly #jwts = new Map<string, { readonly caller: string; readonly until: number }>();
+  readonly #callerHeader: string | undefined;
+  readonly #trusts: (socket: Socket) => boolean;
 
-  constructor(
-    private readonly auth: AuthSettings,
-    private readonly verify: Verify | undefined,
-  ) {
-    this.callerHeader = auth.callerHeader?.toLowerCase();
-    this.trusts = trustIn(auth.trustedProxies);
+  constructor(auth: AuthSettings, verify: Verify | undefined) {
+    this.#auth = auth;
+    this.#verify = verify;
+    this.#callerHeader = auth.callerHeader?.toLowerCase();
+    this.#trusts = trustIn(auth.trustedProxies);
     for (const [name, token] of Object.entries(auth.tokens)) {
       const caller = tokenCaller(name);
-      this.tokens.set(digestOf(token), caller);
-      this.tokenCallers.add(caller);
+      this.#tokens.set(digestOf(token), caller);
+      this.#tokenCallers.add(caller);
     }
   }
 
   identify(request: IncomingMessage): string | Promise<string> {
-    const person = this.person(request);
-    const holder = this.holder(request, person !== undefined);
+    const person = this.#person(request);
+    const holder = this.#holder(request, person !== undefined);
     if (person === undefined) return holder;
     return typeof holder === "string"
-      ? personCaller(person, holder, this.tokenCallers)
-      : holder.then((by) => personCaller(person, by, this.tokenCallers));
+      ? personCaller(person, holder, this.#tokenCallers)
+      : holder.then((by) => personCaller(person, by, this.#tokenCallers));
   }
 
   metadata(request: IncomingMessage): object | undefined {
-    const { jwt } = this.auth;
-    return jwt && metadataAt(publicUrl(request, jwt, this.trusts(request.socket)), jwt);
+    const { jwt } = this.#auth;
+    return jwt && metadataAt(publicUrl(request, jwt, this.#trusts(request.socket)), jwt);
   }
 
   /** A name that is not believed is refused: ignoring it would make one caller of a back end's people. */
-  private person(request: IncomingMessage): string | undefined {
-    const person = this.callerHeader && this.header(request, this.callerHeader);
+  #person(request: IncomingMessage): string | undefined {
+    const person = this.#callerHeader && this.#header(request, this.#callerHeader);
     if (person === undefined) return undefined;
-    const header = this.auth.callerHeader;
-    if (!this.trusts(request.socket)) {
-      throw this.refusal(request, `${header} is believed only from loopback or auth.trustedProxies`);
+    const header = this.#auth.callerHeader;
+    if (!this.#trusts(request.socket)) {
+      throw this.#refusal(request, `${header} is believed only from loopback or auth.trustedProxies`);
     }
     if (person === "" || person.length > PERSON_LENGTH) {
-      throw this.refusal(request, `${header} must hold a name of 1 to ${PERSON_LENGTH} bytes`);
+      throw this.#refusal(request, `${header} must hold a name of 1 to ${PERSON_LENGTH} bytes`);
     }
     return person;
   }
 
   /** Whose credential the request carries. A wrong one never counts as none. */
-  private holder(request: IncomingMessage, namesPerson: boolean): string | Promise<string> {
-    const { anonymous, callerHeader } = this.auth;
-    if (this.tokens.size === 0 && !this.verify) {
+  #holder(request: IncomingMessage, namesPerson: boolean): string | Promise<string> {
+    const { anonymous, callerHeader } = this.#auth;
+    if (this.#tokens.size === 0 && !this.#verify) {
       if (namesPerson || anonymous) return LOCAL_CALLER;
-      throw this.refusal(request, `The ${callerHeader} header is required`);
+      throw this.#refusal(request, `The ${callerHeader} header is required`);
     }
-    const authorization = this.header(request, "authorization");
+    const authorization = this.#header(request, "authorization");
     if (authorization === undefined && anonymous) return LOCAL_CALLER;
     const scheme = authorization && BEARER.exec(authorization)?.[0];
-    if (!scheme) throw this.refusal(request, "A bearer token is required");
+    if (!scheme) throw this.#refusal(request, "A bearer token is required");
 
     const token = authorization.slice(scheme.length);
     const digest = digestOf(token);
-    const named = this.tokens.get(digest);
+    const named = this.#tokens.get(digest);
     if (named !== undefined) return named;
-    const known = this.jwts.get(digest);
+    const known = this.#jwts.get(digest);
     if (known && Date.now() < known.until) return known.caller;
-    if (!this.verify) throw this.refusal(request, "The bearer token is not valid", "invalid_token");
-    return this.verify(token).then((verdict) => this.admit(request, digest, verdict));
+    if (!this.#verify) throw this.#refusal(request, "The bearer token is not valid", "invalid_token");
+    return this.#verify(token).then((verdict) => this.#admit(request, digest, verdict));
   }
 
-  private admit(request: IncomingMessage, digest: string, verdict: Verdict): string {
-    this.jwts.delete(digest);
+  #admit(request: IncomingMessage, digest: string, verdict: Verdict): string {
+    this.#jwts.delete(digest);
     if (verdict.kind === "invalid") {
-      throw this.refusal(request, `The bearer token is not valid: ${verdict.problem}`, "invalid_token");
+      throw this.#refusal(request, `The bearer token is not valid: ${verdict.problem}`, "invalid_token");
     }
-    for (const oldest of this.jwts.keys()) {
-      if (this.jwts.size < REMEMBERED_JWTS) break;
-      this.jwts.delete(oldest);
+    for (const oldest of this.#jwts.keys()) {
+      if (this.#jwts.size < REMEMBERED_JWTS) break;
+      this.#jwts.delete(oldest);
     }
     const { caller, expiresAt } = verdict;
-    this.jwts.set(digest, { caller, until: Math.min(expiresAt, Date.now() + REMEMBER_MS) });
+    this.#jwts.set(digest, { caller, until: Math.min(expiresAt, Date.now() + REMEMBER_MS) });
     return caller;
   }
 
   /** Node joins or drops a repeated header, and a proxy may have checked the other one. */
-  private header(request: IncomingMessage, name: string): string | undefined {
+  #header(request: IncomingMessage, name: string): string | undefined {
     const raw = request.rawHeaders;
     let value: string | undefined;
     for (let index = 0; index < raw.length; index += 2) {
       const key = raw[index];
       if (key?.length !== name.length || key.toLowerCase() !== name) continue;
       if (value !== undefined)
-        throw this.refusal(request, `The ${key} header is repeated`, "invalid_request");
+        throw this.#refusal(request, `The ${key} header is repeated`, "invalid_request");
       value = raw[index + 1];
     }
     return value;
   }
 
-  private refusal(request: IncomingMessage, message: string, error?: string): BridgeError {
-    const { jwt } = this.auth;
+  #refusal(
+    request: IncomingMessage,
+    message: string,
+    error?: "invalid_token" | "invalid_request",
+  ): BridgeError {
+    const { jwt } = this.#auth;
     let challenge = 'Bearer realm="mcp-bridge"';
     if (error) challenge += `, error="${error}"`;
     if (jwt) {
-      challenge += `, resource_metadata="${metadataUrl(publicUrl(request, jwt, this.trusts(request.socket)))}"`;
+      challenge += `, resource_metadata="${metadataUrl(publicUrl(request, jwt, this.#trusts(request.socket)))}"`;
     }
-    return new BridgeError("unauthorized", message, { headers: { "WWW-Authenticate": challenge } });
+    // A malformed request is a 400 (RFC 6750, section 3.1): no other token would mend it.
+    const reason = error === "invalid_request" ? error : "unauthorized";
+    return new BridgeError(reason, message, { headers: { "WWW-Authenticate": challenge } });
   }
 }

@@ -1,5 +1,5 @@
 // The authorization code flow: the one way to a token that takes a person.
-import { addAbortListener } from "node:events";
+import { once } from "node:events";
 import type { OAuthSettings } from "../config/settings.ts";
 import type { Authority } from "./authority.ts";
 import { type Callback, listenForCallback } from "./callback.ts";
@@ -38,21 +38,11 @@ export async function obtainConsent(request: ConsentRequest): Promise<Grant | un
 }
 
 async function responseTo(url: URL, callback: Callback, { visit, signal }: ConsentRequest) {
-  signal?.throwIfAborted();
-  let timer: NodeJS.Timeout | undefined;
-  let listener: Disposable | undefined;
-  try {
-    return await new Promise<URLSearchParams>((resolve, reject) => {
-      timer = setTimeout(
-        () => reject(new Error(`nobody logged in within ${CONSENT_MS / 60_000} minutes`)),
-        CONSENT_MS,
-      );
-      listener = signal && addAbortListener(signal, () => reject(signal.reason));
-      callback.response.then(resolve);
-      visit(url, callback).catch(reject);
-    });
-  } finally {
-    clearTimeout(timer);
-    listener?.[Symbol.dispose]();
-  }
+  const deadline = AbortSignal.timeout(CONSENT_MS);
+  const end = signal ? AbortSignal.any([signal, deadline]) : deadline;
+  end.throwIfAborted();
+  const ended = once(end, "abort").then(() => {
+    throw deadline.aborted ? new Error(`nobody logged in within ${CONSENT_MS / 60_000} minutes`) : end.reason;
+  });
+  return Promise.race([callback.response, ended, visit(url, callback).then(() => callback.response)]);
 }

@@ -32,73 +32,75 @@ export function wantsToken(status: number, challenge: string | undefined): boole
 }
 
 class OAuthCredentials implements ServerCredentials {
-  private readonly vault: Vault;
-  private readonly closing = new AbortController();
-  private renewal: Promise<Renewal> | undefined;
+  readonly #options: CredentialsOptions;
+  readonly #vault: Vault;
+  readonly #closing = new AbortController();
+  #renewal: Promise<Renewal> | undefined;
   /** What requests wait for before they go out: the first look at the store, or a refresh. */
-  private pending: Promise<void> | undefined;
-  private opened = false;
-  private refreshAfter = 0;
+  #pending: Promise<void> | undefined;
+  #opened = false;
+  #refreshAfter = 0;
 
-  constructor(private readonly options: CredentialsOptions) {
-    this.vault = new Vault(options);
+  constructor(options: CredentialsOptions) {
+    this.#options = options;
+    this.#vault = new Vault(options);
   }
 
   authorization(): string | undefined | Promise<string | undefined> {
-    if (this.opened && !this.due()) return headerOf(this.vault.grant);
-    this.pending ??= this.prepare().finally(() => {
-      this.pending = undefined;
+    if (this.#opened && !this.#due()) return headerOf(this.#vault.grant);
+    this.#pending ??= this.#prepare().finally(() => {
+      this.#pending = undefined;
     });
-    return this.pending.then(() => headerOf(this.vault.grant));
+    return this.#pending.then(() => headerOf(this.#vault.grant));
   }
 
   async recover(refusal: Refusal): Promise<boolean> {
     const { status, challenge, sent, attempt } = refusal;
     if (attempt > RECOVERIES_PER_REQUEST) return false;
     if (!wantsToken(status, challenge)) return false;
-    if (headerOf(this.vault.grant) !== sent) return true;
-    return (await this.renew()).recover(refusal);
+    if (headerOf(this.#vault.grant) !== sent) return true;
+    return (await this.#renew()).recover(refusal);
   }
 
   async state(): Promise<"none" | "logged-in" | "expired"> {
-    await this.vault.reload();
-    const { grant } = this.vault;
+    await this.#vault.reload();
+    const { grant } = this.#vault;
     if (!grant) return "none";
-    return hasExpired(grant) && !this.renewable(grant) ? "expired" : "logged-in";
+    return hasExpired(grant) && !this.#renewable(grant) ? "expired" : "logged-in";
   }
 
   close(): void {
-    this.closing.abort();
+    this.#closing.abort();
   }
 
   /** It never rejects: the server may need no token, or take the old one. If not, `recover` tells why. */
-  private async prepare(): Promise<void> {
+  async #prepare(): Promise<void> {
     try {
-      if (!this.opened) await this.vault.reload();
-      const grant = this.due();
-      if (grant) await (await this.renew()).extend(grant);
+      if (!this.#opened) await this.#vault.reload();
+      const grant = this.#due();
+      if (grant) await (await this.#renew()).extend(grant);
     } catch (error) {
-      this.options.log.warn({ server: this.options.name }, BridgeError.from(error).message);
+      this.#options.log.warn(BridgeError.from(error).message);
     }
-    this.opened = true;
-    if (this.due()) this.refreshAfter = Date.now() + REFRESH_RETRY_MS;
+    this.#opened = true;
+    if (this.#due()) this.#refreshAfter = Date.now() + REFRESH_RETRY_MS;
   }
 
   /** The grant in use, if it is time to renew it. */
-  private due(): Grant | undefined {
-    const { grant } = this.vault;
-    const due = grant && hasExpired(grant) && this.renewable(grant) && Date.now() >= this.refreshAfter;
+  #due(): Grant | undefined {
+    const { grant } = this.#vault;
+    const due = grant && hasExpired(grant) && this.#renewable(grant) && Date.now() >= this.#refreshAfter;
     return due ? grant : undefined;
   }
 
-  private renewable(grant: Grant): boolean {
-    return grant.refreshToken !== undefined || this.options.oauth.grant === "client_credentials";
+  #renewable(grant: Grant): boolean {
+    return grant.refreshToken !== undefined || this.#options.oauth.grant === "client_credentials";
   }
 
-  private renew(): Promise<Renewal> {
-    this.renewal ??= import("./renewal.ts").then(
-      ({ Renewal }) => new Renewal(this.options, this.vault, this.closing.signal),
+  #renew(): Promise<Renewal> {
+    this.#renewal ??= import("./renewal.ts").then(
+      ({ Renewal }) => new Renewal(this.#options, this.#vault, this.#closing.signal),
     );
-    return this.renewal;
+    return this.#renewal;
   }
 }

@@ -4,9 +4,10 @@ import {
   customFetch,
   errors,
   type JWTVerifyGetKey,
+  type JWTVerifyOptions,
   jwtVerify,
 } from "jose";
-import type { AuthSettings } from "../config/settings.ts";
+import type { JwtSettings } from "../config/settings.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { jwtCaller } from "./caller-names.ts";
@@ -19,15 +20,13 @@ export type Verdict =
   | { readonly kind: "valid"; readonly caller: string; readonly expiresAt: number }
   | { readonly kind: "invalid"; readonly problem: string };
 
-type JwtSettings = NonNullable<AuthSettings["jwt"]>;
-
 /** The verifier rejects only if the issuer's keys cannot be had, which is no fault of the token. */
 export function createJwtVerifier(jwt: JwtSettings, log: Logger): (token: string) => Promise<Verdict> {
   const { issuer, audience } = jwt;
   const keys = issuerKeys(jwt, log);
   return async (token) => {
     try {
-      const { payload } = await jwtVerify(token, keys, { issuer, audience, requiredClaims: ["exp", "sub"] });
+      const { payload } = await verify(token, keys, { issuer, audience, requiredClaims: ["exp", "sub"] });
       const { sub, exp = 0 } = payload;
       if (typeof sub !== "string" || sub === "") return { kind: "invalid", problem: "it has no subject" };
       return { kind: "valid", caller: jwtCaller(issuer, sub), expiresAt: exp * 1000 };
@@ -36,6 +35,23 @@ export function createJwtVerifier(jwt: JwtSettings, log: Logger): (token: string
       return { kind: "invalid", problem: problemOf(error) };
     }
   };
+}
+
+/** A token without a `kid` may match several keys, and jose leaves it to us to try them. */
+async function verify(token: string, keys: JWTVerifyGetKey, options: JWTVerifyOptions) {
+  try {
+    return await jwtVerify(token, keys, options);
+  } catch (error) {
+    if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
+    for await (const key of error) {
+      try {
+        return await jwtVerify(token, key, options);
+      } catch (fault) {
+        if (!(fault instanceof errors.JWSSignatureVerificationFailed)) throw fault;
+      }
+    }
+    throw error;
+  }
 }
 
 /** In the bridge's own words, since jose quotes parts of some tokens. */

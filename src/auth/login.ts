@@ -1,5 +1,5 @@
 // A login on request, as opposed to one that a call brings about.
-import { demandOf, discover, httpUrl, scopeFor } from "./authority.ts";
+import { checkIssuer, demandOf, discover, httpUrl, scopeFor } from "./authority.ts";
 import { type ConsentRequest, obtainConsent } from "./consent.ts";
 import { createCredentials, wantsToken } from "./credentials.ts";
 import { fetchDocument } from "./fetch-document.ts";
@@ -10,6 +10,7 @@ import { Vault, type VaultOptions } from "./vault.ts";
 
 export type LoginOutcome = "logged-in" | "still-valid" | "client-credentials" | "own-header" | "open";
 
+/** By lower-case name. */
 type Headers = Readonly<Record<string, string>>;
 
 export async function logInTo(
@@ -18,8 +19,7 @@ export async function logInTo(
   visit: ConsentRequest["visit"],
 ): Promise<LoginOutcome> {
   const { name, url, oauth } = options;
-  const ownHeader = Object.keys(headers).some((header) => header.toLowerCase() === "authorization");
-  if (ownHeader || url.username || url.password) return "own-header";
+  if ("authorization" in headers) return "own-header";
   try {
     const credentials = createCredentials({ ...options, interactive: false });
     const demand = await probe(url, headers, await credentials.authorization());
@@ -33,6 +33,7 @@ export async function logInTo(
     const authority = await discover(url, named);
     // Some servers challenge only certain calls, and their metadata is all that shows it.
     if (!demand && !unmet && !authority.info.resourceMetadata) return "open";
+    checkIssuer(authority, oauth, vault.stored);
 
     const earlier = grantFor(vault.stored, authority)?.requestedScope;
     const scope = scopeFor(authority, oauth.scope, earlier, demand?.scope, unmet?.scope);

@@ -8,17 +8,18 @@ import {
   refreshAuthorization,
   validateAuthorizationResponseIssuer,
 } from "@modelcontextprotocol/client";
+import { isLoopback } from "../config/address.ts";
 import type { OAuthSettings } from "../config/settings.ts";
 import type { Authority } from "./authority.ts";
 import type { Callback } from "./callback.ts";
 import { fetchDocument } from "./fetch-document.ts";
 import type { Grant } from "./grants.ts";
-import { quoted } from "./oauth-failure.ts";
+import { InsecureEndpoint, quoted } from "./oauth-failure.ts";
 import { privateKeyJwt } from "./private-key.ts";
 
 const EXPIRY_MARGIN_MS = 30_000;
 
-export interface AuthorizationRequest {
+interface AuthorizationRequest {
   /** Where the person must go. */
   readonly url: URL;
   /** Checks the authorization response, and trades its code for tokens. */
@@ -34,36 +35,40 @@ interface Outcome {
 }
 
 export class OAuthClient {
-  constructor(
-    private readonly authority: Authority,
-    private readonly oauth: OAuthSettings,
-  ) {}
+  readonly #authority: Authority;
+  readonly #oauth: OAuthSettings;
+
+  constructor(authority: Authority, oauth: OAuthSettings) {
+    this.#authority = authority;
+    this.#oauth = oauth;
+  }
 
   /**
    * A client that is not configured registers anew each time. An old registration names another port, and
    * one that the server has dropped shows only as an error page, from which no redirect ever comes.
    */
   async requestAuthorization(scope: string | undefined, callback: Callback): Promise<AuthorizationRequest> {
-    const metadata = this.authority.info.authorizationServerMetadata;
-    if (metadata && !metadata.code_challenge_methods_supported) {
+    const { authorizationServerMetadata: metadata, authorizationServerUrl } = this.#authority.info;
+    if (this.#authority.published && !metadata?.code_challenge_methods_supported) {
       throw new Error("the authorization server does not declare PKCE (code_challenge_methods_supported)");
     }
-    const { clientId, clientMetadataUrl } = this.oauth;
+    const { clientId, clientMetadataUrl } = this.#oauth;
     const identified =
       clientId ?? (metadata?.client_id_metadata_document_supported ? clientMetadataUrl : undefined);
     if (metadata && !metadata.registration_endpoint && !identified) {
       throw new Error("the authorization server registers no clients; set oauth.clientId");
     }
-    const { client, codeVerifier, url } = await this.run(scope, callback);
-    if (!client || !codeVerifier || !url || !/^https?:$/.test(url.protocol)) {
-      throw new Error("the authorization endpoint is not an http(s) URL");
-    }
+    // The SDK checks only the token endpoint.
+    checkSecure("authorization", metadata?.authorization_endpoint ?? authorizationServerUrl);
+    if (!identified) checkSecure("registration", metadata?.registration_endpoint ?? authorizationServerUrl);
+    const { client, codeVerifier, url } = await this.#run(scope, callback);
+    if (!client || !codeVerifier || !url) throw new Error("no authorization request could be made");
     const redeem = async (response: URLSearchParams) => {
       const iss = response.get("iss") ?? undefined;
       // Another issuer's error must not even be shown (RFC 9207).
       validateAuthorizationResponseIssuer({
         iss,
-        expectedIssuer: this.authority.issuer,
+        expectedIssuer: this.#authority.issuer,
         issParameterSupported: metadata?.authorization_response_iss_parameter_supported === true,
       });
       const authorizationCode = response.get("code");
@@ -71,56 +76,58 @@ export class OAuthClient {
         const words = [response.get("error") ?? "no code", ...response.getAll("error_description")];
         throw new Error(`the authorization server answered ${quoted(words.join(": "))}`);
       }
-      const tokens = await exchangeAuthorization(this.authority.info.authorizationServerUrl, {
-        ...this.tokenRequest(client),
+      const tokens = await exchangeAuthorization(authorizationServerUrl, {
+        ...this.#tokenRequest(client),
         authorizationCode,
         codeVerifier,
         iss,
         redirectUri: callback.redirectUri,
       });
-      return this.grantOf(tokens, client, url.searchParams.get("scope") ?? undefined);
+      return this.#grantOf(tokens, client, url.searchParams.get("scope") ?? undefined);
     };
     return { url, redeem };
   }
 
   async clientCredentials(scope: string | undefined): Promise<Grant> {
-    const { client, tokens } = await this.run(scope, undefined);
+    const { client, tokens } = await this.#run(scope, undefined);
     if (!client || !tokens) throw new Error("the authorization server gave no token");
-    return this.grantOf(tokens, client, scope);
+    return this.#grantOf(tokens, client, scope);
   }
 
   async refresh(grant: Grant, refreshToken: string): Promise<Grant> {
     const { id, secret, authMethod } = grant.client;
-    const client = this.configuredClient() ?? {
+    const client = this.#configuredClient() ?? {
       client_id: id,
       client_secret: secret,
       token_endpoint_auth_method: authMethod,
     };
-    const tokens = await refreshAuthorization(this.authority.info.authorizationServerUrl, {
-      ...this.tokenRequest(client),
+    const tokens = await refreshAuthorization(this.#authority.info.authorizationServerUrl, {
+      ...this.#tokenRequest(client),
       refreshToken,
     });
-    return this.grantOf({ scope: grant.scope, ...tokens }, client, grant.requestedScope);
+    return this.#grantOf({ scope: grant.scope, ...tokens }, client, grant.requestedScope);
   }
 
   /** With a callback, it ends at the authorization URL. Without one, it ends with tokens. */
-  private async run(scope: string | undefined, callback: Callback | undefined): Promise<Outcome> {
-    const { issuer, resource, info } = this.authority;
-    const outcome: Outcome = { client: this.configuredClient() };
+  async #run(scope: string | undefined, callback: Callback | undefined): Promise<Outcome> {
+    const { issuer, resource, info } = this.#authority;
+    const outcome: Outcome = { client: this.#configuredClient() };
     const keep = (part: Outcome) => void Object.assign(outcome, part);
     const provider: OAuthClientProvider = {
       redirectUrl: callback?.redirectUri,
-      clientMetadataUrl: this.oauth.clientMetadataUrl,
+      clientMetadataUrl: this.#oauth.clientMetadataUrl,
       clientMetadata: {
         client_name: "mcp-bridge",
         application_type: "native",
         redirect_uris: callback ? [callback.redirectUri] : [],
         grant_types: callback ? ["authorization_code", "refresh_token"] : ["client_credentials"],
         response_types: callback ? ["code"] : [],
-        token_endpoint_auth_method: this.registeredAuthMethod(),
+        token_endpoint_auth_method: this.#registeredAuthMethod(),
       },
       state: () => callback?.state ?? "",
       discoveryState: () => info,
+      // Without metadata the SDK would name no resource. With it, this hook would add a slash to a bare origin.
+      validateResourceURL: info.resourceMetadata ? undefined : async () => new URL(resource),
       clientInformation: () => outcome.client && { ...outcome.client, issuer },
       saveClientInformation: (client) => keep({ client }),
       tokens: () => undefined,
@@ -130,7 +137,7 @@ export class OAuthClient {
       redirectToAuthorization: (url) => keep({ url }),
       prepareTokenRequest: (scope) =>
         new URLSearchParams({ grant_type: "client_credentials", ...(scope && { scope }) }),
-      addClientAuthentication: this.assertion(),
+      addClientAuthentication: this.#assertion(),
       // Its warnings quote the token endpoint.
       sdkLogger: {},
     };
@@ -138,39 +145,39 @@ export class OAuthClient {
     return outcome;
   }
 
-  private configuredClient(): OAuthClientInformationMixed | undefined {
-    const { clientId, clientSecret } = this.oauth;
+  #configuredClient(): OAuthClientInformationMixed | undefined {
+    const { clientId, clientSecret } = this.#oauth;
     return clientId === undefined ? undefined : { client_id: clientId, client_secret: clientSecret };
   }
 
   /** A program on a person's machine keeps no secret well, so it registers as a public client if it may. */
-  private registeredAuthMethod(): string | undefined {
-    const methods = this.authority.info.authorizationServerMetadata?.token_endpoint_auth_methods_supported;
+  #registeredAuthMethod(): string | undefined {
+    const methods = this.#authority.info.authorizationServerMetadata?.token_endpoint_auth_methods_supported;
     return ["none", "client_secret_basic", "client_secret_post"].find(
       (method) => methods?.includes(method) ?? true,
     );
   }
 
-  private assertion(): OAuthClientProvider["addClientAuthentication"] {
-    const { clientId, privateKey, signingAlgorithm } = this.oauth;
+  #assertion(): OAuthClientProvider["addClientAuthentication"] {
+    const { clientId, privateKey, signingAlgorithm } = this.#oauth;
     if (clientId === undefined || privateKey === undefined) return undefined;
     return privateKeyJwt(clientId, privateKey, signingAlgorithm);
   }
 
-  private tokenRequest(clientInformation: OAuthClientInformationMixed) {
-    const { info } = this.authority;
+  #tokenRequest(clientInformation: OAuthClientInformationMixed) {
+    const { info, resource } = this.#authority;
     return {
       metadata: info.authorizationServerMetadata,
-      resource: info.resourceMetadata?.resource,
+      resource,
       clientInformation,
-      addClientAuthentication: this.assertion(),
+      addClientAuthentication: this.#assertion(),
       fetchFn: fetchDocument,
     };
   }
 
-  private grantOf(tokens: OAuthTokens, client: OAuthClientInformationMixed, requestedScope?: string): Grant {
+  #grantOf(tokens: OAuthTokens, client: OAuthClientInformationMixed, requestedScope?: string): Grant {
     if (!/^[!-~]+$/.test(tokens.access_token)) throw new Error("the access token does not fit in a header");
-    const { issuer, resource, resourceMetadata } = this.authority;
+    const { issuer, resource, resourceMetadata } = this.#authority;
     const lifeMs = (tokens.expires_in ?? 0) * 1000;
     return {
       issuer,
@@ -178,7 +185,7 @@ export class OAuthClient {
       resourceMetadata,
       client: {
         id: client.client_id,
-        secret: this.oauth.clientId === undefined ? client.client_secret : undefined,
+        secret: this.#oauth.clientId === undefined ? client.client_secret : undefined,
         authMethod: "token_endpoint_auth_method" in client ? client.token_endpoint_auth_method : undefined,
       },
       requestedScope,
@@ -188,4 +195,10 @@ export class OAuthClient {
       expiresAt: lifeMs > 0 ? Date.now() + lifeMs - Math.min(EXPIRY_MARGIN_MS, lifeMs / 10) : undefined,
     };
   }
+}
+
+function checkSecure(kind: string, endpoint: string): void {
+  const url = URL.parse(endpoint);
+  if (url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname))) return;
+  throw new InsecureEndpoint(`the ${kind} endpoint is neither HTTPS nor on loopback`);
 }

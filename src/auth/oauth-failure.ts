@@ -9,8 +9,16 @@ export function isFinal(error: unknown): boolean {
   return error instanceof OAuthError && !PASSING.has(error.code);
 }
 
+export class InsecureEndpoint extends Error {}
+
+/** Whether a login failed before it had a client to log in with. */
 export function isUnregistered(error: unknown): boolean {
-  return error instanceof RegistrationRejectedError;
+  return error instanceof RegistrationRejectedError || error instanceof InsecureEndpoint;
+}
+
+export function loginRequired(name: string, cause?: string): BridgeError {
+  const message = `${name} needs a login${cause ? ` (${cause})` : ""}. Run "mcp-bridge login" with the bridge's options`;
+  return new BridgeError("login_required", message, { retryable: true });
 }
 
 export function oauthFailure(name: string, error: unknown): BridgeError {

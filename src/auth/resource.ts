@@ -1,12 +1,10 @@
 // The bridge as an OAuth protected resource (RFC 9728).
 import type { IncomingMessage } from "node:http";
-import type { AuthSettings } from "../config/settings.ts";
+import type { JwtSettings } from "../config/settings.ts";
 
 const WELL_KNOWN = "/.well-known/oauth-protected-resource";
 /** Nothing here can end a quoted header parameter. */
 const HOST = /^[\w.:[\]-]+$/;
-
-type JwtSettings = NonNullable<AuthSettings["jwt"]>;
 
 /** The URL that the client asked for, less its query. `proxied` says whether `X-Forwarded-*` is believed. */
 export function publicUrl(request: IncomingMessage, jwt: JwtSettings, proxied: boolean): URL {
@@ -28,16 +26,16 @@ export function metadataUrl(resource: URL): string {
 
 /** The document that `url` stands for, if it is a metadata URL. */
 export function metadataAt(url: URL, jwt: JwtSettings): object | undefined {
-  if (!within(url.pathname, WELL_KNOWN)) return undefined;
+  if (!isUnder(url.pathname, WELL_KNOWN)) return undefined;
   const resource = url.origin + url.pathname.slice(WELL_KNOWN.length);
   return {
     // Clients ask for a token for this resource, so it must be the audience wherever they accept that.
-    resource: within(resource, jwt.audience) ? jwt.audience : resource,
+    resource: isUnder(resource, jwt.audience) ? jwt.audience : resource,
     authorization_servers: [jwt.issuer],
     bearer_methods_supported: ["header"],
   };
 }
 
-function within(path: string, parent: string): boolean {
+function isUnder(path: string, parent: string): boolean {
   return `${path}/`.startsWith(parent.endsWith("/") ? parent : `${parent}/`);
 }

@@ -1,8 +1,7 @@
 import { hash } from "node:crypto";
 import type { ServerSettings } from "../config/settings.ts";
+import { CALLER } from "../config/variables.ts";
 import type { Target } from "../transport/dial.ts";
-
-const PLACEHOLDER = "${caller}";
 
 /** Lower case only, since `Alice` and `alice` are one file on macOS and Windows. */
 const PLAIN = /^[a-z0-9][a-z0-9._@+-]{0,79}$/;
@@ -13,12 +12,12 @@ const MISLEADING = /\.\.|\.$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/;
 export function variesByCaller(target: ServerSettings["target"]): boolean {
   const texts =
     target.kind === "url" ? Object.values(target.headers) : [...target.args, ...Object.values(target.env)];
-  return texts.some((text) => text.includes(PLACEHOLDER));
+  return texts.some((text) => text.includes(CALLER));
 }
 
 export function targetFor(target: ServerSettings["target"], caller: string): Target {
   const name = plainText(caller);
-  const fill = (text: string) => text.replaceAll(PLACEHOLDER, name);
+  const fill = (text: string) => text.replaceAll(CALLER, name);
   const fillAll = (texts: Readonly<Record<string, string>>) =>
     Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, fill(text)]));
   return target.kind === "url"

@@ -19,51 +19,54 @@ export interface VaultOptions {
   readonly oauth: OAuthSettings;
   readonly cluster: Cluster;
   readonly credentialsKey: string | undefined;
+  /** It names the server in each line. */
   readonly log: Logger;
 }
 
 /** This process's copy of one server's credentials, and the way to the store that it shares. */
 export class Vault {
-  private readonly store: CredentialStore;
-  private held: Stored = { grants: [] };
+  readonly #options: VaultOptions;
+  readonly #store: CredentialStore;
+  #held: Stored = { grants: [] };
   /** What the store held when last looked at. While that stands, `held` is at least as new. */
-  private seen: string | undefined;
+  #seen: string | undefined;
   /** Reads and writes take turns, so that a slow read cannot bring back a spent refresh token. */
-  private turn: Promise<unknown> = Promise.resolve();
+  #turn: Promise<unknown> = Promise.resolve();
   /** The store holds what a later release or another key wrote, and only a login may replace that. */
-  private foreign = false;
-  private readonly warned = new Set<string>();
+  #foreign = false;
+  readonly #warned = new Set<string>();
 
-  constructor(private readonly options: VaultOptions) {
-    this.store = storeFor(options);
+  constructor(options: VaultOptions) {
+    this.#options = options;
+    this.#store = storeFor(options);
   }
 
   get stored(): Stored {
-    return this.held;
+    return this.#held;
   }
 
   /** The grant in use. */
   get grant(): Grant | undefined {
-    return this.held.grants[0];
+    return this.#held.grants[0];
   }
 
   get place(): string {
-    return this.store.place;
+    return this.#store.place;
   }
 
   /** Takes up what another process has stored. What is unreadable counts as absent. */
   reload(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.#inTurn(async () => {
       try {
-        const text = await this.store.read();
-        this.foreign = false;
-        if (text === undefined || text === this.seen) return;
-        this.held = parseStored(text);
-        this.seen = text;
+        const text = await this.#store.read();
+        this.#foreign = false;
+        if (text === undefined || text === this.#seen) return;
+        this.#held = parseStored(text);
+        this.#seen = text;
       } catch (error) {
         if (!(error instanceof UnreadableCredentials)) throw error;
-        this.foreign = true;
-        this.warnOnce(`Ignoring the credentials in ${this.place}: ${error.message}`);
+        this.#foreign = true;
+        this.#warnOnce(`Ignoring the credentials in ${this.place}: ${error.message}`);
       }
     });
   }
@@ -72,7 +75,7 @@ export class Vault {
   async locked<T>(work: () => Promise<T>): Promise<T> {
     const deadline = Date.now() + LOCK_WAIT_MS;
     do {
-      const unlock = await this.store.tryLock().catch((error: unknown) => this.fail(error));
+      const unlock = await this.#store.tryLock().catch((error: unknown) => this.#fail(error));
       if (unlock) {
         try {
           await this.reload();
@@ -83,48 +86,50 @@ export class Vault {
       }
       await sleep(LOCK_RETRY_MS * (0.5 + Math.random()));
     } while (Date.now() < deadline);
-    return this.fail(new Error("another process keeps them locked"));
+    return this.#fail(new Error("another process keeps them locked"));
   }
 
   /** Stores the result of a login, which settles whatever was unmet. */
   saveLogin(grant: Grant): Promise<void> {
-    return this.locked(() => this.write(withGrant({ grants: this.held.grants }, grant), true));
+    return this.locked(() => this.#write(withGrant({ grants: this.#held.grants }, grant), true));
   }
 
   /** Only within `locked`. This process goes on with `stored` even if the store does not take it. */
   save(stored: Stored): Promise<void> {
-    return this.write(stored, false);
+    return this.#write(stored, false);
   }
 
-  private write(stored: Stored, overForeign: boolean): Promise<void> {
-    const { cluster, credentialsKey } = this.options;
-    if (cluster.shared && credentialsKey === undefined && this.store !== NO_STORE) {
-      this.warnOnce(`Without credentialsKey, replicas do not share credentials: these stay in ${this.place}`);
+  #write(stored: Stored, overForeign: boolean): Promise<void> {
+    const { cluster, credentialsKey } = this.#options;
+    if (cluster.shared && credentialsKey === undefined && this.#store !== NO_STORE) {
+      this.#warnOnce(
+        `Without credentialsKey, replicas do not share credentials: these stay in ${this.place}`,
+      );
     }
-    return this.inTurn(async () => {
+    return this.#inTurn(async () => {
       const text = formatStored(stored);
-      this.held = stored;
-      if (this.foreign && !overForeign) return;
-      await this.store.write(text);
-      this.seen = text;
+      this.#held = stored;
+      if (this.#foreign && !overForeign) return;
+      await this.#store.write(text);
+      this.#seen = text;
     });
   }
 
-  private inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.turn.then(work);
-    this.turn = done.catch(() => {});
-    return done.catch((error: unknown) => this.fail(error));
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const done = this.#turn.then(work);
+    this.#turn = done.catch(() => {});
+    return done.catch((error: unknown) => this.#fail(error));
   }
 
-  private fail(error: unknown): never {
+  #fail(error: unknown): never {
     const cause = BridgeError.from(error).message;
-    const message = `The credentials for ${this.options.name} in ${this.place} are unavailable: ${cause}`;
+    const message = `The credentials for ${this.#options.name} in ${this.place} are unavailable: ${cause}`;
     throw new BridgeError("store_unavailable", message, { retryable: true });
   }
 
-  private warnOnce(message: string): void {
-    if (!this.warned.has(message)) this.options.log.warn({ server: this.options.name }, message);
-    this.warned.add(message);
+  #warnOnce(message: string): void {
+    if (!this.#warned.has(message)) this.#options.log.warn(message);
+    this.#warned.add(message);
   }
 }
 

@@ -30,7 +30,14 @@ export async function login(settings: Settings, cluster: Cluster, log: Logger): 
     if (target.kind !== "url") continue;
     remote++;
     try {
-      const options = { name, url: target.url, oauth: server.oauth, cluster, credentialsKey, log };
+      const options = {
+        name,
+        url: target.url,
+        oauth: server.oauth,
+        cluster,
+        credentialsKey,
+        log: log.child({ server: name }),
+      };
       const outcome = await logInTo(options, target.headers, (url, callback) =>
         terminal.visit(name, url, callback),
       );
@@ -47,15 +54,15 @@ export async function login(settings: Settings, cluster: Cluster, log: Logger): 
 
 /** Over SSH the browser is on another machine, where the redirect fails, and the person carries it here. */
 class Terminal {
-  private input: Interface | undefined;
+  #input: Interface | undefined;
 
   async visit(name: string, url: URL, callback: Callback): Promise<void> {
     say(`To log in to ${name}, open this address:\n\n  ${url.href}\n`);
     say(
       "If the browser is on another machine, it ends on a page that does not load. Paste that page's address here.",
     );
-    this.input ??= createInterface({ input: process.stdin });
-    this.input.removeAllListeners("line").on("line", (line) => {
+    this.#input ??= createInterface({ input: process.stdin });
+    this.#input.removeAllListeners("line").on("line", (line) => {
       if (line.trim() === "" || callback.accept(line.trim())) return;
       say(`That is not the answer to this login. The address starts with ${callback.redirectUri}?`);
     });
@@ -64,6 +71,6 @@ class Terminal {
   }
 
   close(): void {
-    this.input?.close();
+    this.#input?.close();
   }
 }

@@ -5,7 +5,7 @@ import type { Logger } from "../telemetry/log.ts";
 
 const NOTIFY_MS = 10_000;
 
-export interface Notifier {
+interface Notifier {
   ready(): void;
   reloading(): void;
   /** Resolves once everything has been sent. */

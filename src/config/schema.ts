@@ -2,6 +2,7 @@
 import { constants } from "node:buffer";
 import * as v from "valibot";
 import { LOCAL_CALLER } from "../protocol/call.ts";
+import { HEADER_NAME, HEADER_VALUE } from "../protocol/mirror.ts";
 import { isRange, parseAddress } from "./address.ts";
 import {
   choice,
@@ -18,8 +19,6 @@ import {
 } from "./values.ts";
 
 const MIB = 1024 * 1024;
-const HEADER_NAME = /^[!#$%&'*+.^_`|~\w-]+$/;
-const HEADER_VALUE = /^[\t -~]*$/;
 const FRAMING_HEADER = /^(?:connection|content-length|expect|keep-alive|transfer-encoding|upgrade)$/i;
 
 const count = integer(1, 2 ** 31 - 1);
@@ -112,6 +111,7 @@ const oauth = section({
     choice(["authorization_code", "client_credentials"]),
     "authorization_code",
   ),
+  issuer: key("The only authorization server to use, exactly as its metadata names it.", httpUrl),
   clientId: key("The id of a client that is registered already.", text),
   clientSecret: key("That client's secret.", text),
   privateKey: key("That client's PEM key, for private_key_jwt.", text),

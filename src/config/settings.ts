@@ -10,6 +10,7 @@ type ServerKeys = Frozen<InferOutput<typeof Server>>;
 type TargetKey = "command" | "args" | "cwd" | "env" | "envFile" | "url" | "headers";
 
 export type AuthSettings = BridgeKeys["auth"];
+export type JwtSettings = NonNullable<AuthSettings["jwt"]>;
 export type Timeouts = BridgeKeys["timeouts"];
 export type Limits = Required<BridgeKeys["limits"]>;
 export type OAuthSettings = ServerKeys["oauth"];
@@ -20,21 +21,26 @@ export interface Settings extends BridgeKeys {
   readonly servers: ReadonlyMap<string, ServerSettings>;
 }
 
+/** Where a server is. The settings hold its URL as text, so that they can be compared and hashed. */
+export type TargetAt<Url> =
+  | {
+      readonly kind: "command";
+      readonly command: string;
+      readonly args: readonly string[];
+      readonly cwd: string | undefined;
+      /** The child gets these and the safe list, and nothing else. */
+      readonly env: Readonly<Record<string, string>>;
+    }
+  | {
+      readonly kind: "url";
+      /** Its user and password have moved into `headers`. */
+      readonly url: Url;
+      /** By lower-case name. */
+      readonly headers: Readonly<Record<string, string>>;
+    };
+
 export interface ServerSettings extends Omit<ServerKeys, TargetKey | "disabled"> {
   /** `${caller}` is still in `args`, `env` and `headers`. Every other variable has been expanded. */
-  readonly target:
-    | {
-        readonly kind: "command";
-        readonly command: string;
-        readonly args: readonly string[];
-        readonly cwd: string | undefined;
-        readonly env: Readonly<Record<string, string>>;
-      }
-    | {
-        readonly kind: "url";
-        readonly url: string;
-        /** By lower-case name. */
-        readonly headers: Readonly<Record<string, string>>;
-      };
+  readonly target: TargetAt<string>;
   readonly roots: NonNullable<ServerKeys["roots"]>;
 }

@@ -1,7 +1,7 @@
 /** The key that `word` is probably meant to be, whatever its case, dashes and underscores. */
 export function nearest(word: string, keys: readonly string[]): string | undefined {
   // Two edits of a short key make another word: "comment" is no "command".
-  return keys.find((key) => within(letters(word), letters(key), key.length < 8 ? 1 : 2));
+  return keys.find((key) => isNear(letters(word), letters(key), key.length < 8 ? 1 : 2));
 }
 
 function letters(word: string): string {
@@ -9,10 +9,10 @@ function letters(word: string): string {
 }
 
 /** An edit drops, adds or changes one letter, or swaps two. */
-function within(a: string, b: string, edits: number): boolean {
+function isNear(a: string, b: string, edits: number): boolean {
   if (a === b) return true;
-  if (a[0] === b[0]) return within(a.slice(1), b.slice(1), edits);
+  if (a[0] === b[0]) return isNear(a.slice(1), b.slice(1), edits);
   if (edits === 0) return false;
-  const skip = (inA: number, inB: number) => within(a.slice(inA), b.slice(inB), edits - 1);
+  const skip = (inA: number, inB: number) => isNear(a.slice(inA), b.slice(inB), edits - 1);
   return skip(1, 0) || skip(0, 1) || skip(1, 1) || (a[0] === b[1] && a[1] === b[0] && skip(2, 2));
 }

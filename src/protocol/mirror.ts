@@ -17,8 +17,8 @@ const NAME_KEYS = new Map([
 ]);
 const SENTINEL = /^=\?base64\?(.*)\?=$/s;
 const HEADER_SAFE = /^(?:[!-~](?:[ -~]*[!-~])?)?$/;
-const HEADER_VALUE = /^[\t -~]*$/;
-const TOKEN = /^[!#$%&'*+.^_`|~0-9A-Za-z-]+$/;
+export const HEADER_VALUE = /^[\t -~]*$/;
+export const HEADER_NAME = /^[!#$%&'*+.^_`|~0-9A-Za-z-]+$/;
 const DECIMAL = /^-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 const PRIMITIVES = new Set<unknown>(["string", "integer", "boolean"]);
 /** Keywords that hold instances, not schemas. */
@@ -64,7 +64,7 @@ export function mirroredParams(schema: unknown): MirroredParam[] | { fault: stri
       } else if (keyword === ANNOTATION) {
         if (!path?.length)
           return { fault: `${ANNOTATION} is not on a property reached through "properties"` };
-        if (typeof value !== "string" || !TOKEN.test(value))
+        if (typeof value !== "string" || !HEADER_NAME.test(value))
           return { fault: `${ANNOTATION} is no header name` };
         if (!isPrimitive(node)) return { fault: `${ANNOTATION} is not on a string, integer or boolean` };
         const header = PARAM_PREFIX + value.toLowerCase();

@@ -22,11 +22,11 @@ const MAX_CONTEXT_LENGTH = 512;
 /** A collector that is away must not hold up a stop. */
 const CLOSE_WAIT_MS = 2000;
 
-export async function exportTraces(protocol: "http/protobuf" | "http/json", log?: Logger): Promise<Traces> {
+export async function exportTraces(protocol: "http/protobuf" | "http/json", log: Logger): Promise<Traces> {
   const { OTLPTraceExporter } = await (protocol === "http/json"
     ? import("@opentelemetry/exporter-trace-otlp-http")
     : import("@opentelemetry/exporter-trace-otlp-proto"));
-  const report = (err: unknown) => log?.warn({ err }, "spans could not be exported");
+  const report = (err: unknown) => log.warn({ err }, "spans could not be exported");
   setGlobalErrorHandler(report);
   const provider = new BasicTracerProvider({
     resource: defaultResource()

@@ -51,7 +51,7 @@ export function createRegistry(tally: Tally): Registry {
   add(
     "counter",
     "restarts_total",
-    "Sessions that were opened in place of a dead one.",
+    "Connections to the server that died.",
     byServer((server, labels) => [{ labels, value: server.restarts }]),
   );
   for (const key of Object.keys(HOLDINGS) as (keyof Holdings)[]) {

@@ -3,7 +3,7 @@ import { toJson } from "../protocol/json.ts";
 import type { Reply } from "../protocol/message.ts";
 import type { Logger } from "./log.ts";
 
-export interface Span {
+interface Span {
   /** The request's params as they go on: with this span as `traceparent`, and only the allowed baggage. */
   readonly params: Fields;
   end(reply: Reply): void;
@@ -28,7 +28,7 @@ const UNTRACED: Traces = {
 export async function createTraces(
   allowedBaggage: readonly string[],
   env: NodeJS.ProcessEnv,
-  log?: Logger,
+  log: Logger,
 ): Promise<Traces> {
   const protocol = otlpProtocol(env, log);
   const traces = protocol ? await (await import("./otlp.ts")).exportTraces(protocol, log) : UNTRACED;
@@ -40,18 +40,18 @@ export async function createTraces(
 }
 
 // The variables are often set for a whole machine, so what the bridge cannot do is no reason to stop.
-function otlpProtocol(env: NodeJS.ProcessEnv, log?: Logger): "http/protobuf" | "http/json" | undefined {
+function otlpProtocol(env: NodeJS.ProcessEnv, log: Logger): "http/protobuf" | "http/json" | undefined {
   const read = (name: string) => env[`OTEL_${name}`]?.trim().toLowerCase() || undefined;
   const endpoint = read("EXPORTER_OTLP_TRACES_ENDPOINT") ?? read("EXPORTER_OTLP_ENDPOINT");
   const exporters = read("TRACES_EXPORTER") ?? (endpoint ? "otlp" : "none");
   if (read("SDK_DISABLED") === "true" || exporters === "none") return undefined;
   if (!exporters.split(/\s*,\s*/).includes("otlp")) {
-    log?.warn("spans are not exported: OTEL_TRACES_EXPORTER must be otlp or none");
+    log.warn("spans are not exported: OTEL_TRACES_EXPORTER must be otlp or none");
     return undefined;
   }
   const protocol = read("EXPORTER_OTLP_TRACES_PROTOCOL") ?? read("EXPORTER_OTLP_PROTOCOL") ?? "http/protobuf";
   if (protocol === "http/protobuf" || protocol === "http/json") return protocol;
-  log?.warn("spans are not exported: OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or http/json");
+  log.warn("spans are not exported: OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or http/json");
   return undefined;
 }
 

@@ -1,17 +1,8 @@
+import type { TargetAt } from "../config/settings.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Channel } from "./channel.ts";
 
-/** Where a server is. */
-export type Target =
-  | {
-      readonly kind: "command";
-      readonly command: string;
-      readonly args: readonly string[];
-      readonly cwd: string | undefined;
-      /** The child gets these and the safe list, and nothing else. */
-      readonly env: Readonly<Record<string, string>>;
-    }
-  | { readonly kind: "url"; readonly url: URL; readonly headers: Readonly<Record<string, string>> };
+export type Target = TargetAt<URL>;
 
 /** The bridge's own identity toward a remote server. */
 export interface Credentials {

@@ -1,12 +1,21 @@
-import { type Dispatcher, EnvHttpProxyAgent, fetch } from "undici";
+import { Agent, type Dispatcher, fetch, ProxyAgent } from "undici";
+import { PROXIES, proxyFor } from "./proxy.ts";
 
-/** The process's connections to servers. A call may be silent for hours, so only connecting has a timeout. */
-export const agent: Dispatcher = new EnvHttpProxyAgent({
-  headersTimeout: 0,
-  bodyTimeout: 0,
-  // Otherwise it reads the environment again for each request.
-  noProxy: process.env.no_proxy ?? process.env.NO_PROXY ?? "",
-});
+/** A call may be silent for hours, so only connecting has a timeout. */
+const PATIENT = { headersTimeout: 0, bodyTimeout: 0 };
+
+class RoutingAgent extends Agent {
+  readonly #proxies = new Map(PROXIES.map((uri) => [uri, new ProxyAgent({ ...PATIENT, uri })]));
+
+  override dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): boolean {
+    const uri = proxyFor(new URL(String(options.origin)));
+    const proxy = uri && this.#proxies.get(uri);
+    return proxy ? proxy.dispatch(options, handler) : super.dispatch(options, handler);
+  }
+}
+
+/** The process's connections to servers. */
+export const agent: Dispatcher = new RoutingAgent(PATIENT);
 
 /** `fetch` through the same proxy and connections. It has no deadline: pass a signal. */
 export function httpFetch(url: string | URL, init?: RequestInit): Promise<Response> {

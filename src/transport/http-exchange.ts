@@ -4,7 +4,7 @@ import type { ChurnSet } from "../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import { agent } from "./http-agent.ts";
 import { Body, type BodyListener, headerOf, type Outcome, type ResponseHeaders } from "./http-body.ts";
-import { isRefusal, type Remote } from "./remote.ts";
+import { deniesAccess, type Remote } from "./remote.ts";
 
 const MAX_REDIRECTS = 5;
 /** How much of a redirect's or a refusal's body is read in order to keep its connection. */
@@ -78,7 +78,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (status < 200) return;
     if (status === 307 || status === 308) {
       this.#state = { kind: "turned away", next: () => this.#redirect(status, headers), discarded: 0 };
-    } else if (isRefusal(status)) {
+    } else if (deniesAccess(status)) {
       this.#state = { kind: "turned away", next: () => this.#recover(status, headers), discarded: 0 };
     } else {
       const body = new Body(status, headers, this.remote.inbox, this.listener);

@@ -1,11 +1,10 @@
-import { unescape as percentDecode } from "node:querystring";
 import type { BridgeError } from "../protocol/errors.ts";
 import type { Credentials, Target } from "./dial.ts";
 import type { ServerInbox } from "./server-inbox.ts";
 
 /** A server at a URL: how to address it, and what to say when that fails. No error quotes the URL. */
 export class Remote {
-  /** Without its userinfo. */
+  /** Without its fragment, which ws refuses. */
   readonly url: URL;
   /** For every request, by lower-case name. */
   readonly headers: Record<string, string> = { "user-agent": "mcp-bridge" };
@@ -16,12 +15,7 @@ export class Remote {
     target: Extract<Target, { kind: "url" }>,
     readonly inbox: ServerInbox,
   ) {
-    const { username, password } = target.url;
-    this.url = Object.assign(new URL(target.url), { username: "", password: "", hash: "" });
-    if (username || password) {
-      const userinfo = `${percentDecode(username)}:${percentDecode(password)}`;
-      this.headers.authorization = `Basic ${Buffer.from(userinfo).toString("base64")}`;
-    }
+    this.url = Object.assign(new URL(target.url), { hash: "" });
     for (const [name, value] of Object.entries(target.headers)) this.headers[name.toLowerCase()] = value;
     this.credentials = this.headers.authorization === undefined ? inbox.options.credentials : undefined;
   }
@@ -47,7 +41,7 @@ export class Remote {
 }
 
 /** Whether a status asks for other credentials. */
-export function isRefusal(status: number): boolean {
+export function deniesAccess(status: number): boolean {
   return status === 401 || status === 403;
 }
 

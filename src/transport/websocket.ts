@@ -1,11 +1,12 @@
-import type { IncomingMessage } from "node:http";
+import type { Agent, IncomingMessage } from "node:http";
 import { WebSocket } from "ws";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Message } from "../protocol/message.ts";
 import type { Channel, Receiver } from "./channel.ts";
 import type { DialOptions, Target } from "./dial.ts";
 import { closeWebSocket, frameSink, isTooLarge, maxPayload, readFrames, SUBPROTOCOL } from "./frames.ts";
-import { isRefusal, Remote } from "./remote.ts";
+import { proxyFor } from "./proxy.ts";
+import { deniesAccess, Remote } from "./remote.ts";
 import { ServerPipe } from "./server-pipe.ts";
 import { within } from "./within.ts";
 
@@ -17,6 +18,7 @@ export class WebSocketChannel implements Channel {
   readonly kind = "websocket";
   readonly #pipe: ServerPipe;
   readonly #remote: Remote;
+  readonly #closed = new AbortController();
   #webSocket: WebSocket | undefined;
 
   constructor(target: Extract<Target, { kind: "url" }>, options: DialOptions) {
@@ -39,28 +41,44 @@ export class WebSocketChannel implements Channel {
     if (webSocket?.readyState === WebSocket.OPEN) await within(FLUSH_MS, this.#pipe.outbox.drained());
     this.#pipe.outbox.discard();
     if (webSocket) await closeWebSocket(webSocket);
+    this.#closed.abort();
   }
 
   async #connect(): Promise<void> {
     const remote = this.#remote;
+    const agent = await this.#proxyAgent();
     for (let attempt = 1; ; attempt++) {
       const sent = await remote.credentials?.authorization();
       if (!this.#pipe.open) return;
-      const refusal = await this.#upgrade(sent).catch((error) => Promise.reject(remote.unreachable(error)));
+      const refusal = await this.#upgrade(sent, agent).catch((error) => {
+        throw error instanceof BridgeError ? error : remote.unreachable(error);
+      });
       if (!refusal) return;
       const { statusCode: status = 0, headers } = refusal;
       const challenge = headers["www-authenticate"];
       const recovered =
-        isRefusal(status) && (await remote.credentials?.recover({ status, challenge, sent, attempt }));
+        deniesAccess(status) && (await remote.credentials?.recover({ status, challenge, sent, attempt }));
       if (!recovered) throw remote.statusError(status);
     }
   }
 
+  async #proxyAgent(): Promise<Agent | undefined> {
+    const proxy = proxyFor(this.#remote.url);
+    if (proxy === undefined) return undefined;
+    const { HttpsProxyAgent } = await import("https-proxy-agent");
+    // ws cannot end a tunnel that the proxy has yet to grant.
+    return new HttpsProxyAgent(proxy, { timeout: HANDSHAKE_MS, signal: this.#closed.signal });
+  }
+
   /** Resolves with the server's response if that is no upgrade. */
-  #upgrade(authorization: string | undefined): Promise<IncomingMessage | undefined> {
+  #upgrade(
+    authorization: string | undefined,
+    agent: Agent | undefined,
+  ): Promise<IncomingMessage | undefined> {
     const { url, headers } = this.#remote;
     return new Promise((resolve, reject) => {
       const webSocket = new WebSocket(url, SUBPROTOCOL, {
+        agent,
         headers: authorization === undefined ? headers : { ...headers, authorization },
         handshakeTimeout: HANDSHAKE_MS,
         maxPayload: maxPayload(this.#pipe.options.limits.responseBytes),
@@ -73,13 +91,19 @@ export class WebSocketChannel implements Channel {
         resolve(response);
         webSocket.terminate();
       });
-      webSocket.once("upgrade", ({ socket }) =>
+      webSocket.once("upgrade", ({ socket, headers }) => {
+        // ws hangs up next, with an error that has no code.
+        if (headers["sec-websocket-protocol"] !== SUBPROTOCOL) {
+          reject(
+            this.#pipe.error("upstream_invalid", `did not accept the WebSocket subprotocol "${SUBPROTOCOL}"`),
+          );
+        }
         webSocket.once("open", () => {
           this.#listen(webSocket);
           this.#pipe.connect(frameSink(webSocket, socket));
           resolve(undefined);
-        }),
-      );
+        });
+      });
     });
   }
 

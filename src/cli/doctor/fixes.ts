@@ -4,19 +4,20 @@ import type { BridgeError } from "../../protocol/errors.ts";
 export const REDIS_FIX = "Check that Redis runs, and the host, port, password and scheme in the redis URL.";
 
 /** What to do about a server that failed its check. */
-export function fixFor({ reason, message, details }: BridgeError, { target, era }: ServerSettings): string {
+export function fixFor({ reason, details }: BridgeError, { target, era }: ServerSettings): string {
   if (reason === "login_required") return "Run mcp-bridge login with the same options.";
   if (reason === "store_unavailable") return REDIS_FIX;
   if (reason === "response_too_large") return "Raise limits.responseBytes.";
+  const refusedHandshake = details.data?.refusal !== undefined;
   const fix =
     target.kind === "url"
-      ? forRemote(reason, message, Number(details.data?.status))
-      : forCommand(reason, message);
+      ? forRemote(reason, refusedHandshake, Number(details.data?.status))
+      : forCommand(reason, refusedHandshake);
   return era === "auto" ? fix : `${fix} If the server is not ${era}, remove the setting era.`;
 }
 
-function forCommand(reason: BridgeError["reason"], message: string): string {
-  if (message.includes("could not be started")) {
+function forCommand(reason: BridgeError["reason"], refusedHandshake: boolean): string {
+  if (reason === "upstream_unavailable" && !refusedHandshake) {
     return "Install the program, or give its full path in command. Check cwd, and that the file may be executed.";
   }
   if (reason === "timeout") {
@@ -25,16 +26,12 @@ function forCommand(reason: BridgeError["reason"], message: string): string {
   return "Run the command by hand to see why. It gets few of your variables: pass those it needs in env.";
 }
 
-function forRemote(reason: BridgeError["reason"], message: string, status: number): string {
+function forRemote(reason: BridgeError["reason"], refusedHandshake: boolean, status: number): string {
   if (status === 401 || status === 403) return "Check the server's headers and oauth settings.";
   if (status === 407) return "Give the proxy's user and password in HTTPS_PROXY or HTTP_PROXY.";
   if (status === 429 || status >= 500)
     return "The server, or a proxy before it, is failing. Look at its log.";
-  if (
-    reason === "upstream_http" ||
-    reason === "upstream_invalid" ||
-    message.includes('refused "initialize"')
-  ) {
+  if (reason === "upstream_http" || reason === "upstream_invalid" || refusedHandshake) {
     return "Check that url is an MCP endpoint. Its path often ends in /mcp or /sse.";
   }
   return "Check url, and that the server runs. For a private CA set NODE_EXTRA_CA_CERTS, and for a proxy HTTPS_PROXY.";
