@@ -26,14 +26,14 @@ function request(headers = {}, { from = "127.0.0.1", url = "/mcp" } = {}) {
 
 const bearer = (token, more = {}) => request({ Authorization: `Bearer ${token}`, ...more });
 
-async function refusal(callers, incoming, message) {
+async function refusal(callers, incoming, message, status = 401) {
   const error = await Promise.resolve()
     .then(() => callers.identify(incoming))
     .then(
       (caller) => assert.fail(`${caller} was let in`),
       (error) => error,
     );
-  assert.equal(error.status, 401);
+  assert.equal(error.status, status);
   assert.match(error.message, message);
   return error.details.headers["WWW-Authenticate"];
 }
@@ -70,10 +70,14 @@ test("beside tokens, anonymous admits a request with no token, but not one with 
   await refusal(callers, bearer("wrong"), /not valid/);
 });
 
-test("a repeated header is refused", async () => {
+test("a repeated header is a bad request", async () => {
   const callers = await authenticator({ tokens, callerHeader: "From" });
-  await refusal(callers, request({ Authorization: ["Bearer ci-token", "Bearer backend-token"] }), /repeated/);
-  await refusal(callers, bearer("ci-token", { From: ["alice", "bob"] }), /repeated/);
+  for (const incoming of [
+    request({ Authorization: ["Bearer ci-token", "Bearer backend-token"] }),
+    bearer("ci-token", { From: ["alice", "bob"] }),
+  ]) {
+    assert.match(await refusal(callers, incoming, /repeated/, 400), /error="invalid_request"/);
+  }
 });
 
 test("the caller header is believed only from loopback and trusted proxies", async () => {
@@ -140,6 +144,18 @@ test("a JWT needs the issuer's signature, the audience, a subject and an expiry"
   ]) {
     await refusal(callers, bearer(token), problem);
   }
+});
+
+test("a JWT without a kid is tried against each key that could have signed it", async (t) => {
+  const [{ idp, callers, sign }, earlier, foreign] = await Promise.all([withJwt(t), withJwt(t), withJwt(t)]);
+  const keysOf = async ({ issuer }) => (await (await fetch(`${issuer}/jwks`)).json()).keys;
+  const keys = [...(await keysOf(earlier.idp)), ...(await keysOf(idp))];
+  idp.behaviour.intercept = (path) => (path === "/jwks" ? Response.json({ keys }) : undefined);
+  for (const token of [await earlier.sign({ iss: idp.issuer }), await sign()]) {
+    assert.equal(await callers.identify(bearer(token)), `${idp.issuer}#42`);
+  }
+  await refusal(callers, bearer(await sign({ exp: 1 })), /expired/);
+  await refusal(callers, bearer(await foreign.sign({ iss: idp.issuer })), /did not sign/);
 });
 
 test("a verified JWT is remembered, but not past its expiry or for long", async (t) => {

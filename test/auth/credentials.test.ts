@@ -2,10 +2,16 @@ import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
-import { NO_BROWSER, startAuthorizationServer } from "../support/authorization-server.ts";
+import { NO_BROWSER, serve, startAuthorizationServer } from "../support/authorization-server.ts";
+import { beyondLoopback } from "../support/beyond-loopback.ts";
 import { oauthRig } from "./rig.ts";
 
 const LOGIN_REQUIRED = { reason: "login_required", message: /crm needs a login.*"mcp-bridge login"/ };
+const OTHER_ISSUER = {
+  reason: "upstream_unavailable",
+  message: /authorization server is .*, not .*oauth\.issuer/,
+};
+const METADATA = "/.well-known/oauth-authorization-server";
 const interactive = { interactive: true };
 const IDLE_BROWSER = `${JSON.stringify(process.execPath)} -e ""`;
 
@@ -31,7 +37,7 @@ test("a daemon asks for a login, and takes up its result at the next request", a
   t.mock.timers.enable({ apis: ["Date"], now: Date.now() });
   const { call } = bridge();
   for (let round = 0; round < 3; round++) await assert.rejects(call(), LOGIN_REQUIRED);
-  assert.deepEqual(issuer.seen.paths, ["/.well-known/oauth-authorization-server"]);
+  assert.deepEqual(issuer.seen.paths, [METADATA]);
   assert.equal(await logIn(), "logged-in");
   assert.equal(await call(), 200);
   assert.equal(await logIn(), "still-valid");
@@ -105,6 +111,17 @@ test("a revoked grant asks for a login, and the refusal's words stay out of the 
   assert.equal(await call(), 200);
 });
 
+test("a log line names the server only as its logger does", async (t) => {
+  const { issuer, logs, bridge } = await oauthRig(t);
+  await bridge(interactive).call();
+  issuer.expireAccessTokens();
+  await bridge().call();
+  issuer.revokeEverything();
+  await assert.rejects(bridge().call(), LOGIN_REQUIRED);
+  assert.match(logs.join(), /Waiting for a login.*Obtained.*refresh was refused/s);
+  for (const line of logs) assert.deepEqual(line.match(/"server":"\w+"/g), ['"server":"crm"']);
+});
+
 test("a server that refuses every token gets one refresh and no second login", async (t) => {
   const { issuer, server, bridge } = await oauthRig(t);
   const { call } = bridge(interactive);
@@ -146,14 +163,12 @@ test("another issuer gets a client of its own, and each issuer's grant is kept",
 });
 
 test("a configured client's secret is not stored, and goes to no second issuer unasked", async (t) => {
-  const { issuer, server, bridge, file } = await oauthRig(t);
+  const { issuer, server, bridge, logIn, file } = await oauthRig(t);
   const next = await startAuthorizationServer();
   t.after(next.close);
   issuer.clients.set("bridge", { secret: "configured-secret" });
-  const { call } = bridge({
-    interactive: true,
-    oauth: { clientId: "bridge", clientSecret: "configured-secret" },
-  });
+  const oauth = { clientId: "bridge", clientSecret: "configured-secret" };
+  const { call } = bridge({ interactive: true, oauth });
   assert.equal(await call(), 200);
   issuer.expireAccessTokens();
   assert.equal(await call(), 200);
@@ -161,8 +176,81 @@ test("a configured client's secret is not stored, and goes to no second issuer u
   assert.doesNotMatch(await readFile(await file(), "utf8"), /configured-secret/);
 
   server.behaviour.authorizationServer = next;
-  await assert.rejects(call(), { reason: "login_required", message: /authorization server was/ });
-  assert.deepEqual(next.seen.paths, ["/.well-known/oauth-authorization-server"]);
+  await assert.rejects(call(), OTHER_ISSUER);
+  await assert.rejects(logIn({ oauth }), OTHER_ISSUER);
+  assert.deepEqual(next.seen.paths, [METADATA, METADATA]);
+
+  next.clients.set("bridge", { secret: "configured-secret" });
+  assert.equal(await logIn({ oauth: { ...oauth, issuer: next.issuer } }), "logged-in");
+});
+
+for (const grant of ["authorization_code", "client_credentials"]) {
+  test(`with oauth.issuer, a process that remembers nothing uses no other issuer for ${grant}`, async (t) => {
+    const { issuer, server, bridge, logIn } = await oauthRig(t);
+    const other = await startAuthorizationServer();
+    t.after(other.close);
+    issuer.clients.set("robot", { secret: "robot-secret" });
+    const oauth = { grant, issuer: issuer.issuer, clientId: "robot", clientSecret: "robot-secret" };
+    server.behaviour.authorizationServer = other;
+    await assert.rejects(bridge({ interactive: true, oauth }).call(), OTHER_ISSUER);
+    await assert.rejects(logIn({ oauth }), OTHER_ISSUER);
+    assert.deepEqual(other.seen.paths, [METADATA, METADATA]);
+    server.behaviour.authorizationServer = issuer;
+    assert.equal(await bridge({ interactive: true, oauth }).call(), 200);
+  });
+}
+
+test("a server without resource metadata is named as the resource all the same", async (t) => {
+  const { issuer, bridge, logIn } = await oauthRig(t);
+  // As in 2025-03-26, the server is its own authorization server.
+  const resource = `${issuer.issuer}/mcp`;
+  const url = new URL(`${resource}?key=hunter2`);
+  issuer.behaviour.intercept = (path) => (path === "/mcp" ? new Response(null, { status: 401 }) : undefined);
+  issuer.clients.set("robot", { secret: "robot-secret" });
+  await logIn({ url });
+  const { credentials } = bridge({ url });
+  await credentials.recover({ status: 401, sent: await credentials.authorization(), attempt: 1 });
+  await logIn({
+    url,
+    oauth: { grant: "client_credentials", clientId: "robot", clientSecret: "robot-secret" },
+  });
+  assert.equal(issuer.seen.authorizations[0].get("resource"), resource);
+  assert.deepEqual(
+    issuer.seen.tokenRequests.map((form) => [form.get("grant_type"), form.get("resource")]),
+    ["authorization_code", "refresh_token", "client_credentials"].map((grant) => [grant, resource]),
+  );
+});
+
+test("a named authorization server without metadata has not declared PKCE", async (t) => {
+  const { issuer, logIn } = await oauthRig(t);
+  issuer.behaviour.intercept = (path) =>
+    path === METADATA ? new Response("No", { status: 404 }) : undefined;
+  await assert.rejects(logIn(), /does not declare PKCE/);
+  assert.deepEqual([issuer.seen.registrations, issuer.seen.authorizations], [[], []]);
+});
+
+for (const [kind, path] of [
+  ["authorization", "/authorize"],
+  ["registration", "/register"],
+]) {
+  test(`the ${kind} endpoint is not used over plain HTTP beyond loopback`, async (t) => {
+    const { issuer, logIn } = await oauthRig(t);
+    issuer.behaviour.metadata = { [`${kind}_endpoint`]: beyondLoopback(issuer.issuer) + path };
+    await assert.rejects(logIn(), new RegExp(`the ${kind} endpoint is neither HTTPS nor on loopback`));
+    assert.deepEqual(issuer.seen.paths, [METADATA]);
+  });
+}
+
+test("a server on plain HTTP beyond loopback that publishes nothing offers no OAuth", async (t) => {
+  const { logIn } = await oauthRig(t);
+  const posts = [];
+  const server = await serve(({ method, url }, reply) => {
+    if (method === "POST") posts.push(url);
+    reply.writeHead(url === "/mcp" ? 401 : 404).end();
+  });
+  t.after(server.close);
+  await assert.rejects(logIn({ url: new URL("/mcp", beyondLoopback(server.origin)) }), /offers no OAuth/);
+  assert.deepEqual(posts, ["/mcp"]);
 });
 
 test("a registered confidential client refreshes with its secret", async (t) => {
@@ -219,7 +307,7 @@ for (const [fault, change, message, tokenRequests = 0] of [
   ],
   ["a person's refusal", { redirect: { code: "", error: "access_denied" } }, /access_denied/],
   ["an issuer without PKCE", { metadata: { code_challenge_methods_supported: undefined } }, /PKCE/],
-  ["an endpoint that is no web page", { metadata: { authorization_endpoint: "file:///a" } }, /not an http/],
+  ["an endpoint that is no web page", { metadata: { authorization_endpoint: "file:///a" } }, /neither HTTPS/],
   ["no way to register", { metadata: { registration_endpoint: undefined } }, /set oauth.clientId/],
   ["a token with a line break", { tokens: { access_token: "a\r\nX: y" } }, /does not fit/, 1],
   ["a malformed token response", { tokens: { access_token: 5 } }, /malformed/, 1],
@@ -254,6 +342,17 @@ test("a redirect with the wrong state is turned away, and the login goes on", as
     await fetch(url);
   });
   assert.deepEqual([outcome, statuses], ["logged-in", [400, 400, 400]]);
+});
+
+test("a login that nobody completes in time says so", async (t) => {
+  const { logIn } = await oauthRig(t);
+  const deadline = new AbortController();
+  const { timeout } = AbortSignal;
+  t.mock.method(AbortSignal, "timeout", (ms) => (ms === 600_000 ? deadline.signal : timeout(ms)));
+  await assert.rejects(
+    logIn({}, async () => deadline.abort()),
+    /nobody logged in within 10 minutes/,
+  );
 });
 
 test("with no browser to open, the call names the login command", async (t) => {

@@ -24,7 +24,7 @@ export function optionsFor(url, logs = [], { oauth = {}, ...rest } = {}) {
     interactive: false,
     cluster: standAlone("replica"),
     credentialsKey: undefined,
-    log: pino({ level: "trace" }, { write: (line) => logs.push(line) }),
+    log: pino({ level: "trace" }, { write: (line) => logs.push(line) }).child({ server: "crm" }),
     ...rest,
   };
 }

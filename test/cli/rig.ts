@@ -9,9 +9,9 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
-import { eventually } from "../cluster/rig.ts";
 import { type BridgeOptions, MAIN, startBridge } from "../support/bridge.ts";
 import { createLedger } from "../support/ledger.ts";
+import { eventually } from "../support/polling.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const EVERYTHING = {

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { after, before, describe, it } from "node:test";
 import { ExpiringMap } from "../../src/cluster/expiring-map.ts";
+import { eventually } from "../support/polling.ts";
 import { startRedis, type TestRedis } from "../support/redis.ts";
-import { eventually, exchange, HOUR, join, recovered } from "./rig.ts";
+import { exchange, HOUR, join, recovered } from "./rig.ts";
 
 for (const store of ["memory", "Redis"]) {
   describe(`a cluster on the ${store} store`, () => {

@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { describe, it } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { eventually } from "../support/polling.ts";
 import { startRedis } from "../support/redis.ts";
 import {
   aborted,
   childReplica,
   command,
-  eventually,
   exchange,
   HOUR,
   join,

@@ -5,7 +5,8 @@ import { describe, it } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "@keyv/redis";
 import { BridgeError, CANCELLED } from "../../src/protocol/errors.ts";
-import { aborted, command, eventually, exchange, listen, replicas } from "./rig.ts";
+import { eventually } from "../support/polling.ts";
+import { aborted, command, exchange, listen, replicas } from "./rig.ts";
 
 const MIB = 1024 * 1024;
 const echo = async (payload) => payload;

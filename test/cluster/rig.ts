@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "@keyv/redis";
 import { pino } from "pino";
 import type { Exchange } from "../../src/cluster/cluster.ts";
 import { joinCluster } from "../../src/cluster/join.ts";
 import { createMetrics } from "../../src/telemetry/metrics.ts";
+import { eventually } from "../support/polling.ts";
 import { startRedis } from "../support/redis.ts";
 
 export const HOUR = 3_600_000;
@@ -59,18 +59,6 @@ export async function command(redis, ...args) {
     return await client.sendCommand(args);
   } finally {
     client.destroy();
-  }
-}
-
-export async function eventually(attempt) {
-  const deadline = Date.now() + 30_000;
-  for (;;) {
-    try {
-      return await attempt();
-    } catch (error) {
-      if (Date.now() > deadline) throw error;
-      await sleep(25);
-    }
   }
 }
 

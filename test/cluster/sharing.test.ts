@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { describe, it } from "node:test";
 import { inspect } from "node:util";
+import { eventually } from "../support/polling.ts";
 import { startRedis } from "../support/redis.ts";
-import { childReplica, command, eventually, HOUR, join, replicas } from "./rig.ts";
+import { childReplica, command, HOUR, join, replicas } from "./rig.ts";
 
 describe("replicas on one Redis", { concurrency: 3 }, () => {
   it("see each other's records and deletions", async (t) => {

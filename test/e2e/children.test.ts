@@ -2,10 +2,13 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { Puppet } from "../servers/puppet/puppet.ts";
-import { isRunning, serveOnStdio } from "../servers/puppet/stdio.ts";
+import { serveOnStdio } from "../servers/puppet/stdio.ts";
 import { startBridge } from "../support/bridge.ts";
 import { modernClient } from "../support/modern-client.ts";
-import { ASKABLE, eventually, scenes, textOf } from "../support/scenes.ts";
+import { until } from "../support/polling.ts";
+import { isRunning } from "../support/processes.ts";
+import { ASKABLE } from "../support/questions.ts";
+import { scenes, textOf } from "../support/scenes.ts";
 import { openSession } from "../support/session-client.ts";
 
 const STUBBORN = ["stubborn", "parent"];
@@ -63,7 +66,7 @@ describe("child processes", { concurrency: true }, () => {
           (line) => line.server === name && line.exitCode === 3 && String(line.stderr).includes("last words"),
         );
         server.script.started = undefined;
-        await eventually(async () => (await client.callTool("where")).result);
+        await until(async () => (await client.callTool("where")).result);
       },
     );
 

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
-import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -17,21 +16,16 @@ import {
   runBridge,
   scratch,
 } from "../cli/rig.ts";
-import { eventually } from "../cluster/rig.ts";
 import { MAIN } from "../support/bridge.ts";
 import { reportOf } from "../support/ledger.ts";
 import { modernClient } from "../support/modern-client.ts";
+import { eventually, until } from "../support/polling.ts";
+import { isRunning } from "../support/processes.ts";
 import { provision } from "../support/provision.ts";
 
 const FREE_PORT = ["--listen", "http://127.0.0.1:0/mcp"];
 
-/** A zombie that nobody reaps still takes signals. */
-const gone = (pid) =>
-  eventually(async () => {
-    const stat = await readFile(`/proc/${pid}/stat`, "utf8").catch(() => undefined);
-    if (stat === undefined) assert.throws(() => process.kill(pid, 0));
-    else assert.match(stat, /\) Z /);
-  });
+const gone = (pid) => until(() => !isRunning(pid));
 
 /** Options that make the bridge run some code of the test's. */
 function preload(t, code) {

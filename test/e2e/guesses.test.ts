@@ -1,6 +1,7 @@
 // Whose question it is, when nothing on the connection says so.
 import assert from "node:assert/strict";
-import { accept, questionsOf, retryOf, type Scene, scenes, textOf } from "../support/scenes.ts";
+import { accept, questionsOf, retryOf } from "../support/questions.ts";
+import { type Scene, scenes, textOf } from "../support/scenes.ts";
 
 const ASKED_BY = "mcp-bridge/askedBy";
 

@@ -3,7 +3,9 @@ import assert from "node:assert/strict";
 import { describe } from "node:test";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import { CAPABILITIES, INFO } from "../servers/puppet/puppet.ts";
-import { accept, CALLERS, eventually, scenes, textOf } from "../support/scenes.ts";
+import { until } from "../support/polling.ts";
+import { accept } from "../support/questions.ts";
+import { CALLERS, scenes, textOf } from "../support/scenes.ts";
 import { exchange, greeting, initialize, openSession } from "../support/session-client.ts";
 
 const PROGRESS = "notifications/progress";
@@ -237,7 +239,7 @@ describe("a legacy client", { concurrency: true }, () => {
       await listening.get();
       const idle = await openSession(url);
       await server.live[1].ended;
-      await eventually(async () => (await idle.request("ping")).status === 404);
+      await until(async () => (await idle.request("ping")).status === 404);
       assert.equal(textOf(await listening.callTool("where")), "legacy 0");
     });
   });

@@ -6,11 +6,13 @@ import { createInterface } from "node:readline";
 import { describe, test } from "node:test";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import { Puppet, type Script } from "../servers/puppet/puppet.ts";
-import { isRunning, serveOnStdio } from "../servers/puppet/stdio.ts";
+import { serveOnStdio } from "../servers/puppet/stdio.ts";
 import { stdioBridge } from "../support/bridge.ts";
 import { Journal } from "../support/journal.ts";
 import { MODERN } from "../support/modern-client.ts";
-import { accept, questionsOf, retryOf, textOf } from "../support/scenes.ts";
+import { isRunning } from "../support/processes.ts";
+import { accept, questionsOf, retryOf } from "../support/questions.ts";
+import { textOf } from "../support/scenes.ts";
 import { greeting } from "../support/session-client.ts";
 
 const _meta = {

@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import { CAPABILITIES, INFO, type Received } from "../servers/puppet/puppet.ts";
 import { MODERN } from "../support/modern-client.ts";
-import { eventually, scenes, textOf } from "../support/scenes.ts";
+import { until } from "../support/polling.ts";
+import { scenes, textOf } from "../support/scenes.ts";
 
 const SERVER_INFO = { "io.modelcontextprotocol/serverInfo": INFO };
 const LISTS = [
@@ -97,7 +98,7 @@ scenes("a legacy server's offer", {}, (scene) => {
       await client.callTool("where");
       assert.deepEqual(toolsOf(await client.request("tools/list")), ["unlocked"]);
       server.script.tools = [];
-      await eventually(async () => toolsOf(await client.request("tools/list")).length === 0);
+      await until(async () => toolsOf(await client.request("tools/list")).length === 0);
     },
   );
 
@@ -128,7 +129,7 @@ scenes("a legacy server's offer", {}, (scene) => {
         cursor = exchange.result.nextCursor;
       }
       assert.equal(textOf(await client.callTool("where")), "legacy 0");
-      await eventually(async () => {
+      await until(async () => {
         const walked = server.seen("tools/list").length;
         await server.live[0].sync();
         await server.live[0].sync();

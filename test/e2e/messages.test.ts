@@ -3,8 +3,10 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { request } from "node:http";
 import type { Wire } from "../servers/conformance/fixture.ts";
+import { gaugeReaches } from "../support/fleet.ts";
 import { MODERN } from "../support/modern-client.ts";
-import { accept, questionsOf, retryOf, scenes, textOf } from "../support/scenes.ts";
+import { accept, questionsOf, retryOf } from "../support/questions.ts";
+import { scenes, textOf } from "../support/scenes.ts";
 import { openSession } from "../support/session-client.ts";
 
 const MIB = 1024 * 1024;
@@ -205,6 +207,50 @@ scenes("messages", { limits: { responseBytes: 12 * MIB } }, (scene) => {
       },
     );
   }
+});
+
+scenes("calls that take turns", {}, (scene) => {
+  scene(
+    "one that is cancelled while it waits never runs, and a running one's cancellation passes those that wait",
+    { settings: { asks: ["job"] } },
+    async ({ client, server, bridge }) => {
+      let inFlight = 0;
+      async function start(label: string) {
+        const leave = new AbortController();
+        const reply = client.callTool("job", { label }, { signal: leave.signal });
+        await gaugeReaches(bridge, "calls", ++inFlight);
+        async function cancel() {
+          leave.abort();
+          await assert.rejects(reply);
+          await gaugeReaches(bridge, "calls", --inFlight);
+        }
+        return { reply, cancel };
+      }
+      const labels = () => server.seen("job").map(({ params }) => params.arguments.label);
+
+      const running = await start("running");
+      const first = await server.next("job");
+      // A turn ends by itself after five seconds, so these keep the rest waiting on a slow machine too.
+      const ahead = ["a", "b", "c", "d"];
+      const waiting: Wire[] = [];
+      for (const label of ahead) waiting.push(await start(label));
+      const doomed = await start("doomed");
+      waiting.push(await start("last"));
+
+      await doomed.cancel();
+      await running.cancel();
+      assert.equal((await server.next("notifications/cancelled")).params.requestId, first.id);
+      assert.ok(!labels().includes("last"));
+
+      first.say("too late");
+      for (const { reply } of waiting) {
+        (await server.next("job")).say("done");
+        assert.equal(textOf(await reply), "done");
+      }
+      assert.deepEqual(labels(), ["running", ...ahead, "last"]);
+      assert.equal(server.seen("notifications/cancelled").length, 1);
+    },
+  );
 });
 
 scenes("a call that outlasts callMs", { timeouts: { callMs: 3000 } }, (scene) => {

@@ -8,10 +8,12 @@ import { test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { bridgeFor, get, holdPort, launch, ledgerFor, MISSING, mirror, scratch } from "../cli/rig.ts";
-import { eventually } from "../cluster/rig.ts";
 import { MAIN } from "../support/bridge.ts";
-import { ASKABLE, park, reportOf } from "../support/ledger.ts";
+import { samplesOf } from "../support/fleet.ts";
+import { park, reportOf } from "../support/ledger.ts";
 import { modernClient } from "../support/modern-client.ts";
+import { eventually } from "../support/polling.ts";
+import { ASKABLE } from "../support/questions.ts";
 
 const ADMIN = "http://127.0.0.1:0";
 const TRACE = "0af7651916cd43dd8448eb211c80319c";
@@ -26,16 +28,6 @@ async function legacyClient(t, url) {
   await client.connect(new StreamableHTTPClientTransport(new URL(url)));
   t.after(() => client.close());
   return client;
-}
-
-async function scrape(url) {
-  const lines = (await get(url, "/metrics")).text.match(/^mcp_bridge_.*/gm);
-  return Object.fromEntries(
-    lines.map((line) => [
-      line.slice("mcp_bridge_".length, line.lastIndexOf(" ")),
-      Number(line.split(" ").at(-1)),
-    ]),
-  );
 }
 
 test("adminListen takes health and metrics off the main port, and serves no MCP", async (t) => {
@@ -118,7 +110,7 @@ test("metrics count requests by era and outcome, and what is held", async (t) =>
   await park(client, "k");
   await (await legacyClient(t, bridge.url)).callTool({ name: "look", arguments: {} });
 
-  const metrics = await scrape(bridge.url);
+  const metrics = await samplesOf(bridge);
   const requests = (method, era, outcome) =>
     `requests_total{server="a",method="${method}",era="${era}",outcome="${outcome}"}`;
   const expected = {

@@ -1,7 +1,8 @@
 // A legacy server's questions as `input_required`, and all that can happen while the call is parked.
 import assert from "node:assert/strict";
 import { formOf } from "../servers/puppet/puppet.ts";
-import { accept, CALLERS, questionsOf, retryOf, type Scene, scenes, textOf } from "../support/scenes.ts";
+import { accept, questionsOf, retryOf } from "../support/questions.ts";
+import { CALLERS, type Scene, scenes, textOf } from "../support/scenes.ts";
 
 const WORK = { name: "work", arguments: { a: 1, b: 2 } };
 const SAMPLING = { messages: [{ role: "user", content: { type: "text", text: "Rhyme" } }], maxTokens: 9 };

@@ -10,7 +10,7 @@ import type { Wire } from "../servers/conformance/fixture.ts";
 import { realServer } from "../servers/real.ts";
 import { startBridge } from "../support/bridge.ts";
 import { ALL_CAPABILITIES, connectOfficialClient, modernClient } from "../support/modern-client.ts";
-import { eventually } from "../support/scenes.ts";
+import { until } from "../support/polling.ts";
 
 const home = realpathSync(mkdtempSync(join(tmpdir(), "mcp-bridge-files-")));
 const [configured, fixed, clients] = ["configured", "fixed", "clients"].map((name) => {
@@ -162,7 +162,7 @@ describe("the official servers", { concurrency: true, timeout: 180_000 }, () => 
       const { call, asked } = await connect(t, server);
       const read = (folder: string) => call("read_text_file", { path: join(home, folder, "note.txt") });
       // The server applies roots some time after it has them, and says nothing when it has.
-      await eventually(async () => (await read(allowed)) === allowed);
+      await until(async () => (await read(allowed)) === allowed);
       for (const folder of ["configured", "fixed", "clients"]) {
         assert.match(await read(folder), folder === allowed ? new RegExp(`^${folder}$`) : /Access denied/);
       }

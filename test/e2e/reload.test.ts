@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { bridgeFor, configFile, get, launch, ledgerFor, mirror } from "../cli/rig.ts";
-import { eventually } from "../cluster/rig.ts";
 import { MAIN } from "../support/bridge.ts";
-import { ASKABLE, park, reportOf } from "../support/ledger.ts";
+import { park, reportOf } from "../support/ledger.ts";
 import { modernClient } from "../support/modern-client.ts";
+import { eventually } from "../support/polling.ts";
+import { ASKABLE } from "../support/questions.ts";
 
 /** Saves the file and sends SIGHUP. Resolves to the lines that the reload logged. */
 async function reload(bridge, content) {

@@ -2,7 +2,9 @@
 import assert from "node:assert/strict";
 import { CAPABILITIES } from "../servers/puppet/puppet.ts";
 import { MODERN, modernClient } from "../support/modern-client.ts";
-import { eventually, retryOf, type Scene, scenes, textOf } from "../support/scenes.ts";
+import { until } from "../support/polling.ts";
+import { retryOf } from "../support/questions.ts";
+import { type Scene, scenes, textOf } from "../support/scenes.ts";
 import { initialize, openSession } from "../support/session-client.ts";
 
 const CLIENTS = { modern: async ({ client }: Scene) => client, legacy: ({ url }: Scene) => openSession(url) };
@@ -26,7 +28,7 @@ scenes("a remote server", {}, (scene) => {
           assert.deepEqual([await status("/readyz"), await status(`/readyz/${it.name}`)], [200, 503]);
           await it.remote.start();
           assert.match(textOf(await (await connect(it)).callTool("where")), new RegExp(era));
-          await eventually(async () => (await status(`/readyz/${it.name}`)) === 200);
+          await until(async () => (await status(`/readyz/${it.name}`)) === 200);
         },
       );
 
@@ -60,6 +62,30 @@ scenes("a remote server", {}, (scene) => {
           }
           it.remote.outage = undefined;
           assert.equal(textOf(await client.callTool("where")), before);
+        },
+      );
+    }
+
+    for (const over of ["sse", "websocket"] as const) {
+      scene(
+        `${clientEra} client: a stream that drops on ${over} fails its call, and the next gets a new handshake`,
+        { over },
+        async (it) => {
+          const client = await connect(it);
+          const running = client.callTool("job");
+          const { session } = await it.server.next("job");
+          session.drop();
+          const { reason, retryable } = (await running).error.data;
+          assert.deepEqual([reason, retryable], ["upstream_closed", false]);
+          textOf(await client.callTool("where"));
+          const next = (await it.server.next("where")).session;
+          const heard = it.server.received.entries.filter((message) => message.session === next);
+          assert.notEqual(next, session);
+          assert.deepEqual(
+            heard.slice(0, 2).map(({ method }) => method),
+            ["initialize", "notifications/initialized"],
+          );
+          assert.equal(it.server.seen("job").length, 1);
         },
       );
     }

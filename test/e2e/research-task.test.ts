@@ -5,7 +5,8 @@ import type { Wire } from "../servers/conformance/fixture.ts";
 import { realServer } from "../servers/real.ts";
 import { type Bridge, startBridge } from "../support/bridge.ts";
 import { modernClient } from "../support/modern-client.ts";
-import { ASKABLE, questionsOf, textOf } from "../support/scenes.ts";
+import { ASKABLE, questionsOf } from "../support/questions.ts";
+import { textOf } from "../support/scenes.ts";
 import { EXTENSION, RELATED, taskOf, WITH_TASKS } from "../support/task-client.ts";
 
 describe("server-everything's ambiguous research query", { concurrency: true, timeout: 180_000 }, () => {

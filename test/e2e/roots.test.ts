@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import type { Received } from "../servers/puppet/puppet.ts";
 import { ALL_CAPABILITIES } from "../support/modern-client.ts";
-import { CALLERS, questionsOf, retryOf, scenes, textOf } from "../support/scenes.ts";
+import { questionsOf, retryOf } from "../support/questions.ts";
+import { CALLERS, scenes, textOf } from "../support/scenes.ts";
 import { openSession } from "../support/session-client.ts";
 
 const ROOTS = { roots: [{ uri: "file:///mine" }] };

@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ModernClient } from "../support/modern-client.ts";
-import { ASKABLE, accept, CALLERS, questionsOf, retryOf, scenes, textOf } from "../support/scenes.ts";
+import { ASKABLE, accept, questionsOf, retryOf } from "../support/questions.ts";
+import { CALLERS, scenes, textOf } from "../support/scenes.ts";
 import { initialize, openSession } from "../support/session-client.ts";
 
 const PLAIN = { capabilities: {} };

@@ -1,7 +1,8 @@
 // Sessions that serve all callers. No question or log line may cross from one to another.
 import assert from "node:assert/strict";
 import type { ModernClient } from "../support/modern-client.ts";
-import { accept, CALLERS, questionsOf, scenes, textOf } from "../support/scenes.ts";
+import { accept, questionsOf } from "../support/questions.ts";
+import { CALLERS, scenes, textOf } from "../support/scenes.ts";
 
 const DEBUG = { meta: { "io.modelcontextprotocol/logLevel": "debug" } };
 const where = async (client: ModernClient) => textOf(await client.callTool("where"));

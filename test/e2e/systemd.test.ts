@@ -8,10 +8,10 @@ import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
 import { bridgeFor, configFile, get, mirror, scratch } from "../cli/rig.ts";
-import { eventually } from "../cluster/rig.ts";
 import { MAIN } from "../support/bridge.ts";
 import { reportOf } from "../support/ledger.ts";
 import { modernClient } from "../support/modern-client.ts";
+import { eventually } from "../support/polling.ts";
 
 const mcpServers = { a: mirror() };
 

@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { describe } from "node:test";
 import { CAPABILITIES, formOf } from "../servers/puppet/puppet.ts";
-import { ASKABLE, accept, CALLERS, questionsOf, type Scene, scenes, textOf } from "../support/scenes.ts";
+import { ASKABLE, accept, questionsOf } from "../support/questions.ts";
+import { CALLERS, type Scene, scenes, textOf } from "../support/scenes.ts";
 import { EXTENSION, RELATED, taskOf, WITH_TASKS } from "../support/task-client.ts";
 
 const RUNS_TASKS = {

@@ -1,7 +1,8 @@
 // Error -32042, with which a legacy server turns a call away until its user has visited a page.
 import assert from "node:assert/strict";
 import type { Received } from "../servers/puppet/puppet.ts";
-import { questionsOf, retryOf, type Scene, scenes, textOf } from "../support/scenes.ts";
+import { questionsOf, retryOf } from "../support/questions.ts";
+import { type Scene, scenes, textOf } from "../support/scenes.ts";
 
 const PAY = { name: "pay", arguments: { sum: 5 } };
 const VISIT = { mode: "url", message: "Sign in", url: "https://pay.test/login" };

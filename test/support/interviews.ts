@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import { modernClient } from "./modern-client.ts";
-import { ASKABLE, accept, questionsOf, retryOf, textOf } from "./scenes.ts";
+import { ASKABLE, accept, questionsOf, retryOf } from "./questions.ts";
+import { textOf } from "./scenes.ts";
 
 const interviewOf = (who: string) => ({ name: "interview", arguments: { who } });
 const people = (count: number) => Array.from({ length: count }, (_, at) => `person${at}`);

@@ -1,25 +1,32 @@
 // Tests that run side by side on one bridge, each with a puppet server of its own.
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import { serveOnHttp } from "../servers/puppet/http.ts";
 import { Puppet, type Script } from "../servers/puppet/puppet.ts";
 import { serveOnStdio } from "../servers/puppet/stdio.ts";
+import { serveOnSse, serveOnWebSocket } from "../servers/puppet/streams.ts";
 import { type Bridge, startBridge } from "./bridge.ts";
 import { type ModernClient, modernClient, type RequestOptions } from "./modern-client.ts";
+import { ASKABLE } from "./questions.ts";
 
-export const ASKABLE = { elicitation: { form: {}, url: {} }, sampling: {} };
 /** The settings under which `as` names a caller. */
 export const CALLERS = { auth: { callerHeader: "X-User" } };
 
 const TIMEOUT_MS = 120_000;
+const SERVE = {
+  stdio: serveOnStdio,
+  http: serveOnHttp,
+  down: serveOnHttp,
+  sse: serveOnSse,
+  websocket: serveOnWebSocket,
+};
 
 export interface Setup extends Script {
   /** The server's entry in the configuration, less its address. */
   settings?: object;
   /** On stdio by default. "down" is HTTP, with nothing listening at the start. */
-  over?: "stdio" | "http" | "down";
+  over?: keyof typeof SERVE;
   args?: string[];
 }
 
@@ -47,7 +54,7 @@ export function scenes(title: string, config: object, declare: (scene: Declare) 
       const mcpServers: Record<string, object> = {};
       for (const [name, part] of cast) {
         const { over = "stdio", args, settings } = part.setup;
-        part.remote = await (over === "stdio" ? serveOnStdio(part.server, args) : serveOnHttp(part.server));
+        part.remote = await SERVE[over](part.server, args);
         mcpServers[name] = { ...part.remote.settings, ...settings };
       }
       for (const { setup, remote } of cast.values()) if (setup.over === "down") await remote.stop();
@@ -82,35 +89,8 @@ export function scenes(title: string, config: object, declare: (scene: Declare) 
   });
 }
 
-export function accept(word: string) {
-  return { action: "accept", content: { word } };
-}
-
 /** The text of a tool's result, which must have come. */
 export function textOf({ result, text }: Wire): string {
   assert.ok(result?.content, `No tool result: ${text}`);
   return result.content[0].text;
-}
-
-/** The questions of an `input_required`, which must have come. */
-export function questionsOf({ result, text }: Wire): Record<string, Wire> {
-  assert.equal(result?.resultType, "input_required", text);
-  return result.inputRequests;
-}
-
-/** The params that retry a call with answers: by key, or one word for every question. */
-export function retryOf(params: object, parked: Wire, answers: string | object) {
-  const keys = Object.keys(questionsOf(parked));
-  const inputResponses =
-    typeof answers === "string" ? Object.fromEntries(keys.map((key) => [key, accept(answers)])) : answers;
-  return { ...params, inputResponses, requestState: parked.result.requestState };
-}
-
-/** Polls for what no event announces, and gives the first value that is truthy. */
-export async function eventually<T>(look: () => T | Promise<T>): Promise<T> {
-  for (const deadline = Date.now() + TIMEOUT_MS / 3; Date.now() < deadline; await sleep(25)) {
-    const value = await look();
-    if (value) return value;
-  }
-  throw new Error(`Waited in vain for ${look}`);
 }

@@ -1,7 +1,7 @@
 // A raw legacy client over Streamable HTTP. It shares no code with the bridge, and hides nothing.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { request as httpRequest } from "node:http";
+import { request as httpRequest, type IncomingMessage, type RequestOptions } from "node:http";
 import { createParser } from "eventsource-parser";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import { Journal } from "./journal.ts";
@@ -19,25 +19,37 @@ export function greeting({
   return { protocolVersion: revision, capabilities, clientInfo: { name: "old-client", version: "1.0.0" } };
 }
 
-/** Resolves once the response's headers are in. `events` holds its messages, each with its `eventId`. */
-export async function exchange(url: string, method: string, headers: object, body?: string | object) {
-  const outgoing = httpRequest(url, {
-    method,
-    headers: {
-      "content-type": "application/json",
-      accept: "application/json, text/event-stream",
-      ...headers,
-    },
-  });
-  outgoing.on("error", () => {}).end(typeof body === "object" ? JSON.stringify(body) : body);
+/** Resolves once the response's headers are in. */
+export async function sendHttp(
+  url: string,
+  options: RequestOptions,
+  body?: string,
+): Promise<IncomingMessage> {
+  const headers = {
+    "content-type": "application/json",
+    accept: "application/json, text/event-stream",
+    ...options.headers,
+  };
+  const outgoing = httpRequest(url, { ...options, headers });
+  outgoing.on("error", () => {}).end(body);
   const [response] = await once(outgoing, "response");
+  return response.on("error", () => {});
+}
+
+/** Sends a request and records its response. `events` holds its messages, each with its `eventId`. */
+export async function exchange(url: string, method: string, headers: Wire, body?: string | object) {
+  const response = await sendHttp(
+    url,
+    { method, headers },
+    typeof body === "object" ? JSON.stringify(body) : body,
+  );
   const streamed = response.headers["content-type"]?.startsWith("text/event-stream");
   const events = new Journal<Wire>();
   const parser = createParser({
     onEvent: ({ id, data }) => events.add({ ...JSON.parse(data || "{}"), eventId: id }),
   });
   let text = "";
-  response.setEncoding("utf8").on("error", () => {});
+  response.setEncoding("utf8");
   response.on("data", (chunk: string) => {
     text += chunk;
     if (streamed) parser.feed(chunk);

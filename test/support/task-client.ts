@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import type { ModernClient } from "./modern-client.ts";
-import { ASKABLE, eventually } from "./scenes.ts";
+import { until } from "./polling.ts";
+import { ASKABLE } from "./questions.ts";
 
 export const EXTENSION = "io.modelcontextprotocol/tasks";
 export const RELATED = "io.modelcontextprotocol/related-task";
@@ -15,7 +16,7 @@ export function taskOf(client: ModernClient, { result, text }: Wire) {
   const send = (method: string, params = {}, options = {}) =>
     client.request(`tasks/${method}`, { taskId, ...params }, options);
   const reach = (status: string) =>
-    eventually(async () => {
+    until(async () => {
       const { result, text } = await send("get");
       assert.ok([status, "working", "input_required"].includes(result?.status), text);
       return result.status === status && result;

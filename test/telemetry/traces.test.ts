@@ -4,6 +4,7 @@ import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
+import { pino } from "pino";
 import { BridgeError } from "../../src/protocol/errors.ts";
 import { Fields } from "../../src/protocol/fields.ts";
 import { EMPTY_REPLY, failed } from "../../src/protocol/message.ts";
@@ -12,6 +13,7 @@ import { createTraces } from "../../src/telemetry/traces.ts";
 const TRACE = "0af7651916cd43dd8448eb211c80319c";
 const PARENT = "00f067aa0ba902b7";
 const traceparent = `00-${TRACE}-${PARENT}-01`;
+const SILENT = pino({ level: "silent" });
 const JSON_PROTOCOL = { OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" };
 
 const call = (_meta) => Fields.of({ name: "echo", arguments: { text: "SECRET" }, _meta });
@@ -46,7 +48,7 @@ test("without an exporter the params go on untouched, and OpenTelemetry is not l
     { ...endpoint, OTEL_SDK_DISABLED: "true" },
     { ...endpoint, OTEL_TRACES_EXPORTER: "none" },
   ]) {
-    assert.equal((await createTraces([], env)).start("a", "tools/call", params).params, params);
+    assert.equal((await createTraces([], env, SILENT)).start("a", "tools/call", params).params, params);
   }
   const loaded = Object.keys(createRequire(import.meta.url).cache);
   assert.deepEqual(
@@ -56,7 +58,7 @@ test("without an exporter the params go on untouched, and OpenTelemetry is not l
 });
 
 test("only allowed baggage crosses", async () => {
-  const traces = await createTraces(["team", "zone"], {});
+  const traces = await createTraces(["team", "zone"], {}, SILENT);
   const crossed = (baggage) =>
     traces.start("a", "tools/call", call({ baggage })).params.meta.value("baggage");
   assert.equal(crossed("user=me, team = a%20b;p=1,teams=x,zone=z=="), "team = a%20b;p=1,zone=z==");

@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
-import { execFile, spawnSync } from "node:child_process";
+import { execFile } from "node:child_process";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { Fields } from "../../src/protocol/fields.ts";
 import { notification } from "../../src/protocol/message.ts";
 import { secretMask } from "../../src/transport/child-stderr.ts";
-import { command, connect, MIB, until } from "./rig.ts";
+import { until } from "../support/polling.ts";
+import { isRunning } from "../support/processes.ts";
+import { command, connect, MIB } from "./rig.ts";
 
 const REPLY = `const reply = (result) => console.log(JSON.stringify({ jsonrpc: "2.0", id: 1, result }));`;
 const script = (code, ...args) => command("-e", REPLY + code, "--", ...args);
@@ -19,11 +21,6 @@ const WITH_GRANDCHILD = `
   const code = ${JSON.stringify(`${STUBBORN} process.send(0);`)};
   const grandchild = require("child_process").spawn(process.execPath, ["-e", code], { stdio });
   grandchild.on("message", () => reply({ pids: [process.pid, grandchild.pid] }));`;
-
-function running(pid) {
-  const state = spawnSync("ps", ["-o", "stat=", "-p", String(pid)], { encoding: "utf8" }).stdout.trim();
-  return state !== "" && !state.startsWith("Z");
-}
 
 test("a child gets its arguments as they are, the safe variables and the configured ones", async (t) => {
   process.env.BRIDGE_SECRET = "ours";
@@ -93,9 +90,9 @@ test("closing lets a child finish what it was sent, and exit by itself", async (
 test("closing ends a group that ignores EOF and SIGTERM", async (t) => {
   const { call, channel } = await connect(t, script(STUBBORN + WITH_GRANDCHILD));
   const { pids } = (await call("m")).result;
-  assert.deepEqual(pids.map(running), [true, true]);
+  assert.deepEqual(pids.map(isRunning), [true, true]);
   await channel.close();
-  assert.deepEqual(pids.map(running), [false, false]);
+  assert.deepEqual(pids.map(isRunning), [false, false]);
 });
 
 test("a leader's exit is reported though a grandchild holds the pipes, and ends the group", async (t) => {
@@ -103,7 +100,7 @@ test("a leader's exit is reported though a grandchild holds the pipes, and ends 
   const { call } = await connect(t, script(code));
   const { pids } = (await call("m")).result;
   assert.equal((await call("quit")).error.data.exitCode, 4);
-  await until(() => !pids.some(running));
+  await until(() => !pids.some(isRunning));
 });
 
 test("the group is killed when this process exits without closing", async () => {
@@ -120,7 +117,7 @@ test("the group is killed when this process exits without closing", async () => 
   ]);
   const pids = JSON.parse(stdout);
   assert.equal(pids.length, 2);
-  await until(() => !pids.some(running));
+  await until(() => !pids.some(isRunning));
 });
 
 test("a flood on stderr neither blocks the child nor fills the log", async (t) => {

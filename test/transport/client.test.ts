@@ -12,7 +12,8 @@ import { Fields } from "../../src/protocol/fields.ts";
 import { notification } from "../../src/protocol/message.ts";
 import { clientStdio } from "../../src/transport/client-stdio.ts";
 import { acceptWebSocket } from "../../src/transport/client-websocket.ts";
-import { listen, MIB, record, until } from "./rig.ts";
+import { until } from "../support/polling.ts";
+import { listen, MIB, record } from "./rig.ts";
 
 const LIMITS = { requestBytes: 10_000, bufferedBytes: 64 * 1024 };
 const request = (id, method = "echo", params = {}) => ({ jsonrpc: "2.0", id, method, params });

@@ -6,7 +6,8 @@ import { WebSocketServer } from "ws";
 import { Fields } from "../../src/protocol/fields.ts";
 import { encode } from "../../src/protocol/json.ts";
 import { notification } from "../../src/protocol/message.ts";
-import { command, connect, listen, MIB, openEvents, remote, serveHttp, until } from "./rig.ts";
+import { until } from "../support/polling.ts";
+import { command, connect, listen, MIB, openEvents, remote, serveHttp } from "./rig.ts";
 import { scriptedServer } from "./scripted-server.mjs";
 
 const TRANSPORTS = {

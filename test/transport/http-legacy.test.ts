@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { connect, event, openEvents, remote, sendJson, serveHttp, serveSession, until } from "./rig.ts";
+import { until } from "../support/polling.ts";
+import { connect, event, openEvents, remote, sendJson, serveHttp, serveSession } from "./rig.ts";
 
 const ok = ({ message }, response) => sendJson(response, { id: message.id, result: {} });
 const trace = (requests) => requests.map(({ method, message }) => message.method ?? method);

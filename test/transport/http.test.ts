@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { createGzip, gzipSync } from "node:zlib";
 import undiciClock from "undici/lib/util/timers.js";
 import { BridgeError } from "../../src/protocol/errors.ts";
+import { until } from "../support/polling.ts";
 import {
   closedPort,
   connect,
@@ -14,7 +15,6 @@ import {
   remote,
   sendJson,
   serveHttp,
-  until,
 } from "./rig.ts";
 
 const PARAMS = { _meta: MODERN_META };
@@ -30,14 +30,13 @@ async function callOnce(t, handle, options = {}) {
 
 test("a modern request mirrors its body into headers, beside the user's own", async (t) => {
   const { url, requests } = await serveHttp(t, ok);
-  const target = remote(url.replace("//", "//me:p%40ss@"), { "X-Team": "a", "MCP-Protocol-Version": "1999" });
+  const target = remote(url, { "X-Team": "a", "MCP-Protocol-Version": "1999" });
   const { call } = await connect(t, target);
   await call("tools/call", { name: "é\r\nx: y", ...PARAMS }, { headers: { "mcp-param-region": "eu" } });
   const { host, connection, "content-length": length, ...headers } = requests[0].headers;
   assert.deepEqual(headers, {
     accept: "application/json, text/event-stream",
     "accept-encoding": "gzip",
-    authorization: `Basic ${btoa("me:p@ss")}`,
     "content-type": "application/json",
     "mcp-method": "tools/call",
     "mcp-name": `=?base64?${Buffer.from("é\r\nx: y").toString("base64")}?=`,

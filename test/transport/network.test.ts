@@ -11,6 +11,7 @@ import { pipeline } from "node:stream";
 import { after, before, test } from "node:test";
 import { promisify } from "node:util";
 import { WebSocketServer } from "ws";
+import { beyondLoopback } from "../support/beyond-loopback.ts";
 import { provision } from "../support/provision.ts";
 import { listen, sendJson } from "./rig.ts";
 
@@ -20,14 +21,16 @@ const [key, cert] = [join(folder, "key.pem"), join(folder, "cert.pem")];
 
 before(async () => {
   const openssl = await provision("openssl", { debian: "openssl", conda: "openssl" });
-  const request = "req -x509 -nodes -newkey rsa:2048 -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+  const request =
+    "req -x509 -nodes -newkey rsa:2048 -subj /CN=test -addext subjectAltName=IP:127.0.0.1,IP:0.0.0.0";
   await run(openssl, [...request.split(" "), "-keyout", key, "-out", cert]);
 });
 after(() => rmSync(folder, { recursive: true }));
 
-function serveTls(t) {
-  const options = { key: readFileSync(key), cert: readFileSync(cert) };
-  const server = createTlsServer(options, (_request, response) => sendJson(response, { id: 1, result: {} }));
+const serveTls = (t) => serve(t, createTlsServer({ key: readFileSync(key), cert: readFileSync(cert) }));
+
+function serve(t, server) {
+  server.on("request", (_request, response) => sendJson(response, { id: 1, result: {} }));
   new WebSocketServer({ server }).on("connection", (socket) =>
     socket.on("message", () => socket.send('{"jsonrpc":"2.0","id":1,"result":{}}')),
   );
@@ -49,6 +52,7 @@ async function evaluate(expression, env) {
   const code = `
     const { connect, remote } = await import(${JSON.stringify(new URL("rig.ts", import.meta.url))});
     const { httpFetch } = await import(${JSON.stringify(new URL("../../src/transport/http-agent.ts", import.meta.url))});
+    const { proxyFor } = await import(${JSON.stringify(new URL("../../src/transport/proxy.ts", import.meta.url))});
     async function ping(url) {
       const { call, channel } = await connect({ after() {} }, remote(url));
       return call("ping").finally(() => channel.close());
@@ -70,13 +74,55 @@ test("a private CA is trusted through NODE_EXTRA_CA_CERTS, and not otherwise", a
   }
 });
 
-test("HTTPS_PROXY carries calls and fetches, unless NO_PROXY exempts the host", async (t) => {
-  const host = await serveTls(t);
-  const { url, tunnels } = await serveProxy(t, host);
-  const env = { NODE_EXTRA_CA_CERTS: cert, HTTPS_PROXY: url };
-  const call = `[ping("https://${host}")]`;
-  assert.deepEqual(await evaluate(call, env), [{ result: {} }]);
-  assert.deepEqual(await evaluate(`[httpFetch("https://${host}").then((r) => r.status)]`, env), [200]);
-  assert.deepEqual(await evaluate(call, { ...env, NO_PROXY: "127.0.0.1" }), [{ result: {} }]);
-  assert.deepEqual(tunnels, [host, host]);
+for (const [variable, s, start] of [
+  ["HTTPS_PROXY", "s", serveTls],
+  ["HTTP_PROXY", "", (t) => serve(t, createServer())],
+]) {
+  test(`${variable} carries calls, WebSockets and fetches, except to loopback and NO_PROXY`, async (t) => {
+    const near = await start(t);
+    const far = beyondLoopback(near);
+    const { url, tunnels } = await serveProxy(t, near);
+    const env = { NODE_EXTRA_CA_CERTS: cert, [variable]: url };
+    const ways = (host) => [
+      `ping("http${s}://${host}").then(({ result }) => result)`,
+      `ping("ws${s}://${host}").then(({ result }) => result)`,
+      `httpFetch("http${s}://${host}").then(async (response) => (await response.json()).result)`,
+    ];
+    // One process for each, or they might share a tunnel.
+    for (const way of ways(far)) {
+      assert.deepEqual(await evaluate(`[${way}]`, env), [{}]);
+      assert.deepEqual(tunnels.splice(0), [far], way);
+    }
+    assert.deepEqual(await evaluate(`[${ways(near)}]`, env), [{}, {}, {}]);
+    assert.deepEqual(await evaluate(`[${ways(far)}]`, { ...env, NO_PROXY: far }), [{}, {}, {}]);
+    assert.deepEqual(tunnels, []);
+  });
+}
+
+test("a proxy's refusal of a WebSocket names its status", async (t) => {
+  const far = beyondLoopback(await serveTls(t));
+  const proxy = createServer().on("connect", (_request, socket) => socket.end("HTTP/1.1 407 Who\r\n\r\n"));
+  const [{ error }] = await evaluate(`[ping("wss://${far}")]`, {
+    HTTPS_PROXY: `http://${await listen(t, proxy)}`,
+  });
+  assert.equal(error.data.status, 407);
+});
+
+test("an entry of NO_PROXY stands for a host and its subdomains, on one port or all", async () => {
+  const env = { http_proxy: "http://127.0.0.1:1", NO_PROXY: "A.test, .b.test *.c.test,d.test:443" };
+  const proxied = {
+    "https://a.test": false,
+    "ws://mcp.a.test:81": false,
+    "https://b.test": false,
+    "https://mcp.c.test": false,
+    "wss://d.test": false,
+    "http://localhost": false,
+    "http://127.8.8.8": false,
+    "http://[::1]": false,
+    "http://d.test": true,
+    "https://extra.test": true,
+  };
+  const choices = `${JSON.stringify(Object.keys(proxied))}.map((url) => Boolean(proxyFor(new URL(url))))`;
+  assert.deepEqual(await evaluate(choices, env), Object.values(proxied));
+  assert.ok(!(await evaluate(choices, { ...env, NO_PROXY: "*" })).includes(true));
 });

@@ -2,7 +2,6 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
 import { Fields } from "../../src/protocol/fields.ts";
 import { fromJson } from "../../src/protocol/json.ts";
@@ -10,6 +9,7 @@ import { notification } from "../../src/protocol/message.ts";
 import { Meta } from "../../src/protocol/meta.ts";
 import { dial } from "../../src/transport/dial.ts";
 import { Peer } from "../../src/transport/peer.ts";
+import { until } from "../support/polling.ts";
 
 export const MIB = 1024 * 1024;
 export const MODERN_META = { [Meta.protocolVersion]: "2026-07-28", [Meta.clientCapabilities]: {} };
@@ -20,15 +20,6 @@ export const remote = (url, headers = {}) => ({ kind: "url", url: new URL(url), 
 /** A reply as plain values. */
 export const plain = ({ result, error }) =>
   result ? { result: fromJson(result.json) } : { error: fromJson(error.json) };
-
-/** Waits for a state, however long the machine takes. */
-export async function until(condition) {
-  const deadline = performance.now() + 30_000;
-  while (!(await condition())) {
-    if (performance.now() > deadline) throw new Error(`Never true: ${condition}`);
-    await sleep(5);
-  }
-}
 
 export function record(channel, answer = async () => ({ result: Fields.of({ roots: [] }) })) {
   const seen = { requests: [], notifications: [], closed: [] };

@@ -14,12 +14,9 @@ async function serveWebSocket(t, options = {}) {
 test("it offers the subprotocol and the headers, sends text, and pings", async (t) => {
   t.mock.timers.enable({ apis: ["setInterval"] });
   const { url, accepted } = await serveWebSocket(t);
-  void (await connect(t, remote(url.replace("//", "//me:pw@"), { "X-Team": "a" }))).call("m");
+  void (await connect(t, remote(url, { "X-Team": "a", authorization: "Bearer own" }))).call("m");
   const [socket, { headers }] = await accepted;
-  assert.deepEqual(
-    [socket.protocol, headers["x-team"], headers.authorization],
-    ["mcp", "a", `Basic ${btoa("me:pw")}`],
-  );
+  assert.deepEqual([socket.protocol, headers["x-team"], headers.authorization], ["mcp", "a", "Bearer own"]);
   const [data, binary] = await once(socket, "message");
   assert.deepEqual([String(data), binary], ['{"jsonrpc":"2.0","id":1,"method":"m"}', false]);
   t.mock.timers.tick(25_000);
@@ -47,6 +44,17 @@ test("a refused connection is retryable, and closes the channel", async (t) => {
   const { call, closed } = await connect(t, remote(`ws://127.0.0.1:${await closedPort()}`));
   assert.deepEqual((await call("m")).error.data, { reason: "upstream_unavailable", retryable: true });
   assert.match((await closed()).message, /ECONNREFUSED/);
+});
+
+test("a server that does not take the subprotocol is named for that", async (t) => {
+  for (const handleProtocols of [() => false, () => "chat"]) {
+    const { url } = await serveWebSocket(t, { handleProtocols });
+    const { error } = await (await connect(t, remote(url))).call("m");
+    assert.deepEqual(
+      [error.data.reason, error.message],
+      ["upstream_invalid", 'The server "crm" did not accept the WebSocket subprotocol "mcp"'],
+    );
+  }
 });
 
 test("closing ends a handshake that the server never answers", async (t) => {

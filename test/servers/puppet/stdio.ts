@@ -1,9 +1,9 @@
 // A puppet as a child process of the bridge.
-import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { isRunning } from "../../support/processes.ts";
 import type { Puppet, Session } from "./puppet.ts";
 
 const RELAY = fileURLToPath(new URL("relay.mjs", import.meta.url));
@@ -37,9 +37,4 @@ export async function serveOnStdio(puppet: Puppet, args: string[] = []) {
       for (const { socket } of puppet.live) socket.destroy();
     },
   };
-}
-
-/** A zombie has ended, though its id is still taken. */
-export function isRunning(pid: number) {
-  return /^\s*[^Z\s]/.test(spawnSync("ps", ["-o", "stat=", "-p", String(pid)], { encoding: "utf8" }).stdout);
 }
