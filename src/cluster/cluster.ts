@@ -1,3 +1,4 @@
+import type { Signal } from "../protocol/signal.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 
@@ -63,7 +64,7 @@ export interface Relay {
 
 export interface Exchange {
   /** Aborts when the sender cancels or dies. */
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   /** Messages that come back ahead of the answer, in order. */
   readonly message: (payload: string) => void;
 }

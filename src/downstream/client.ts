@@ -3,6 +3,7 @@ import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import type { Fields } from "../protocol/fields.ts";
 import { EMPTY_REPLY, type Id, type Notification, type Reply, type Request } from "../protocol/message.ts";
 import { isModern } from "../protocol/meta.ts";
+import type { Signal } from "../protocol/signal.ts";
 import type { Route } from "../routing/route.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
@@ -55,7 +56,7 @@ export class Client implements LegacyClient {
     return !busy && this.stream !== "open" && this.peer.serving === 0;
   }
 
-  ask(method: string, params: Fields, signal: AbortSignal, related?: Id): Promise<Reply> {
+  ask(method: string, params: Fields, signal: Signal, related?: Id): Promise<Reply> {
     return this.peer.request(method, params, { signal, related });
   }
 
@@ -67,7 +68,7 @@ export class Client implements LegacyClient {
     void this.peer.close(CANCELLED);
   }
 
-  #request(request: Request, signal: AbortSignal): Promise<Reply> {
+  #request(request: Request, signal: Signal): Promise<Reply> {
     const { id, method, params } = request;
     if (isModern(params)) {
       checkVersion(versionOf(request));
@@ -93,7 +94,7 @@ export class Client implements LegacyClient {
   }
 
   /** Scripts send their next messages without waiting for this one's reply, so those wait here. */
-  async #initialize(request: Request, signal: AbortSignal): Promise<Reply> {
+  async #initialize(request: Request, signal: Signal): Promise<Reply> {
     const { route } = this;
     this.#keep(request.params.json.length);
     const chosen = route

@@ -74,7 +74,7 @@ export class Endpoint {
     if (parsed.kind === "invalid") throw parsed.error;
     if (transport === "mcp" && claimsModern(parsed, request)) {
       if (parsed.kind === "request") serveModernHttp(route, parsed, headers, responder);
-      else if (parsed.kind === "notification") responder.send(202, "");
+      else if (parsed.kind === "notification") responder.send(202, []);
       else throw new BridgeError("invalid_request", "A modern POST holds one request or notification");
     } else if (transport === "mcp" && parsed.kind === "request" && parsed.method === "initialize") {
       return this.#legacy.initialize(route, responder.caller, parsed, acceptsStream(headers), responder);

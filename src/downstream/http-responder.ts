@@ -1,11 +1,10 @@
-import { once, setMaxListeners } from "node:events";
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { ChurnSet } from "../protocol/churn.ts";
-import { CANCELLED } from "../protocol/errors.ts";
 import { WIRE } from "../protocol/json.ts";
 import type { Quota } from "../protocol/quota.ts";
-import type { Headers, Responder } from "./responder.ts";
+import { type Signal, Stop } from "../protocol/signal.ts";
+import type { Headers, Pieces, Responder } from "./responder.ts";
 
 const TICK_MS = 5000;
 /** Load balancers cut a connection that is idle for a minute, and some after 30 s. */
@@ -27,7 +26,7 @@ export class HttpResponders {
   /** Responses that have ended, until their clients have taken them. */
   readonly unread = new Set<Promise<void>>();
   /** A client leaves by closing its socket, so one signal serves all the requests on it. */
-  readonly #signals = new WeakMap<Socket, AbortSignal>();
+  readonly #signals = new WeakMap<Socket, Signal>();
   readonly #ticker = setInterval(() => this.#tick(), TICK_MS).unref();
 
   constructor(
@@ -37,14 +36,7 @@ export class HttpResponders {
 
   for(response: ServerResponse): HttpResponder {
     const { socket } = response.req;
-    let signal = this.#signals.get(socket);
-    if (!signal) {
-      const controller = new AbortController();
-      signal = controller.signal;
-      setMaxListeners(0, signal);
-      socket.once("close", () => controller.abort(CANCELLED));
-      this.#signals.set(socket, signal);
-    }
+    const signal = this.#signals.get(socket) ?? this.#watch(socket);
     return new HttpResponder(this, response, signal);
   }
 
@@ -52,6 +44,13 @@ export class HttpResponders {
   close(): void {
     clearInterval(this.#ticker);
     for (const responder of this.open.keys()) responder.end();
+  }
+
+  #watch(socket: Socket): Signal {
+    const stop = new Stop();
+    socket.once("close", () => stop.abort());
+    this.#signals.set(socket, stop);
+    return stop;
   }
 
   #tick(): void {
@@ -63,13 +62,13 @@ export class HttpResponder implements Responder {
   state: Responder["state"] = "waiting";
   /** Whose unread bytes these are. */
   caller = "";
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   readonly #all: HttpResponders;
   readonly #response: ServerResponse;
   #silentTicks = 0;
   #longest = 0;
 
-  constructor(all: HttpResponders, response: ServerResponse, signal: AbortSignal) {
+  constructor(all: HttpResponders, response: ServerResponse, signal: Signal) {
     this.signal = signal;
     this.#all = all;
     this.#response = response;
@@ -80,10 +79,11 @@ export class HttpResponder implements Responder {
     this.#all.open.add(this);
   }
 
-  send(status: number, body: string, headers?: Headers): void {
+  send(status: number, body: Pieces, headers?: Headers): void {
     if (this.state !== "waiting") return;
-    const head = body === "" ? [] : ["content-type", "application/json"];
-    if (status !== 204) head.push("content-length", String(body.length));
+    const length = body.reduce((sum, piece) => sum + piece.length, 0);
+    const head = length === 0 ? [] : ["content-type", "application/json", "content-length", String(length)];
+    if (length === 0 && status !== 204) head.push("content-length", "0");
     if (headers) head.push(...Object.entries(headers).flat());
     if (this.#all.closing) head.push("connection", "close");
     this.#response.writeHead(status, head);
@@ -110,7 +110,7 @@ export class HttpResponder implements Responder {
   }
 
   end(events = ""): void {
-    if (this.state === "streaming") this.#finish(events);
+    if (this.state === "streaming") this.#finish([events]);
   }
 
   tick(): void {
@@ -121,23 +121,32 @@ export class HttpResponder implements Responder {
     }
   }
 
-  #finish(body: string): void {
+  #finish(body: Pieces): void {
     const response = this.#response;
     this.state = "done";
     this.#all.open.delete(this);
-    response.end(body, WIRE);
-    const unread = response.writableLength;
-    if (unread < LARGE_BYTES || this.signal.aborted) return;
+    for (let at = 0; at < body.length - 1; at++) response.write(body[at], WIRE);
+    response.end(body.at(-1), WIRE);
+    if (response.writableLength >= LARGE_BYTES && !this.signal.aborted) this.#hold(response.writableLength);
+  }
+
+  /** Counts a response until its client has taken it. */
+  #hold(bytes: number): void {
+    const response = this.#response;
+    const { heldBytes, unread } = this.#all;
     // Node counts a write that makes progress as activity, so this ends only a reader that has stopped.
     response.setTimeout(STALL_MS, () => response.destroy());
-    this.#all.heldBytes.add(this.caller, unread);
-    // A response that is queued behind another never closes, but its socket does.
-    const read = once(response, "close", { signal: this.signal })
-      .catch(() => {})
-      .then(() => {
-        this.#all.heldBytes.give(this.caller, unread);
-        this.#all.unread.delete(read);
-      });
-    this.#all.unread.add(read);
+    heldBytes.add(this.caller, bytes);
+    const taken = new Promise<void>((resolve) => {
+      const release = () => {
+        this.signal.removeEventListener("abort", release);
+        if (unread.delete(taken)) heldBytes.give(this.caller, bytes);
+        resolve();
+      };
+      // A response that is queued behind another never closes, but its socket does.
+      this.signal.addEventListener("abort", release);
+      response.once("close", release);
+    });
+    unread.add(taken);
   }
 }

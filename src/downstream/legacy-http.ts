@@ -112,7 +112,7 @@ function serve(
     channel.get(visit.lastEventId, responder);
   } else {
     client.end();
-    responder.send(200, "");
+    responder.send(200, []);
   }
 }
 

@@ -104,7 +104,7 @@ export class Listener {
       const mount = this.#paths.find(request.url ?? "");
       this.#origins.check(request, !mount);
       this.#origins.share(request, response);
-      if (request.method === "OPTIONS") responder.send(204, "");
+      if (request.method === "OPTIONS") responder.send(204, []);
       else if (mount) this.#endpoint?.serve(mount, request, responder);
       else this.#serveOther(request, response, responder);
     } catch (error) {
@@ -116,7 +116,7 @@ export class Listener {
     const { admin, mcp, status, services } = this.#options;
     const path = pathOf(request.url ?? "");
     const metadata = path.startsWith(METADATA_PATH) ? mcp?.authenticator.metadata(request) : undefined;
-    if (metadata) responder.send(200, toJson(metadata));
+    if (metadata) responder.send(200, [toJson(metadata)]);
     else if (!admin || !isAdminPath(path)) throw this.#notFound();
     else serveAdmin(path, status, services.metrics, response).catch((error) => refuse(responder, error));
   }

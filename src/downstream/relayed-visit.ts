@@ -24,7 +24,7 @@ export async function relayVisit(
 ): Promise<void> {
   const replay = (payload: string) => {
     const [step, bytes] = unpack<Step>(payload);
-    if (step[0] === "send") responder.send(step[1], bytes, step[2] ?? undefined);
+    if (step[0] === "send") responder.send(step[1], [bytes], step[2] ?? undefined);
     else if (step[0] === "open") responder.open(step[1] ?? undefined);
     else responder[step[0]](bytes);
   };
@@ -55,7 +55,8 @@ export function answerVisit(
       get state() {
         return state;
       },
-      send: (status, body, headers) => step("waiting", "done", ["send", status, headers ?? null], body),
+      send: (status, body, headers) =>
+        step("waiting", "done", ["send", status, headers ?? null], body.join("")),
       open: (headers) => step("waiting", "streaming", ["open", headers ?? null]),
       write: (events) => step("streaming", "streaming", ["write"], events),
       end: (events) => step("streaming", "done", ["end"], events),

@@ -1,15 +1,26 @@
 import { BridgeError } from "../protocol/errors.ts";
-import { failed, formatMessage, type Id, type Message, NULL_ID, type Reply } from "../protocol/message.ts";
+import {
+  failed,
+  formatMessage,
+  formatPieces,
+  type Id,
+  type Message,
+  NULL_ID,
+  type Reply,
+} from "../protocol/message.ts";
+import type { Signal } from "../protocol/signal.ts";
 
 export type Headers = Readonly<Record<string, string>>;
+
+export type Pieces = readonly string[];
 
 /** The response to one HTTP request, on this replica or through the relay. Bodies are byte strings. */
 export interface Responder {
   /** Aborts when the client has left. It may outlive the response, so remove your listeners. */
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   readonly state: "waiting" | "streaming" | "done";
   /** The whole response, with a JSON body or none. */
-  send(status: number, body: string, headers?: Headers): void;
+  send(status: number, body: Pieces, headers?: Headers): void;
   /** Begins an event stream. */
   open(headers?: Headers): void;
   write(events: string): void;
@@ -24,7 +35,7 @@ export function event(message: Message, id?: string): string {
 export function conclude(responder: Responder, id: Id, reply: Reply, status: number): void {
   const message: Message = { kind: "response", id, reply };
   if (responder.state === "streaming") responder.end(event(message));
-  else responder.send(status, formatMessage(message), reply.failure?.details.headers);
+  else responder.send(status, formatPieces(message), reply.failure?.details.headers);
 }
 
 export function refuse(responder: Responder, error: unknown, id = NULL_ID): void {

@@ -29,7 +29,7 @@ export class SseChannel implements Channel {
   }
 
   post({ messages }: Posted, responder: Responder): void {
-    responder.send(202, "");
+    responder.send(202, []);
     for (const message of messages) this.#inbox.deliver(message);
   }
 

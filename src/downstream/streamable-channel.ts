@@ -1,7 +1,15 @@
 import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError } from "../protocol/errors.ts";
-import { type Json, jsonArray } from "../protocol/json.ts";
-import { failed, formatMessage, type Id, type Message, NULL_ID, type Response } from "../protocol/message.ts";
+import { jsonArray } from "../protocol/json.ts";
+import {
+  failed,
+  formatMessage,
+  formatPieces,
+  type Id,
+  type Message,
+  NULL_ID,
+  type Response,
+} from "../protocol/message.ts";
 import { type Features, isLegacyRevision, LEGACY } from "../protocol/revisions.ts";
 import type { Receiver, SendOptions } from "../transport/channel.ts";
 import { Inbox } from "../transport/inbox.ts";
@@ -77,7 +85,7 @@ export class StreamableChannel implements ClientChannel {
       awaited.add(message.id);
       if (message.method === "initialize") this.#greeting = message.id;
     }
-    if (awaited.size === 0) responder.send(202, "");
+    if (awaited.size === 0) responder.send(202, []);
     else {
       const post: Post = { batch, acceptsStream, headers, awaited, responses: [] };
       const stream: Stream = { number: ++this.#streams, events: false, responder, post };
@@ -101,7 +109,7 @@ export class StreamableChannel implements ClientChannel {
       number === 0 ? this.#standalone : this.#byRequest.values().find((open) => open.number === number);
     const missed = this.#log.missed(number, after);
     if (!stream && missed.length === 0) {
-      responder.send(204, "");
+      responder.send(204, []);
       return;
     }
     responder.open();
@@ -199,9 +207,10 @@ function write(responder: Responder, logged: LoggedEvent): void {
 
 /** A legacy client takes an error's status for a fault of the transport, so only the lack of room shows in it. */
 function sendJson(responder: Responder, { batch, responses, headers }: Post): void {
-  const bodies: Json[] = responses.map(formatMessage);
-  const failure = batch ? undefined : responses[0]?.reply.failure;
-  if (bodies.length === 0) responder.send(202, "");
-  else if (failure?.status === 503) responder.send(503, bodies.join(), failure.details.headers);
-  else responder.send(200, batch ? jsonArray(bodies) : bodies.join(), responses[0]?.reply.result && headers);
+  const [first] = responses;
+  const failure = first?.reply.failure;
+  if (!first) responder.send(202, []);
+  else if (batch) responder.send(200, [jsonArray(responses.map(formatMessage))]);
+  else if (failure?.status === 503) responder.send(503, formatPieces(first), failure.details.headers);
+  else responder.send(200, formatPieces(first), first.reply.result && headers);
 }

@@ -2,6 +2,7 @@ import type { Fields } from "./fields.ts";
 import type { Id, Notification, Reply, Request } from "./message.ts";
 import type { Profile } from "./profile.ts";
 import type { Era } from "./revisions.ts";
+import type { Signal } from "./signal.ts";
 
 /** The caller of every request when no authentication is configured. */
 export const LOCAL_CALLER = "local";
@@ -18,7 +19,7 @@ export interface Call {
   /** The request's `Mcp-Param-*` headers by lower-case name. Set only if it came over modern HTTP. */
   readonly mirrored?: Readonly<Record<string, string>> | undefined;
   /** Aborts when the client has left. It may outlive the call, so remove your listeners. */
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   /** Takes progress, log messages and a listen's notifications. The edge sets `subscriptionId`. */
   readonly notify: (notification: Notification) => void;
 }
@@ -34,7 +35,7 @@ export interface LegacyClient {
   /** Whether it can be reached outside a request. A client on Streamable HTTP need not open a stream. */
   readonly stream: "open" | "gone" | "none";
   /** Sends it a request, on the stream of its own request `related` if that is still open. */
-  ask(method: string, params: Fields, signal: AbortSignal, related?: Id): Promise<Reply>;
+  ask(method: string, params: Fields, signal: Signal, related?: Id): Promise<Reply>;
   notify(notification: Notification, related?: Id): void;
   /** Ends its session, which closes the `LegacyService`. */
   end(): void;
@@ -45,7 +46,7 @@ export interface LegacyService {
   /** It holds a task, so its session must not end as idle. */
   readonly busy: boolean;
   /** A rejection stands for the reply `failed(error)`. The signal aborts if the client cancels. */
-  request(request: Request, signal: AbortSignal): Promise<Reply>;
+  request(request: Request, signal: Signal): Promise<Reply>;
   notification(notification: Notification): void;
   close(): void;
 }

@@ -46,6 +46,10 @@ export class ChurnMap<Key, Value> {
     return [...this.#map.values()];
   }
 
+  [Symbol.iterator](): Iterator<[Key, Value]> {
+    return [...this.#map].values();
+  }
+
   /** The oldest key. */
   get first(): Key | undefined {
     return this.#map.keys().next().value;

@@ -1,59 +1,57 @@
 import { BridgeError } from "./errors.ts";
-import { fromJson, type Json, toJson } from "./json.ts";
+import { fromJson, isPlain, type Json, quoted, toJson } from "./json.ts";
 import { Scanner } from "./scanner.ts";
 
 /** New values by key; undefined removes the key. */
 export type Changes = Readonly<Record<string, Json | Fields | undefined>>;
 
-type Member = Json | Fields;
+/** Members are chained from the last to the first, so that a changed copy shares all that precedes the change. */
+interface Member {
+  readonly before: Member | undefined;
+  readonly key: string;
+  readonly value: Json | Fields;
+  /** Where it ends in the source, if it and all before it are as they were read. Otherwise 0. */
+  readonly end: number;
+  readonly count: number;
+}
 
 const ENVELOPE_DEPTH = 3;
 /** Up to this many keys, searching them is faster than hashing them. */
 const FEW = 16;
-const PLAIN = /^[ !#-[\]-~]*$/;
 
 /**
  * A JSON object whose members stay the bytes that they arrived as. It is immutable: `with` splices
  * changes into a copy, and an object that nobody changed is written exactly as it was read.
  */
 export class Fields {
-  static readonly EMPTY = new Fields([], []);
+  static readonly EMPTY = new Fields(undefined, "");
 
-  readonly #keys: readonly string[];
-  readonly #members: readonly Member[];
-  #index: Map<string, number> | undefined;
+  readonly #last: Member | undefined;
+  readonly #source: string;
   #json: Json | undefined;
+  #index: Map<string, Member> | undefined;
 
-  private constructor(keys: readonly string[], members: readonly Member[], json?: Json) {
-    this.#keys = keys;
-    this.#members = members;
+  private constructor(last: Member | undefined, source: string, json?: Json) {
+    this.#last = last;
+    this.#source = source;
     this.#json = json;
   }
 
   /** Reads the object at the scanner's position. A strict scanner also refuses repeated keys. */
   static read(scanner: Scanner, levels = ENVELOPE_DEPTH): Fields {
     const start = scanner.at;
-    const keys: string[] = [];
-    const members: Member[] = [];
-    let index: Map<string, number> | undefined;
+    let last: Member | undefined;
     for (let more = scanner.enter(); more; more = scanner.nextMember()) {
       const key = scanner.key();
       // These are read in the same pass as their parent, so that a payload is scanned once.
-      const envelope = levels > 1 && (key === "params" || key === "result" || key === "_meta");
-      const member = envelope && scanner.atObject ? Fields.read(scanner, levels - 1) : scanner.value();
-      if (keys.length === FEW) index ??= indexOf(keys);
-      const at = index ? (index.get(key) ?? -1) : search(keys, key);
-      if (at < 0) {
-        index?.set(key, keys.length);
-        keys.push(key);
-        members.push(member);
-      } else if (scanner.strict) {
-        throw new BridgeError("invalid_request", `The key ${JSON.stringify(key.slice(0, 100))} is repeated`);
-      } else {
-        members[at] = member;
-      }
+      const envelope = levels > 1 && (is(key, "params") || is(key, "result") || is(key, "_meta"));
+      const value = envelope && scanner.atObject ? Fields.read(scanner, levels - 1) : scanner.value();
+      last = chain(last, key, value, scanner.at - start);
     }
-    return new Fields(keys, members, scanner.text.slice(start, scanner.at) as Json);
+    const source = scanner.text.slice(start, scanner.at) as Json;
+    const fields = new Fields(last, source, source);
+    if (scanner.strict) fields.#refuseRepeats();
+    return fields;
   }
 
   /** The members of an object, or undefined for any other value. */
@@ -70,58 +68,72 @@ export class Fields {
 
   /** An object of the bridge's own making. Values are serialised; undefined ones are left out. */
   static of(values: Readonly<Record<string, unknown>>): Fields {
-    const keys = Object.keys(values).filter((key) => values[key] !== undefined);
-    const members = keys.map((key) => (values[key] instanceof Fields ? values[key] : toJson(values[key])));
-    return new Fields(keys, members);
+    let last: Member | undefined;
+    for (const key in values) {
+      const value = values[key];
+      if (value !== undefined) last = chain(last, key, value instanceof Fields ? value : toJson(value), 0);
+    }
+    return new Fields(last, "");
   }
 
   get json(): Json {
-    if (this.#json === undefined) {
-      let text = "";
-      this.#members.forEach((member, at) => {
-        const key = this.#keys[at] as string;
-        text += `${at === 0 ? "{" : ","}${PLAIN.test(key) ? `"${key}"` : toJson(key)}:${jsonOf(member)}`;
-      });
-      this.#json = (text === "" ? "{}" : `${text}}`) as Json;
-    }
+    this.#json ??= (this.head + this.tail) as Json;
     return this.#json;
   }
 
-  get size(): number {
-    return this.#keys.length;
+  /** The bytes up to the first change. They are a slice of what was read, so writing them copies nothing first. */
+  get head(): string {
+    if (this.#json === this.#source) return this.#source;
+    let member = this.#last;
+    while (member?.end === 0) member = member.before;
+    return member ? this.#source.slice(0, member.end) : "{";
   }
 
-  keys(): readonly string[] {
-    return this.#keys;
+  /** The bytes that follow `head`. */
+  get tail(): string {
+    if (this.#json === this.#source) return "";
+    let tail = "}";
+    for (let member = this.#last; member?.end === 0; member = member.before) {
+      tail = `${member.before ? "," : ""}${quoted(member.key)}:${jsonOf(member.value)}${tail}`;
+    }
+    return tail;
+  }
+
+  get size(): number {
+    return this.#last?.count ?? 0;
+  }
+
+  keys(): string[] {
+    return [...new Set(membersAfter(undefined, this.#last).map(({ key }) => key))];
   }
 
   has(key: string): boolean {
-    return this.#find(key) >= 0;
+    return this.#find(key) !== undefined;
   }
 
   /** A member's bytes. */
   get(key: string): Json | undefined {
-    const member = this.#member(key);
-    return member === undefined ? undefined : jsonOf(member);
+    const member = this.#find(key);
+    return member && jsonOf(member.value);
   }
 
   /** A member, if it is an object. */
   object(key: string): Fields | undefined {
-    const member = this.#member(key);
-    return typeof member === "string" ? Fields.parse(member) : member;
+    const value = this.#find(key)?.value;
+    return typeof value === "string" ? Fields.parse(value) : value;
   }
 
   /** A member, if it is a string. */
   string(key: string): string | undefined {
-    const member = this.#member(key);
-    if (typeof member !== "string" || member[0] !== '"') return undefined;
-    const inner = member.slice(1, -1);
-    return PLAIN.test(inner) ? inner : (fromJson(member) as string | undefined);
+    const value = this.#find(key)?.value;
+    if (typeof value !== "string" || value[0] !== '"') return undefined;
+    const inner = value.slice(1, -1);
+    return isPlain(inner) ? inner : (fromJson(value) as string | undefined);
   }
 
   /** A member, if it is a number. */
   number(key: string): number | undefined {
-    const number = Number(this.#member(key));
+    const number = Number(this.#find(key)?.value);
     return Number.isNaN(number) ? undefined : number;
   }
 
@@ -133,72 +145,91 @@ export class Fields {
 
   /** Throws if a key is this one in another case. Go's decoder would take it for this one, unchecked. */
   refuseLookalikes(key: string): void {
-    const folded = key.toUpperCase();
-    if (this.#keys.some((other) => other !== key && other.toLowerCase().toUpperCase() === folded)) {
+    for (let member = this.#last; member; member = member.before) {
+      if (member.key.length !== key.length || member.key === key) continue;
+      if (member.key.toLowerCase().toUpperCase() !== key.toUpperCase()) continue;
       throw new BridgeError("invalid_request", `The key "${key}" is repeated in another case`);
     }
   }
 
   /** A copy with these members set or removed. Existing keys keep their place. */
   with(changes: Changes): Fields {
-    let keys = this.#keys;
-    let members: (Member | undefined)[] | undefined;
-    let removed = false;
-    for (const key in changes) {
-      const member = changes[key];
-      const at = this.#find(key);
-      if (member === (at < 0 ? undefined : this.#members[at])) continue;
-      members ??= this.#members.slice();
-      removed ||= member === undefined;
-      if (at >= 0) members[at] = member;
-      else {
-        if (keys === this.#keys) keys = keys.slice();
-        (keys as string[]).push(key);
-        members.push(member);
-      }
-    }
-    if (!members) return this;
-    const kept = members;
-    if (removed) keys = keys.filter((_key, at) => kept[at] !== undefined);
-    return new Fields(keys, removed ? kept.filter((member) => member !== undefined) : (kept as Member[]));
+    let last = this.#last;
+    for (const key in changes) last = changed(last, key, changes[key]);
+    return last === this.#last ? this : new Fields(last, this.#source);
   }
 
   /** A copy with these members of `_meta` set or removed. An emptied `_meta` is dropped. */
   withMeta(changes: Changes): Fields {
     const before = this.meta;
     const after = before.with(changes);
-    return after === before ? this : this.with({ _meta: after.size > 0 ? after : undefined });
+    if (after === before) return this;
+    return new Fields(changed(this.#last, "_meta", after.size > 0 ? after : undefined), this.#source);
   }
 
   get meta(): Fields {
     return this.object("_meta") ?? Fields.EMPTY;
   }
 
-  #member(key: string): Member | undefined {
-    const at = this.#find(key);
-    return at < 0 ? undefined : this.#members[at];
+  /** Of a repeated key the last one counts, as for `JSON.parse`. */
+  #find(key: string): Member | undefined {
+    if (this.size <= FEW) return search(this.#last, key);
+    this.#index ??= new Map(membersAfter(undefined, this.#last).map((member) => [member.key, member]));
+    return this.#index.get(key);
   }
 
-  #find(key: string): number {
-    if (this.#keys.length <= FEW) return search(this.#keys, key);
-    this.#index ??= indexOf(this.#keys);
-    return this.#index.get(key) ?? -1;
+  #refuseRepeats(): void {
+    for (let member = this.#last; member; member = member.before) {
+      if (this.#find(member.key) === member) continue;
+      throw new BridgeError(
+        "invalid_request",
+        `The key ${JSON.stringify(member.key.slice(0, 100))} is repeated`,
+      );
+    }
   }
 }
 
-function jsonOf(member: Member): Json {
-  return typeof member === "string" ? member : member.json;
+function chain(before: Member | undefined, key: string, value: Json | Fields, end: number): Member {
+  return { before, key, value, end, count: (before?.count ?? 0) + 1 };
+}
+
+function changed(
+  last: Member | undefined,
+  key: string,
+  value: Json | Fields | undefined,
+): Member | undefined {
+  const found = search(last, key);
+  if (value === found?.value) return last;
+  let first = found;
+  for (let other = found; other; other = search(other.before, key)) first = other;
+  let rebuilt = first ? first.before : last;
+  if (value !== undefined) rebuilt = chain(rebuilt, key, value, 0);
+  if (!first || first === last) return rebuilt;
+  for (const later of membersAfter(first, last)) {
+    if (!is(later.key, key)) rebuilt = chain(rebuilt, later.key, later.value, 0);
+  }
+  return rebuilt;
+}
+
+/** In their order. */
+function membersAfter(first: Member | undefined, last: Member | undefined): Member[] {
+  const members = new Array<Member>((last?.count ?? 0) - (first?.count ?? 0));
+  for (let member = last, at = members.length; member && at > 0; member = member.before)
+    members[--at] = member;
+  return members;
+}
+
+function search(last: Member | undefined, key: string): Member | undefined {
+  let member = last;
+  while (member && !is(member.key, key)) member = member.before;
+  return member;
 }
 
 // Lengths tell most keys apart, and cost no call.
-function search(keys: readonly string[], key: string): number {
-  for (let at = 0; at < keys.length; at++) {
-    const other = keys[at] as string;
-    if (other.length === key.length && other === key) return at;
-  }
-  return -1;
+function is(key: string, other: string): boolean {
+  return key.length === other.length && key === other;
 }
 
-function indexOf(keys: readonly string[]): Map<string, number> {
-  return new Map(keys.map((key, at) => [key, at]));
+function jsonOf(value: Json | Fields): Json {
+  return typeof value === "string" ? value : value.json;
 }

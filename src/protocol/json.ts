@@ -11,6 +11,7 @@ export type Json = string & { readonly [brand]: true };
 
 export const WIRE = "latin1";
 
+const PLAIN = /^[ !#-[\]-~]*$/;
 const NON_ASCII = /[\u0080-\uffff]/;
 
 /** Text to a byte string. */
@@ -21,6 +22,15 @@ export function encode(text: string): string {
 /** A byte string to text. */
 export function decode(bytes: string): string {
   return NON_ASCII.test(bytes) ? Buffer.from(bytes, WIRE).toString() : bytes;
+}
+
+/** Whether text reads the same between quotes, as bytes and as JSON. */
+export function isPlain(text: string): boolean {
+  return PLAIN.test(text);
+}
+
+export function quoted(text: string): Json {
+  return isPlain(text) ? (`"${text}"` as Json) : toJson(text);
 }
 
 export function toJson(value: unknown): Json {

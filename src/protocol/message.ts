@@ -1,6 +1,6 @@
 import { BridgeError, CANCELLED, statusOfCode } from "./errors.ts";
 import { Fields } from "./fields.ts";
-import { detached, type Json, toJson } from "./json.ts";
+import { detached, type Json, quoted } from "./json.ts";
 import { Scanner } from "./scanner.ts";
 
 /** A request id, as its bytes: `1` and `"1"` differ, and each goes back as it was sent. */
@@ -53,6 +53,7 @@ export type Parsed = Message | Invalid | { readonly kind: "batch"; readonly item
 export type Sender = "client" | "server";
 
 export const MAX_BATCH = 1000;
+const LARGE_BYTES = 64 * 1024;
 const MAX_PADDING = 1024;
 const MAX_NAME_BYTES = 1024;
 const LINE_BREAKS = /[\r\n]+/g;
@@ -62,10 +63,10 @@ const STRING_OR_INTEGER = /^(?:"|-?\d+$)/;
 export function parseMessage(bytes: string, sender: Sender): Parsed {
   try {
     const strict = sender === "client";
-    const parsed = read(new Scanner(bytes, strict));
+    const parsed = read(bytes, strict);
     // In valid JSON a line break is white space, and it would break stdio and SSE framing.
     if (!bytes.includes("\n") && !bytes.includes("\r")) return parsed;
-    return read(new Scanner(bytes.replace(LINE_BREAKS, ""), strict));
+    return read(bytes.replace(LINE_BREAKS, ""), strict);
   } catch (error) {
     return { kind: "invalid", id: NULL_ID, error: BridgeError.from(error) };
   }
@@ -73,14 +74,14 @@ export function parseMessage(bytes: string, sender: Sender): Parsed {
 
 /** The bytes of a message, with no line break in them. */
 export function formatMessage(message: Message): Json {
-  if (message.kind === "response") {
-    const { result, error } = message.reply;
-    const member = result ? `"result":${result.json}` : `"error":${error.json}`;
-    return `{"jsonrpc":"2.0","id":${message.id},${member}}` as Json;
-  }
-  const id = message.kind === "request" ? `"id":${message.id},` : "";
-  const params = message.params.size > 0 ? `,"params":${message.params.json}` : "";
-  return `{"jsonrpc":"2.0",${id}"method":${toJson(message.method)}${params}}` as Json;
+  return `${opening(message)}${payloadOf(message)?.json ?? ""}}` as Json;
+}
+
+/** The same bytes, in pieces if they are many. Joining those would copy the payload once more. */
+export function formatPieces(message: Message): readonly string[] {
+  const payload = payloadOf(message);
+  if (!payload || payload.json.length < LARGE_BYTES) return [formatMessage(message)];
+  return [opening(message), payload.head, `${payload.tail}}`];
 }
 
 export function notification(method: string, params = Fields.EMPTY): Notification {
@@ -102,36 +103,57 @@ export function statusOf(reply: Reply): number {
   return reply.failure?.status ?? statusOfCode(codeOf(reply));
 }
 
-function read(scanner: Scanner): Parsed {
-  const parsed = scanner.atArray ? readBatch(scanner) : readOne(scanner);
-  scanner.finish();
-  return parsed;
+function opening(message: Message): string {
+  if (message.kind === "response")
+    return `{"jsonrpc":"2.0","id":${message.id}${message.reply.result ? ',"result":' : ',"error":'}`;
+  const start =
+    message.kind === "request"
+      ? `{"jsonrpc":"2.0","id":${message.id},"method":`
+      : '{"jsonrpc":"2.0","method":';
+  return start + quoted(message.method) + (message.params.size > 0 ? ',"params":' : "");
 }
 
-function readBatch(scanner: Scanner): Parsed {
-  const items: (Message | Invalid)[] = [];
+function payloadOf(message: Message): Fields | undefined {
+  if (message.kind === "response") return message.reply.result ?? message.reply.error;
+  return message.params.size > 0 ? message.params : undefined;
+}
+
+function read(bytes: string, strict: boolean): Parsed {
+  const scanner = new Scanner(bytes, strict);
+  if (!scanner.atArray) {
+    const envelope = readEnvelope(scanner);
+    scanner.finish();
+    return interpret(envelope, strict, bytes.length);
+  }
+  const envelopes: (Fields | undefined)[] = [];
   for (let more = scanner.enter(); more; more = scanner.nextElement()) {
-    if (items.push(readOne(scanner)) > MAX_BATCH) {
+    if (envelopes.push(readEnvelope(scanner)) > MAX_BATCH) {
       throw new BridgeError("invalid_request", `A batch may hold ${MAX_BATCH} messages at most`);
     }
   }
-  return items.length > 0 ? { kind: "batch", items } : invalid(NULL_ID, "A batch must not be empty");
+  scanner.finish();
+  if (envelopes.length === 0) return invalid(NULL_ID, "A batch must not be empty");
+  return { kind: "batch", items: envelopes.map((envelope) => interpret(envelope, strict, bytes.length)) };
 }
 
-function readOne(scanner: Scanner): Message | Invalid {
-  const { strict } = scanner;
-  if (!scanner.atObject) {
-    scanner.value();
-    return invalid(NULL_ID, "A message must be a JSON object");
-  }
-  const envelope = Fields.read(scanner);
-  const sent = !strict && envelope.get("id") === NULL_ID ? undefined : envelope.get("id");
+function readEnvelope(scanner: Scanner): Fields | undefined {
+  if (scanner.atObject) return Fields.read(scanner);
+  scanner.value();
+  return undefined;
+}
+
+/** `arrived` is the length of the bytes that the envelope came in. */
+function interpret(envelope: Fields | undefined, strict: boolean, arrived: number): Message | Invalid {
+  if (!envelope) return invalid(NULL_ID, "A message must be a JSON object");
+  // Some servers' serialisers write null for what is absent.
+  const given = envelope.get("id");
+  const sent = !strict && given === NULL_ID ? undefined : given;
   const id = sent !== undefined && STRING_OR_INTEGER.test(sent) ? sent : NULL_ID;
   if (strict && envelope.string("jsonrpc") !== "2.0") return invalid(id, '"jsonrpc" must be "2.0"');
-  // Some serialisers write null for what is absent.
-  if ((envelope.get("method") ?? "null") === "null") return readResponse(envelope, id);
 
   const method = envelope.string("method");
+  if (method === undefined && (envelope.get("method") ?? "null") === "null")
+    return readResponse(envelope, id);
   if (method === undefined) return invalid(id, '"method" must be a string');
   if (sent !== undefined && id === NULL_ID) return invalid(id, '"id" must be a string or an integer');
   const params = envelope.object("params") ?? Fields.EMPTY;
@@ -146,8 +168,8 @@ function readOne(scanner: Scanner): Message | Invalid {
   if (sent === undefined) return notification(method, params);
   const request: Request = { kind: "request", id, method, params };
   // Limits count a request by its params, so it must not keep padding or the rest of a batch alive.
-  if (!strict || scanner.text.length - params.json.length < MAX_PADDING) return request;
-  return readOne(new Scanner(detached(formatMessage(request)), false));
+  if (!strict || arrived - params.json.length < MAX_PADDING) return request;
+  return interpret(Fields.parse(detached(formatMessage(request))), false, 0);
 }
 
 function readResponse(envelope: Fields, id: Id): Response | Invalid {

@@ -1,5 +1,5 @@
 import { BridgeError } from "./errors.ts";
-import { fromJson, type Json } from "./json.ts";
+import { fromJson, type Json, WIRE } from "./json.ts";
 
 /** How deep a client's JSON may nest. Python servers overflow their stack not far above this. */
 export const MAX_CLIENT_DEPTH = 512;
@@ -21,22 +21,39 @@ const SHORT_STRING = 48;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in strings
 const STRING_RUN = /(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4}){1,512}/y;
 
-/** The closing bracket of each open container. Scanning is synchronous, so one stack serves all. */
+/** The closing bracket of each open container. */
 const closers = new Uint8Array(MAX_SERVER_DEPTH);
+const smallCopy = Buffer.allocUnsafeSlow(64 * 1024);
+let largeCopy: WeakRef<Buffer> | undefined;
+
+/** The text as bytes, which are three times as fast to read. A zero follows it, at which every loop stops. */
+function bytesOf(text: string): Uint8Array {
+  let copy = text.length < smallCopy.length ? smallCopy : largeCopy?.deref();
+  if (!copy || copy.length <= text.length) {
+    copy = Buffer.allocUnsafeSlow(Math.ceil(text.length * 1.25));
+    largeCopy = new WeakRef(copy);
+  }
+  copy[copy.write(text, WIRE)] = 0;
+  return copy;
+}
 
 /**
  * Finds where JSON values begin and end, and checks their grammar, without building them.
  * A `strict` scanner is for clients: it also checks the inside of long strings, and limits nesting.
+ * Scanners share their working memory, so making one ends the use of the last.
  */
 export class Scanner {
   /** The next byte to read. */
   at = 0;
+  readonly #bytes: Uint8Array;
   #depth = 0;
 
   constructor(
     readonly text: string,
     readonly strict: boolean,
-  ) {}
+  ) {
+    this.#bytes = bytesOf(text);
+  }
 
   get atObject(): boolean {
     return this.#peek() === OPEN_BRACE;
@@ -67,33 +84,34 @@ export class Scanner {
   /** Reads a key and its colon. Returns the key as text. */
   key(): string {
     const { text } = this;
+    const bytes = this.#bytes;
     if (this.#peek() !== QUOTE) fail(text, this.at);
     const start = this.at;
     let end = start + 1;
-    let byte = byteAt(text, end);
-    while (byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20 && byte < 0x80) byte = byteAt(text, ++end);
+    let byte = byteAt(bytes, end);
+    while (byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20 && byte < 0x80) byte = byteAt(bytes, ++end);
     const plain = byte === QUOTE;
-    end = plain ? end + 1 : endOfString(text, start, true);
-    this.at = afterColon(text, end);
+    end = plain ? end + 1 : endOfString(text, bytes, start, true);
+    this.at = afterColon(text, bytes, end);
     return plain ? text.slice(start + 1, end - 1) : (fromJson(text.slice(start, end) as Json) as string);
   }
 
   value(): Json {
-    const start = skipSpace(this.text, this.at);
+    const start = skipSpace(this.#bytes, this.at);
     const room = (this.strict ? MAX_CLIENT_DEPTH : MAX_SERVER_DEPTH) - this.#depth;
-    this.at = endOfValue(this.text, start, this.strict, room);
+    this.at = endOfValue(this.text, this.#bytes, start, this.strict, room);
     return this.text.slice(start, this.at) as Json;
   }
 
   /** Checks that only white space is left. */
   finish(): void {
-    this.at = skipSpace(this.text, this.at);
+    this.at = skipSpace(this.#bytes, this.at);
     if (this.at < this.text.length) fail(this.text, this.at);
   }
 
   #peek(): number {
-    this.at = skipSpace(this.text, this.at);
-    return byteAt(this.text, this.at);
+    this.at = skipSpace(this.#bytes, this.at);
+    return byteAt(this.#bytes, this.at);
   }
 
   #leave(closer: number): boolean {
@@ -105,7 +123,7 @@ export class Scanner {
 
   #next(closer: number): boolean {
     if (this.#leave(closer)) return false;
-    if (byteAt(this.text, this.at) !== COMMA) fail(this.text, this.at);
+    if (byteAt(this.#bytes, this.at) !== COMMA) fail(this.text, this.at);
     this.at++;
     return true;
   }
@@ -113,8 +131,8 @@ export class Scanner {
 
 /** The elements of an array, or undefined for any other value. */
 export function elementsOf(json: Json | undefined): Json[] | undefined {
-  const scanner = new Scanner(json ?? "", false);
-  if (!scanner.atArray) return undefined;
+  if (!json?.startsWith("[")) return undefined;
+  const scanner = new Scanner(json, false);
   const elements: Json[] = [];
   for (let more = scanner.enter(); more; more = scanner.nextElement()) elements.push(scanner.value());
   return elements;
@@ -125,56 +143,57 @@ function fail(text: string, at: number): never {
   throw new BridgeError("parse_error", `Invalid JSON: ${found}`);
 }
 
-// One read past the end would make V8 compile every later `charCodeAt` there as a slow call.
-function byteAt(text: string, at: number): number {
-  return at < text.length ? text.charCodeAt(at) : -1;
+function byteAt(bytes: Uint8Array, at: number): number {
+  return bytes[at] as number;
 }
 
-function skipSpace(text: string, from: number): number {
+function skipSpace(bytes: Uint8Array, from: number): number {
   for (let at = from; ; at++) {
-    const byte = byteAt(text, at);
+    const byte = byteAt(bytes, at);
     if (byte > 0x20 || (byte !== 0x20 && byte !== 0x0a && byte !== 0x0d && byte !== 0x09)) return at;
   }
 }
 
-function afterColon(text: string, from: number): number {
-  const at = skipSpace(text, from);
-  return byteAt(text, at) === COLON ? at + 1 : fail(text, at);
+function afterColon(text: string, bytes: Uint8Array, from: number): number {
+  const at = skipSpace(bytes, from);
+  return byteAt(bytes, at) === COLON ? at + 1 : fail(text, at);
 }
 
-function afterKey(text: string, from: number, strict: boolean): number {
-  const at = skipSpace(text, from);
-  return byteAt(text, at) === QUOTE ? afterColon(text, endOfString(text, at, strict)) : fail(text, at);
+function afterKey(text: string, bytes: Uint8Array, from: number, strict: boolean): number {
+  const at = skipSpace(bytes, from);
+  return byteAt(bytes, at) === QUOTE
+    ? afterColon(text, bytes, endOfString(text, bytes, at, strict))
+    : fail(text, at);
 }
 
-function endOfValue(text: string, start: number, strict: boolean, room: number): number {
+function endOfValue(text: string, bytes: Uint8Array, start: number, strict: boolean, room: number): number {
   let at = start;
   let depth = 0;
   for (;;) {
-    at = skipSpace(text, at);
-    const first = byteAt(text, at);
+    at = skipSpace(bytes, at);
+    const first = byteAt(bytes, at);
     if (first === QUOTE) {
-      at = endOfString(text, at, strict);
+      at = endOfString(text, bytes, at, strict);
     } else if (first === OPEN_BRACE || first === OPEN_BRACKET) {
       if (depth === room) throw tooDeep(strict);
-      at = skipSpace(text, at + 1);
-      if (byteAt(text, at) !== first + 2) {
+      at = skipSpace(bytes, at + 1);
+      if (byteAt(bytes, at) !== first + 2) {
         closers[depth++] = first + 2;
-        if (first === OPEN_BRACE) at = afterKey(text, at, strict);
+        if (first === OPEN_BRACE) at = afterKey(text, bytes, at, strict);
         continue;
       }
       at++;
     } else {
-      at = first === MINUS || isDigit(first) ? endOfNumber(text, at) : endOfLiteral(text, at);
+      at = first === MINUS || isDigit(first) ? endOfNumber(text, bytes, at) : endOfLiteral(text, bytes, at);
     }
     for (;;) {
       if (depth === 0) return at;
-      at = skipSpace(text, at);
-      const next = byteAt(text, at++);
+      at = skipSpace(bytes, at);
+      const next = byteAt(bytes, at++);
       if (next === COMMA) break;
       if (next !== closers[--depth]) fail(text, at - 1);
     }
-    if (closers[depth - 1] === CLOSE_BRACE) at = afterKey(text, at, strict);
+    if (closers[depth - 1] === CLOSE_BRACE) at = afterKey(text, bytes, at, strict);
   }
 }
 
@@ -183,19 +202,19 @@ function tooDeep(strict: boolean): BridgeError {
   return new BridgeError("invalid_request", `The JSON is nested more than ${limit} levels deep`);
 }
 
-function endOfString(text: string, start: number, strict: boolean): number {
+function endOfString(text: string, bytes: Uint8Array, start: number, strict: boolean): number {
   let at = start + 1;
-  for (const stop = Math.min(at + SHORT_STRING, text.length); at < stop; at++) {
-    const byte = text.charCodeAt(at);
+  for (const stop = at + SHORT_STRING; at < stop; at++) {
+    const byte = byteAt(bytes, at);
     if (byte === QUOTE) return at + 1;
     if (byte === BACKSLASH || byte < 0x20) break;
   }
   if (!strict) {
     const quote = text.indexOf('"', at);
-    if (quote >= 0 && text.charCodeAt(quote - 1) !== BACKSLASH) return quote + 1;
+    if (quote >= 0 && byteAt(bytes, quote - 1) !== BACKSLASH) return quote + 1;
   }
   for (;;) {
-    if (byteAt(text, at) === QUOTE) return at + 1;
+    if (byteAt(bytes, at) === QUOTE) return at + 1;
     STRING_RUN.lastIndex = at;
     if (!STRING_RUN.test(text)) fail(text, at);
     at = STRING_RUN.lastIndex;
@@ -206,23 +225,26 @@ function isDigit(byte: number): boolean {
   return byte >= 0x30 && byte <= 0x39;
 }
 
-function endOfDigits(text: string, start: number): number {
+function endOfDigits(text: string, bytes: Uint8Array, start: number): number {
   let at = start;
-  while (isDigit(byteAt(text, at))) at++;
+  while (isDigit(byteAt(bytes, at))) at++;
   return at > start ? at : fail(text, at);
 }
 
-function endOfNumber(text: string, start: number): number {
-  let at = byteAt(text, start) === MINUS ? start + 1 : start;
-  at = byteAt(text, at) === 0x30 ? at + 1 : endOfDigits(text, at);
-  if (byteAt(text, at) === 0x2e) at = endOfDigits(text, at + 1);
-  if ((byteAt(text, at) | 0x20) !== 0x65) return at;
-  const sign = byteAt(text, at + 1);
-  return endOfDigits(text, sign === MINUS || sign === 0x2b ? at + 2 : at + 1);
+function endOfNumber(text: string, bytes: Uint8Array, start: number): number {
+  let at = byteAt(bytes, start) === MINUS ? start + 1 : start;
+  at = byteAt(bytes, at) === 0x30 ? at + 1 : endOfDigits(text, bytes, at);
+  if (byteAt(bytes, at) === 0x2e) at = endOfDigits(text, bytes, at + 1);
+  if ((byteAt(bytes, at) | 0x20) !== 0x65) return at;
+  const sign = byteAt(bytes, at + 1);
+  return endOfDigits(text, bytes, sign === MINUS || sign === 0x2b ? at + 2 : at + 1);
 }
 
-function endOfLiteral(text: string, at: number): number {
-  const first = byteAt(text, at);
+function endOfLiteral(text: string, bytes: Uint8Array, at: number): number {
+  const first = byteAt(bytes, at);
   const word = first === 0x74 ? "true" : first === 0x66 ? "false" : "null";
-  return text.startsWith(word, at) ? at + word.length : fail(text, at);
+  for (let letter = 0; letter < word.length; letter++) {
+    if (byteAt(bytes, at + letter) !== word.charCodeAt(letter)) fail(text, at);
+  }
+  return at + word.length;
 }

@@ -3,6 +3,7 @@ import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import type { Fields } from "../protocol/fields.ts";
 import { COMPLETE_REPLY, type Reply } from "../protocol/message.ts";
 import { Quota } from "../protocol/quota.ts";
+import { Stop } from "../protocol/signal.ts";
 import type { Context } from "../upstream/context.ts";
 
 const SMALL_BYTES = 4096;
@@ -12,7 +13,7 @@ export class Gate {
   readonly #heldBytes: Quota;
   readonly #calls: Quota;
   readonly #listeners: Quota;
-  readonly #listens = new Set<AbortController>();
+  readonly #listens = new Set<Stop>();
   #draining = false;
   #onIdle: (() => void) | undefined;
 
@@ -68,12 +69,12 @@ export class Gate {
     this.#listeners.check(caller);
     this.#heldBytes.take(caller, params.json.length);
     this.#listeners.add(caller, 1);
-    const stop = new AbortController();
+    const stop = new Stop();
     const abort = () => stop.abort(CANCELLED);
     signal.addEventListener("abort", abort);
     this.#listens.add(stop);
     try {
-      const reply = await run({ ...call, signal: stop.signal });
+      const reply = await run({ ...call, signal: stop });
       return this.#draining ? COMPLETE_REPLY : reply;
     } catch (error) {
       if (this.#draining) return COMPLETE_REPLY;

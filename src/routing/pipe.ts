@@ -6,6 +6,7 @@ import { detached, isRecord } from "../protocol/json.ts";
 import { type Id, type Notification, notification, type Reply, type Request } from "../protocol/message.ts";
 import { LOG_LEVELS, Meta } from "../protocol/meta.ts";
 import { LIST_ROOTS } from "../protocol/questions.ts";
+import type { Signal } from "../protocol/signal.ts";
 import {
   CHANGING_LISTS,
   changedBy,
@@ -86,7 +87,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     return !this.#used || this.#client.stream === "gone";
   }
 
-  async request(request: Request, signal: AbortSignal): Promise<Reply> {
+  async request(request: Request, signal: Signal): Promise<Reply> {
     const { id, method } = request;
     this.#inFlight.set(id, request);
     this.#used ||= method === "tools/call";
@@ -139,7 +140,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     this.#link.close();
   }
 
-  async #send(method: string, params: Fields, signal: AbortSignal): Promise<Reply> {
+  async #send(method: string, params: Fields, signal: Signal): Promise<Reply> {
     if (method === LISTEN) throw new BridgeError("method_not_found", "Method not found");
     if (method === "initialize") return this.#greet();
     if (method === "resources/subscribe") checkSubscription(this.#subscribed, params.string("uri") ?? "");
@@ -179,7 +180,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
       this.#tasks.extend(this.#access.context, result.object("task")?.number("ttl"));
   }
 
-  #ask(request: Request, signal: AbortSignal): Promise<Reply> {
+  #ask(request: Request, signal: Signal): Promise<Reply> {
     const { method, params } = request;
     const roots = method === LIST_ROOTS ? this.#access.context.settings.roots : "client";
     if (method === "ping" || roots === "none") return defaultReply(request);

@@ -3,6 +3,7 @@ import { CANCELLED } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import { toJson } from "../protocol/json.ts";
 import { type Notification, notification, type Reply } from "../protocol/message.ts";
+import { Stop } from "../protocol/signal.ts";
 import { ACKNOWLEDGED, namesIn } from "../protocol/subscriptions.ts";
 
 /** Some of a listen's filter, and the way to the replica that can serve it. */
@@ -13,7 +14,7 @@ export interface Part {
 
 /** Serves a listen whose tasks live on several replicas as one stream. It ends when any part does. */
 export async function mergeListens(call: Call, parts: readonly Part[]): Promise<Reply> {
-  const stop = new AbortController();
+  const stop = new Stop();
   const abort = () => stop.abort(CANCELLED);
   const agreed: Fields[] = [];
   const early: Notification[] = [];
@@ -30,7 +31,7 @@ export async function mergeListens(call: Call, parts: readonly Part[]): Promise<
   call.signal.throwIfAborted();
   call.signal.addEventListener("abort", abort);
   try {
-    const { signal } = stop;
+    const signal = stop;
     return await Promise.race(
       parts.map(({ filter, send }) =>
         send({ ...call, params: call.params.with({ notifications: filter }), signal, notify }),

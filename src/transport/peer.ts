@@ -13,17 +13,18 @@ import {
   type Request,
 } from "../protocol/message.ts";
 import { Meta } from "../protocol/meta.ts";
+import { type Signal, Stop } from "../protocol/signal.ts";
 import type { Channel, SendOptions } from "./channel.ts";
 
 /** What the other side does of its own accord. `related` is our request that it belongs to, if known. */
 export interface PeerEvents {
   /** The signal aborts if the request is withdrawn or the channel closes; no reply is sent then. */
-  request(request: Request, signal: AbortSignal, related: Id | undefined): Promise<Reply>;
+  request(request: Request, signal: Signal, related: Id | undefined): Promise<Reply>;
   notification(notification: Notification, related: Id | undefined): void;
 }
 
 export interface RequestOptions extends SendOptions {
-  readonly signal?: AbortSignal | undefined;
+  readonly signal?: Signal | undefined;
   /** Cancels the request, and fails it with `error()`, if it takes longer than this. */
   readonly deadline?: { readonly ms: number; readonly error: () => BridgeError } | undefined;
   /**
@@ -46,7 +47,7 @@ const CANCELLATION = "notifications/cancelled";
 /** The other end of a channel. Id matching and cancellation, in both directions, live here alone. */
 export class Peer {
   readonly #pending = new ChurnMap<Id, Pending>();
-  readonly #incoming = new ChurnMap<Id, AbortController>();
+  readonly #incoming = new ChurnMap<Id, Stop>();
   #lastId = 0;
   #cause: BridgeError | undefined;
   #announceEnd: (cause: BridgeError) => void = () => {};
@@ -167,17 +168,15 @@ export class Peer {
       this.channel.send({ kind: "response", id, reply: failed(error) });
       return;
     }
-    const controller = new AbortController();
-    this.#incoming.set(id, controller);
+    const stop = new Stop();
+    this.#incoming.set(id, stop);
     const respond = (reply: Reply) => {
-      if (this.#incoming.get(id) !== controller) return;
+      if (this.#incoming.get(id) !== stop) return;
       this.#incoming.delete(id);
       this.channel.send({ kind: "response", id, reply });
     };
     try {
-      this.events
-        .request(request, controller.signal, related)
-        .then(respond, (error) => respond(failed(error)));
+      this.events.request(request, stop, related).then(respond, (error) => respond(failed(error)));
     } catch (error) {
       respond(failed(error));
     }
@@ -185,9 +184,9 @@ export class Peer {
 
   #withdraw(id: Id | undefined, cause = CANCELLED): void {
     if (id === undefined) return;
-    const controller = this.#incoming.get(id);
+    const stop = this.#incoming.get(id);
     this.#incoming.delete(id);
-    if (controller) controller.abort(cause);
+    if (stop) stop.abort(cause);
     // A modern server sends no requests: it names one of ours, to end that listen.
     else if (this.#pending.get(id)?.method === "subscriptions/listen") this.#settle(id, COMPLETE_REPLY);
   }
@@ -218,6 +217,6 @@ export class Peer {
   }
 }
 
-function abortCause(signal: AbortSignal | undefined): BridgeError {
+function abortCause(signal: Signal | undefined): BridgeError {
   return signal?.reason instanceof BridgeError ? signal.reason : CANCELLED;
 }

@@ -1,4 +1,6 @@
+import { ChurnMap } from "../../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../../protocol/errors.ts";
+import { Stop } from "../../protocol/signal.ts";
 import type { Exchange } from "../cluster.ts";
 import type { Carrier } from "./carrier.ts";
 import { formatFailure, outcomeUnknown } from "./failures.ts";
@@ -11,7 +13,7 @@ type Dispatch = (service: string, payload: string, exchange: Exchange) => Promis
 export class Answerer implements LinkUser {
   readonly link: Link;
   readonly #dispatch: Dispatch;
-  readonly #running = new Map<number, AbortController>();
+  readonly #running = new ChurnMap<number, Stop>();
 
   constructor(carrier: Carrier, replica: string, number: number, dispatch: Dispatch) {
     this.link = new Link(carrier, replica, number, this);
@@ -28,12 +30,12 @@ export class Answerer implements LinkUser {
   }
 
   async #answer(id: number, request: string): Promise<void> {
-    const controller = new AbortController();
-    this.#running.set(id, controller);
+    const stop = new Stop();
+    this.#running.set(id, stop);
     const split = request.indexOf("\n");
     try {
       const answer = await this.#dispatch(request.slice(0, split), request.slice(split + 1), {
-        signal: controller.signal,
+        signal: stop,
         message: (payload) => this.#reply(Kind.message, id, payload),
       });
       this.#reply(Kind.answer, id, answer);
@@ -57,8 +59,8 @@ export class Answerer implements LinkUser {
   }
 
   #abort(id: number): void {
-    const controller = this.#running.get(id);
+    const stop = this.#running.get(id);
     this.#running.delete(id);
-    controller?.abort(CANCELLED);
+    stop?.abort(CANCELLED);
   }
 }

@@ -1,3 +1,4 @@
+import { ChurnMap } from "../../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../../protocol/errors.ts";
 import type { Exchange } from "../cluster.ts";
 import type { Carrier } from "./carrier.ts";
@@ -18,7 +19,7 @@ interface Request {
 export class Sender implements LinkUser {
   readonly link: Link;
   readonly #carrier: Carrier;
-  readonly #requests = new Map<number, Request>();
+  readonly #requests = new ChurnMap<number, Request>();
   #lastId = 0;
 
   constructor(carrier: Carrier, replica: string, number: number) {

@@ -41,7 +41,7 @@ export async function drive(
   try {
     for (;;) {
       call.throwIfAborted();
-      const reply = await link.send(method, params, call.signal, notify);
+      const reply = await link.send(method, params, call, notify);
       const type = reply.result?.string("resultType");
       if (!reply.result || (type !== "input_required" && type !== "task")) {
         call.throwIfAborted();

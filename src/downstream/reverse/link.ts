@@ -8,6 +8,7 @@ import { modernMeta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
 import type { Quota } from "../../protocol/quota.ts";
 import type { Features } from "../../protocol/revisions.ts";
+import type { Signal } from "../../protocol/signal.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
 import { modernProfile } from "../../protocol/to-legacy-handshake.ts";
 import type { Logger } from "../../telemetry/log.ts";
@@ -46,7 +47,7 @@ export class Link {
   async send(
     method: string,
     params: Fields,
-    signal: AbortSignal,
+    signal: Signal,
     notify?: (notification: Notification) => void,
   ): Promise<Reply> {
     const { caller, profile } = this;

@@ -47,7 +47,7 @@ export class Listen {
       scope.abort(error);
     });
     void link
-      .send(LISTEN, Fields.of({ notifications }), scope.signal, (sent) => this.#receive(sent, events))
+      .send(LISTEN, Fields.of({ notifications }), scope, (sent) => this.#receive(sent, events))
       .then((reply) => this.#end(reply, link, events));
     return acknowledged;
   }

@@ -64,7 +64,7 @@ export class Methods {
     }
     const client = this.#client;
     const stream: Audience = {
-      ask: (question, scope) => client.ask(question.method, question.params, scope.signal, id),
+      ask: (question, scope) => client.ask(question.method, question.params, scope, id),
       notify: (notification) => client.notify(notification, id),
     };
     return this.#call(request, stream, call);

@@ -98,7 +98,7 @@ export class Poller {
     const scope = this.#scope;
     for (let attempt = 0; ; attempt++) {
       scope.throwIfAborted();
-      const reply = await this.#link.send(method, params, scope.signal);
+      const reply = await this.#link.send(method, params, scope);
       scope.throwIfAborted();
       const { failure } = reply;
       const again = method === "tasks/get" ? failure?.code === Code.internal : failure?.retryable;

@@ -1,44 +1,32 @@
 import { ChurnSet } from "../../protocol/churn.ts";
-import { type BridgeError, CANCELLED } from "../../protocol/errors.ts";
+import { CANCELLED } from "../../protocol/errors.ts";
+import { Stop } from "../../protocol/signal.ts";
 
 /**
  * The lifetime of a piece of work: a session, a call in it, a question in that. A scope that ends takes
  * its timer and its children with it, so closing a session frees everything.
  */
-export class Scope {
-  readonly #controller = new AbortController();
+export class Scope extends Stop {
   readonly #parent: Scope | undefined;
   #children: ChurnSet<Scope> | undefined;
   #timer: NodeJS.Timeout | undefined;
-  #reason: BridgeError | undefined;
 
   constructor(parent?: Scope) {
+    super();
     this.#parent = parent;
     if (!parent) return;
-    if (parent.#reason) {
-      this.abort(parent.#reason);
+    if (parent.reason) {
+      this.abort(parent.reason);
     } else {
       parent.#children ??= new ChurnSet();
       parent.#children.add(this);
     }
   }
 
-  get signal(): AbortSignal {
-    return this.#controller.signal;
-  }
-
-  get aborted(): boolean {
-    return this.#reason !== undefined;
-  }
-
-  throwIfAborted(): void {
-    if (this.#reason) throw this.#reason;
-  }
-
   /** Sets the scope's one timer. */
   after(ms: number, action: () => void): void {
     this.clearTimer();
-    if (!this.#reason) this.#timer = setTimeout(action, ms);
+    if (!this.aborted) this.#timer = setTimeout(action, ms);
   }
 
   clearTimer(): void {
@@ -52,7 +40,7 @@ export class Scope {
     const waiting = new Scope(this);
     try {
       return await new Promise<T | undefined>((resolve, reject) => {
-        waiting.signal.addEventListener("abort", () => reject(waiting.#reason));
+        waiting.addEventListener("abort", () => reject(waiting.reason));
         if (ms !== undefined) waiting.after(ms, () => resolve(undefined));
         promise?.then(resolve, reject);
       });
@@ -65,17 +53,16 @@ export class Scope {
     await this.wait(undefined, ms);
   }
 
-  abort(reason = CANCELLED): void {
-    if (this.#reason) return;
-    this.#reason = reason;
+  override abort(reason = CANCELLED): void {
+    if (this.aborted) return;
+    super.abort(reason);
     this.release();
-    this.#controller.abort(reason);
   }
 
   /** Ends a scope whose own work is done. What still runs inside it is aborted. */
   release(): void {
     this.clearTimer();
     if (this.#parent) this.#parent.#children?.delete(this);
-    if (this.#children) for (const child of this.#children.keys()) child.abort(this.#reason);
+    if (this.#children?.size) for (const child of this.#children.keys()) child.abort(this.reason);
   }
 }

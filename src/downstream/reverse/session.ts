@@ -3,6 +3,7 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { EMPTY_REPLY, type Reply, type Request } from "../../protocol/message.ts";
 import { LEGACY, negotiate } from "../../protocol/revisions.ts";
+import type { Signal } from "../../protocol/signal.ts";
 import { legacyError } from "../../protocol/to-legacy.ts";
 import { initializeResult, offerOf } from "../../protocol/to-legacy-handshake.ts";
 import { Link, limitCall, type ReverseOptions } from "./link.ts";
@@ -29,7 +30,7 @@ export class ReverseSession implements LegacyService {
     return this.#methods?.hasTasks ?? false;
   }
 
-  async request(request: Request, signal: AbortSignal): Promise<Reply> {
+  async request(request: Request, signal: Signal): Promise<Reply> {
     if (request.method === "ping") return EMPTY_REPLY;
     const call = new Scope(this.#scope);
     const cancel = () => call.abort();
@@ -59,7 +60,7 @@ export class ReverseSession implements LegacyService {
     const { name } = this.#options;
     const revision = negotiate(params.string("protocolVersion"));
     const link = new Link(this.#handler, this.#options, this.#client.caller, LEGACY[revision], params);
-    const reply = await link.send("server/discover", Fields.EMPTY.with({ _meta: params.meta }), call.signal);
+    const reply = await link.send("server/discover", Fields.EMPTY.with({ _meta: params.meta }), call);
     call.throwIfAborted();
     if (!reply.result) return legacyError("initialize", reply, name);
     const methods = new Methods(link, this.#client, offerOf(reply.result, link.features), this.#scope);

@@ -56,7 +56,7 @@ export class Task implements Audience {
     if (this.#questions++ === 0) this.#move({ status: "input_required" }, this.#message);
     try {
       while (this.#readers.length === 0) await this.#change(scope);
-      return await this.#client.ask(method, this.#marked(params), scope.signal, this.#readers.at(-1));
+      return await this.#client.ask(method, this.#marked(params), scope, this.#readers.at(-1));
     } finally {
       if (--this.#questions === 0) this.#move({ status: "working" }, this.#message);
     }

@@ -45,7 +45,7 @@ export class Tasks {
     const call = new Scope(life);
     const task = new Task(this.#client, call, ttl);
     this.#entries.set(task.id, { task, serial: ++this.#created });
-    life.signal.addEventListener("abort", () => {
+    life.addEventListener("abort", () => {
       this.#entries.delete(task.id);
       room.free();
     });

@@ -35,7 +35,7 @@ export class ToolShapes {
   /** Reads the list for a client that has not, since it may know the schemas from an earlier session. */
   async learn(call: Scope): Promise<void> {
     try {
-      for await (const page of toolPages((params) => this.#link.send("tools/list", params, call.signal)))
+      for await (const page of toolPages((params) => this.#link.send("tools/list", params, call)))
         this.list(page);
     } catch {
       // The call has its result, and must not fail for the list's sake.

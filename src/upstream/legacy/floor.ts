@@ -231,9 +231,8 @@ export class Floor<Call extends Contender> {
 
   #learn(ticket: Ticket<Call>, habit: "asker" | "quiet" | "silent"): void {
     if (!this.#habits.learn(ticket.call.tool, habit) || habit === "asker") return;
-    for (const waiting of this.#waitingCalls.keys()) {
-      const send = this.#waitingCalls.get(waiting);
-      if (!send || this.#takesTurns(waiting)) continue;
+    for (const [waiting, send] of this.#waitingCalls) {
+      if (this.#takesTurns(waiting)) continue;
       this.#waitingCalls.delete(waiting);
       this.#run(waiting, send);
     }

@@ -7,6 +7,7 @@ import { Meta } from "../../protocol/meta.ts";
 import { tell } from "../../protocol/notices.ts";
 import type { Profile } from "../../protocol/profile.ts";
 import { fits, type Question } from "../../protocol/questions.ts";
+import type { Signal } from "../../protocol/signal.ts";
 import { inputRequest, legacyParams } from "../../protocol/to-modern.ts";
 import type { Tool } from "./habits.ts";
 import type { ServerTask } from "./server-task.ts";
@@ -14,7 +15,7 @@ import type { ServerTask } from "./server-task.ts";
 /** A server's request. The signal aborts if it is withdrawn. */
 export interface Asked {
   readonly request: Request;
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   readonly respond: (reply: Reply) => void;
 }
 

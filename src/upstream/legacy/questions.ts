@@ -1,10 +1,12 @@
 /** Takes a legacy server's requests, and gives each question to its call. */
+
 import { BridgeError, missingCapability } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { fromJson } from "../../protocol/json.ts";
 import { failed, type Id, type Reply, type Request } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { ELICIT, isQuestion, LIST_ROOTS, lackedBy } from "../../protocol/questions.ts";
+import type { Signal } from "../../protocol/signal.ts";
 import { defaultReply } from "../handshake.ts";
 import type { Ruling } from "./floor.ts";
 import type { Asked, OpenQuestion } from "./open-call.ts";
@@ -29,7 +31,7 @@ export class Questions {
     this.#roots = roots;
   }
 
-  take(request: Request, signal: AbortSignal, related: Id | undefined): Promise<Reply> {
+  take(request: Request, signal: Signal, related: Id | undefined): Promise<Reply> {
     const { context, peer } = this.#stage;
     const roots = request.method === LIST_ROOTS ? this.#setting : undefined;
     if (!isQuestion(request.method) || roots === "none") return defaultReply(request);

@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import type { Call, Handler } from "../../protocol/call.ts";
 import { BridgeError, missingCapability } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
@@ -13,6 +12,7 @@ import {
 import { Meta, TASKS_EXTENSION } from "../../protocol/meta.ts";
 import { nameKeyOf } from "../../protocol/mirror.ts";
 import { carriesQuestions } from "../../protocol/questions.ts";
+import { aborted } from "../../protocol/signal.ts";
 import { ACKNOWLEDGED, LISTEN, namesIn } from "../../protocol/subscriptions.ts";
 import { discovery } from "../../protocol/to-modern.ts";
 import type { Context } from "../context.ts";
@@ -102,7 +102,7 @@ export class LegacyUpstream implements Handler {
       for (const message of [notification(ACKNOWLEDGED, Fields.of({ notifications })), ...early])
         call.notify(message);
       early = undefined;
-      if (!signal.aborted) await once(signal, "abort");
+      await aborted(signal);
       return COMPLETE_REPLY;
     } finally {
       unlisten?.();

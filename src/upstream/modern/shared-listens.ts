@@ -1,12 +1,13 @@
 import type { Call } from "../../protocol/call.ts";
 import { CANCELLED } from "../../protocol/errors.ts";
 import { CANCELLED_REPLY, type Notification, type Reply } from "../../protocol/message.ts";
+import { Stop } from "../../protocol/signal.ts";
 import { ACKNOWLEDGED } from "../../protocol/subscriptions.ts";
 
 interface Stream {
   /** Each member, and how its listen ends. */
   readonly members: Map<Call, (reply: Reply) => void>;
-  readonly stop: AbortController;
+  readonly stop: Stop;
   acknowledgement?: Notification;
 }
 
@@ -42,13 +43,13 @@ export class SharedListens {
   }
 
   #open(key: string, first: Call): Stream {
-    const stream: Stream = { members: new Map(), stop: new AbortController() };
+    const stream: Stream = { members: new Map(), stop: new Stop() };
     const notify = (message: Notification) => {
       if (message.method === ACKNOWLEDGED) stream.acknowledgement = message;
       for (const member of stream.members.keys()) member.notify(message);
     };
     this.#streams.set(key, stream);
-    void this.#send({ ...first, signal: stream.stop.signal, notify }).then((reply) => {
+    void this.#send({ ...first, signal: stream.stop, notify }).then((reply) => {
       if (this.#streams.get(key) === stream) this.#streams.delete(key);
       for (const end of stream.members.values()) end(reply);
     });
