@@ -2,6 +2,7 @@ import { createAuthenticator } from "../auth/callers.ts";
 import type { Settings } from "../config/settings.ts";
 import { Clients } from "../downstream/clients.ts";
 import { createLogger } from "../telemetry/log.ts";
+import { tuneHeap } from "./heap.ts";
 import { guardProcess } from "./last-resort.ts";
 import { createNotifier } from "./notify.ts";
 import { reload } from "./reload.ts";
@@ -12,6 +13,7 @@ import { inheritedSockets, onSockets } from "./sockets.ts";
 
 /** Runs the bridge until it is told to stop. `load` reads the settings, at the start and on each SIGHUP. */
 export async function serve(load: () => Settings): Promise<number> {
+  tuneHeap();
   const configured = load();
   const sockets = inheritedSockets(process.env);
   const settings = onSockets(configured, sockets);

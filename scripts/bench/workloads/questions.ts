@@ -31,7 +31,7 @@ export async function finish(client: Client, { text, result }: Asked): Promise<v
   assert.equal(final.content?.[0]?.text, `${text} ${text}`);
 }
 
-function askable(step: (client: Client) => Promise<void>): Workload {
+function askable(connections: number, step: (client: Client) => Promise<void>): Workload {
   return {
     capabilities: ASKABLE,
     async run(trial, proxy) {
@@ -40,15 +40,16 @@ function askable(step: (client: Client) => Promise<void>): Workload {
       return measure(
         trial,
         proxy,
-        loopLoad(32, () => step(client)),
+        loopLoad(connections, () => step(client)),
       );
     },
   };
 }
 
-export const roundTrips = askable(async (client) => finish(client, await ask(client)));
+export const roundTrips = (connections: number) =>
+  askable(connections, async (client) => finish(client, await ask(client)));
 
 const plain = echo(32)();
 
 /** The baseline of `roundTrips`: the same client, with no question. */
-export const noQuestions = askable((client) => callOnce(client, plain));
+export const noQuestions = (connections: number) => askable(connections, (client) => callOnce(client, plain));
