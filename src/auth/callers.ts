@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { AuthSettings } from "../config/settings.ts";
+import { BoundedMap } from "../protocol/bounded-map.ts";
 import { LOCAL_CALLER } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -44,7 +45,9 @@ class Callers implements Authenticator {
   readonly #verify: Verify | undefined;
   readonly #tokens = new Map<string, string>();
   readonly #tokenCallers = new Set<string>();
-  readonly #jwts = new Map<string, { readonly caller: string; readonly until: number }>();
+  readonly #jwts = new BoundedMap<string, { readonly caller: string; readonly until: number }>(
+    REMEMBERED_JWTS,
+  );
   readonly #callerHeader: string | undefined;
   readonly #trusts: (socket: Socket) => boolean;
 
@@ -114,10 +117,6 @@ class Callers implements Authenticator {
     this.#jwts.delete(digest);
     if (verdict.kind === "invalid") {
       throw this.#refusal(request, `The bearer token is not valid: ${verdict.problem}`, "invalid_token");
-    }
-    for (const oldest of this.#jwts.keys()) {
-      if (this.#jwts.size < REMEMBERED_JWTS) break;
-      this.#jwts.delete(oldest);
     }
     const { caller, expiresAt } = verdict;
     this.#jwts.set(digest, { caller, until: Math.min(expiresAt, Date.now() + REMEMBER_MS) });

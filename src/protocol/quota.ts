@@ -3,7 +3,7 @@ import { BridgeError } from "./errors.ts";
 
 /** Counts something that is limited in total and for each caller. */
 export class Quota {
-  readonly #byCaller = new ChurnMap<string, number>();
+  readonly #byCaller = new ChurnMap<string, { used: number }>();
   #used = 0;
 
   /** `name` is the key under `limits` that sets `total`. */
@@ -18,12 +18,14 @@ export class Quota {
   }
 
   fits(caller: string, amount = 1): boolean {
-    return this.#used + amount <= this.total && (this.#byCaller.get(caller) ?? 0) + amount <= this.perCaller;
+    return (
+      this.#used + amount <= this.total && (this.#byCaller.get(caller)?.used ?? 0) + amount <= this.perCaller
+    );
   }
 
   /** Whether more than half is used, so that what can be spared should go. */
   tight(caller: string): boolean {
-    return this.#used > this.total / 2 || (this.#byCaller.get(caller) ?? 0) > this.perCaller / 2;
+    return this.#used > this.total / 2 || (this.#byCaller.get(caller)?.used ?? 0) > this.perCaller / 2;
   }
 
   /** Throws `overloaded`, naming the limit, unless there is room for this much more. */
@@ -43,9 +45,10 @@ export class Quota {
   add(caller: string, amount: number): void {
     this.#used += amount;
     if (this.perCaller >= this.total) return;
-    const own = (this.#byCaller.get(caller) ?? 0) + amount;
-    if (own === 0) this.#byCaller.delete(caller);
-    else this.#byCaller.set(caller, own);
+    const own = this.#byCaller.get(caller);
+    if (own) own.used += amount;
+    else if (amount !== 0) this.#byCaller.set(caller, { used: amount });
+    if (own?.used === 0) this.#byCaller.delete(caller);
   }
 
   give(caller: string, amount = 1): void {

@@ -1,8 +1,10 @@
 import type { Cluster } from "../cluster/cluster.ts";
+import { BoundedMap } from "../protocol/bounded-map.ts";
 import type { Call, Handler } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import type { Reply } from "../protocol/message.ts";
+import type { Profile } from "../protocol/profile.ts";
 import { carriesQuestions } from "../protocol/questions.ts";
 import { LISTEN, namesIn } from "../protocol/subscriptions.ts";
 import { callBinding, callerBinding, HandleRecords, startOver } from "../upstream/handles.ts";
@@ -13,6 +15,7 @@ import { mergeListens, type Part } from "./task-listen.ts";
 
 /** An owner may have died or left since it was looked up, and so may the next. */
 const ATTEMPTS = 4;
+const USUAL_CALLERS = 256;
 const SWEEP_MS = 30_000;
 
 /** Takes each call to the replica that holds its parked call, its task or its session. */
@@ -25,6 +28,8 @@ export class Replicas implements Handler {
   readonly #tasks: HandleRecords;
   /** The sessions whose leases this replica holds, by lease. */
   readonly #homes = new Map<string, Home>();
+  /** Which of those each profile and caller had last, so that a plain call need not work it out again. */
+  readonly #usual = new WeakMap<Profile, BoundedMap<string, string>>();
   readonly #sweeper = setInterval(() => this.#release((home) => !home.inUse()), SWEEP_MS).unref();
 
   constructor(server: Server, gate: Gate) {
@@ -40,7 +45,24 @@ export class Replicas implements Handler {
     );
   }
 
-  async handle(call: Call): Promise<Reply> {
+  handle(call: Call): Promise<Reply> {
+    const { method, params, profile, caller } = call;
+    const lease =
+      method === LISTEN || continues(method, params) ? undefined : this.#usual.get(profile)?.get(caller);
+    return lease !== undefined && this.#owns(lease) ? this.#server.handle(call) : this.#route(call);
+  }
+
+  /** Lets new calls find a new home while parked ones finish here. A `single` session must end first. */
+  drain(): void {
+    if (this.#server.context.settings.sessions !== "single") this.close();
+  }
+
+  close(): void {
+    clearInterval(this.#sweeper);
+    this.#release(() => true);
+  }
+
+  async #route(call: Call): Promise<Reply> {
     const { method, params } = call;
     const server = this.#server;
     // Only its owner may start a server that can run only once, even to probe it.
@@ -53,23 +75,17 @@ export class Replicas implements Handler {
     return handle === undefined ? this.#toHome(call) : this.#toParked(call, handle);
   }
 
-  /** Gives up the sessions, so that new calls find a new home while parked ones finish here. A single one must end first. */
-  drain(): void {
-    if (this.#server.context.settings.sessions !== "single") this.close();
-  }
-
-  close(): void {
-    clearInterval(this.#sweeper);
-    this.#release(() => true);
-  }
-
   async #toHome(call: Call): Promise<Reply> {
     const home = this.#server.homeOf(call, this.#server.connector.era);
     for (let attempt = 1; home; attempt++) {
       const lease = this.#leaseOf(home);
       const owner =
         this.#owns(lease) || this.#finishesHere(call, home) ? this.#cluster.id : await this.#claim(home);
-      if (owner === this.#cluster.id) break;
+      if (owner === this.#cluster.id) {
+        const leases = this.#usual.get(call.profile) ?? new BoundedMap<string, string>(USUAL_CALLERS);
+        this.#usual.set(call.profile, leases.set(call.caller, lease));
+        break;
+      }
       try {
         return await relayCall(this.#cluster, owner, this.#service, call);
       } catch (error) {

@@ -51,6 +51,7 @@ export class Connection implements Stage {
   readonly runs = new ChurnMap<Id, Run>();
   readonly tasks = new Map<string, Run>();
   readonly bystanders = new Bystanders();
+  nextPoll = 0;
 
   readonly #serverInfo: Json | undefined;
   readonly #runsTasks: boolean;

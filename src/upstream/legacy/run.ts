@@ -8,13 +8,10 @@ import type { Bystanders } from "./bystanders.ts";
 import type { Contender, Floor, Ticket } from "./floor.ts";
 import type { Tool } from "./habits.ts";
 import type { OpenCall, OpenQuestion, Wire } from "./open-call.ts";
-import { ServerTask } from "./server-task.ts";
+import { ServerTask, type TaskLine } from "./server-task.ts";
 
 /** What the runs on one connection share. */
-export interface Stage {
-  readonly context: Context;
-  readonly peer: Peer;
-  readonly capabilities: Fields;
+export interface Stage extends TaskLine {
   readonly floor: Floor<Run>;
   readonly barrier: Barrier;
   /** By the ids of their requests. */

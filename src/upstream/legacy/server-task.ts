@@ -5,6 +5,8 @@ import { type Context, deadline } from "../context.ts";
 
 const REQUEST_MS = 10_000;
 const SHORTEST_POLL_MS = 500;
+/** Polls bring only a status message, so thousands of tasks must not load their server with them. */
+const POLL_GAP_MS = 10;
 /** A task outlives a broken HTTP request, and asking for its result again does no harm. */
 const RETRY_PAUSES_MS = [100, 500, 2000, 5000, 10_000];
 const PASSING_FAULTS = new Set<string | undefined>([
@@ -14,6 +16,14 @@ const PASSING_FAULTS = new Set<string | undefined>([
 ]);
 /** A request that lasted this long was cut for being idle, which is no sign of trouble. */
 const HEALTHY_MS = 10_000;
+
+/** What the tasks on one connection share. */
+export interface TaskLine {
+  readonly context: Context;
+  readonly peer: Peer;
+  readonly capabilities: Fields;
+  nextPoll: number;
+}
 
 interface TaskEvents {
   /** The request `id` is, or is no longer, the one on whose stream the task's questions come. */
@@ -27,11 +37,9 @@ export class ServerTask {
   readonly id: string;
   /** As the server last described it. */
   status: Fields;
-  readonly #context: Context;
-  readonly #peer: Peer;
+  readonly #line: TaskLine;
   readonly #events: TaskEvents;
   readonly #name: Fields;
-  readonly #cancellable: boolean;
   #state:
     | { kind: "new" | "over" }
     | { kind: "holding"; id: Id }
@@ -40,30 +48,24 @@ export class ServerTask {
   };
   #nextPoll = 0;
 
-  constructor(
-    { context, peer, capabilities }: { context: Context; peer: Peer; capabilities: Fields },
-    status: Fields,
-    events: TaskEvents,
-  ) {
+  constructor(line: TaskLine, status: Fields, events: TaskEvents) {
     this.id = status.string("taskId") ?? "";
     this.status = status;
-    this.#context = context;
-    this.#peer = peer;
+    this.#line = line;
     this.#events = events;
-    this.#cancellable = capabilities.object("tasks")?.has("cancel") ?? false;
     this.#name = Fields.EMPTY.with({ taskId: status.get("taskId") });
   }
 
   /** Holds `tasks/result` open, since that is where a task's questions arrive. */
   follow(failures = 0): void {
     const sent = performance.now();
-    const id = this.#peer.send("tasks/result", this.#name, (reply) => {
+    const id = this.#line.peer.send("tasks/result", this.#name, (reply) => {
       this.#events.holding(id, false);
       this.#state = { kind: "over" };
       const { failure } = reply;
       const earlier = performance.now() - sent > HEALTHY_MS ? 0 : failures;
       const pause =
-        this.#peer.open && PASSING_FAULTS.has(failure?.reason) ? RETRY_PAUSES_MS[earlier] : undefined;
+        this.#line.peer.open && PASSING_FAULTS.has(failure?.reason) ? RETRY_PAUSES_MS[earlier] : undefined;
       if (pause !== undefined) {
         this.#state = { kind: "pausing", timer: setTimeout(() => this.follow(earlier + 1), pause) };
         return;
@@ -83,23 +85,27 @@ export class ServerTask {
 
   /** Asks the server for that, if its polling interval has passed. */
   refresh(): void {
-    if (this.#state.kind === "over" || performance.now() < this.#nextPoll) return;
-    this.#nextPoll = performance.now() + Math.max(this.status.number("pollInterval") ?? 0, SHORTEST_POLL_MS);
+    const now = performance.now();
+    if (now < this.#line.nextPoll || now < this.#nextPoll || this.#state.kind === "over") return;
+    this.#line.nextPoll = now + POLL_GAP_MS;
+    this.#nextPoll = now + Math.max(this.status.number("pollInterval") ?? 0, SHORTEST_POLL_MS);
     void this.#request("tasks/get").then(({ result }) => result && this.describe(result));
   }
 
   cancel(): void {
     const state = this.#state;
     this.#state = { kind: "over" };
-    if (this.#cancellable) void this.#request("tasks/cancel");
+    if (this.#line.capabilities.object("tasks")?.has("cancel")) void this.#request("tasks/cancel");
     if (state.kind === "pausing") clearTimeout(state.timer);
     if (state.kind !== "holding") return;
     this.#events.holding(state.id, false);
-    this.#peer.cancel(state.id);
-    this.#peer.forget(state.id);
+    this.#line.peer.cancel(state.id);
+    this.#line.peer.forget(state.id);
   }
 
   #request(method: string): Promise<Reply> {
-    return this.#peer.request(method, this.#name, { deadline: deadline(this.#context, REQUEST_MS) });
+    return this.#line.peer.request(method, this.#name, {
+      deadline: deadline(this.#line.context, REQUEST_MS),
+    });
   }
 }
