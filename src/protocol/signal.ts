@@ -29,8 +29,9 @@ export class Stop implements Signal {
   }
 
   addEventListener(_type: "abort", listener: () => void): void {
+    if (this.#first === listener) return;
     if (this.#others) this.#others.add(listener);
-    else if (!this.#first || this.#first === listener) this.#first = listener;
+    else if (!this.#first) this.#first = listener;
     else this.#others = new Set([listener]);
   }
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { encode, fromJson } from "../../src/protocol/json.ts";
-import { formatMessage, MAX_BATCH, parseMessage } from "../../src/protocol/message.ts";
+import { formatMessage, formatPieces, MAX_BATCH, parseMessage } from "../../src/protocol/message.ts";
 
 const request = (members) => `{"jsonrpc":"2.0","id":7,"method":"m",${members}}`;
 
@@ -78,4 +78,25 @@ test("any bytes give a verdict, and whatever is accepted is written back as one 
     }
   };
   fc.assert(fc.property(text, fc.constantFrom("client", "server"), holds), { seed: 7, numRuns: 5000 });
+});
+
+test("a large message in pieces is the same bytes", () => {
+  const parsed = parseMessage(`{"id":1,"result":{ "text" : "${"x".repeat(100_000)}", "b":2 }}`, "server");
+  const changed = { ...parsed, reply: { result: parsed.reply.result.with({ b: undefined, c: "3" }) } };
+  for (const message of [parsed, changed])
+    assert.equal(formatPieces(message).join(""), formatMessage(message));
+  assert.deepEqual(Object.keys(fromJson(formatMessage(changed)).result), ["text", "c"]);
+});
+
+test("every message of a batch is read, whatever the others hold", () => {
+  const error = '{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":"m"}}';
+  const { items } = parseMessage(
+    `[${error},${" ".repeat(2000)}${request('"params":{"a":1}')},7,${error}]`,
+    "client",
+  );
+  assert.deepEqual(
+    items.map(({ kind }) => kind),
+    ["response", "request", "invalid", "response"],
+  );
+  assert.equal(items[1].params.json, '{"a":1}');
 });

@@ -118,3 +118,17 @@ test("a client's nesting is limited, and a server's goes far deeper", () => {
 test("a string of millions of escapes is scanned without overflowing a stack", () => {
   assert.ok(accepts(JSON.stringify('a"\n'.repeat(2_000_000)), true));
 });
+
+test("of a server's repeated key the last one counts, and a change replaces them all", () => {
+  const fields = Fields.parse('{"a":1,"b":2,"a":3}');
+  assert.deepEqual([fields.number("a"), fields.keys()], [3, ["a", "b"]]);
+  assert.deepEqual(
+    [fields.with({ a: "4" }).json, fields.with({ a: undefined }).json],
+    ['{"a":4,"b":2}', '{"b":2}'],
+  );
+});
+
+test("a repeated key is found among many", () => {
+  const members = Array.from({ length: 100 }, (_, at) => `"k${at}":0`);
+  assert.throws(() => Fields.parse(`{${members},"k3":1}`, true), /"k3" is repeated/);
+});

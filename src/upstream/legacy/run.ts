@@ -1,8 +1,6 @@
 import type { ChurnMap } from "../../protocol/churn.ts";
 import type { Fields } from "../../protocol/fields.ts";
 import { CANCELLED_REPLY, type Id, type Notification, type Reply } from "../../protocol/message.ts";
-import type { Peer } from "../../transport/peer.ts";
-import type { Context } from "../context.ts";
 import type { Barrier } from "./barrier.ts";
 import type { Bystanders } from "./bystanders.ts";
 import type { Contender, Floor, Ticket } from "./floor.ts";
