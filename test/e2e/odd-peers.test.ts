@@ -129,6 +129,6 @@ scenes("a shared server that strays", CALLERS, (scene) => {
     job.notify("message", { level: "info", data: "subscribed to file:///bobs-secret" });
     job.say("done");
     assert.deepEqual((await anns).notifications, []);
-    listen.abort();
+    listen.close();
   });
 });
