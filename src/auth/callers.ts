@@ -45,9 +45,10 @@ class Callers implements Authenticator {
   readonly #verify: Verify | undefined;
   readonly #tokens = new Map<string, string>();
   readonly #tokenCallers = new Set<string>();
-  readonly #jwts = new BoundedMap<string, { readonly caller: string; readonly until: number }>(
-    REMEMBERED_JWTS,
-  );
+  readonly #jwts = new BoundedMap<
+    string,
+    { readonly token: string; readonly caller: string; readonly until: number }
+  >(REMEMBERED_JWTS);
   readonly #callerHeader: string | undefined;
   readonly #trusts: (socket: Socket) => boolean;
 
@@ -104,22 +105,24 @@ class Callers implements Authenticator {
     if (!scheme) throw this.#refusal(request, "A bearer token is required");
 
     const token = authorization.slice(scheme.length);
-    const digest = digestOf(token);
-    const named = this.#tokens.get(digest);
+    const known = this.#verify && this.#jwts.get(signatureOf(token));
+    if (known?.token === token && Date.now() < known.until) return known.caller;
+    const named = this.#tokens.get(digestOf(token));
     if (named !== undefined) return named;
-    const known = this.#jwts.get(digest);
-    if (known && Date.now() < known.until) return known.caller;
     if (!this.#verify) throw this.#refusal(request, "The bearer token is not valid", "invalid_token");
-    return this.#verify(token).then((verdict) => this.#admit(request, digest, verdict));
+    return this.#verify(token).then((verdict) => this.#admit(request, token, verdict));
   }
 
-  #admit(request: IncomingMessage, digest: string, verdict: Verdict): string {
-    this.#jwts.delete(digest);
+  #admit(request: IncomingMessage, token: string, verdict: Verdict): string {
     if (verdict.kind === "invalid") {
       throw this.#refusal(request, `The bearer token is not valid: ${verdict.problem}`, "invalid_token");
     }
     const { caller, expiresAt } = verdict;
-    this.#jwts.set(digest, { caller, until: Math.min(expiresAt, Date.now() + REMEMBER_MS) });
+    this.#jwts.set(signatureOf(token), {
+      token,
+      caller,
+      until: Math.min(expiresAt, Date.now() + REMEMBER_MS),
+    });
     return caller;
   }
 
@@ -152,4 +155,9 @@ class Callers implements Authenticator {
     const reason = error === "invalid_request" ? error : "unauthorized";
     return new BridgeError(reason, message, { headers: { "WWW-Authenticate": challenge } });
   }
+}
+
+/** Only somebody who has a JWT knows its end, so comparing the rest with a remembered one gives nothing away. */
+function signatureOf(token: string): string {
+  return token.slice(-32);
 }

@@ -27,6 +27,7 @@ export class HttpResponders {
   readonly unread = new Set<Promise<void>>();
   /** A client leaves by closing its socket, so one signal serves all the requests on it. */
   readonly #signals = new WeakMap<Socket, Signal>();
+  readonly #writes: (() => void)[] = [];
   readonly #ticker = setInterval(() => this.#tick(), TICK_MS).unref();
 
   constructor(
@@ -45,6 +46,15 @@ export class HttpResponders {
     clearInterval(this.#ticker);
     for (const responder of this.open.keys()) responder.end();
   }
+
+  /** Runs `write` when the event loop has read all its sockets. Each lone write would wake its reader anew. */
+  batch(write: () => void): void {
+    if (this.#writes.push(write) === 1) setImmediate(this.#flush);
+  }
+
+  readonly #flush = () => {
+    for (const write of this.#writes.splice(0)) write();
+  };
 
   #watch(socket: Socket): Signal {
     const stop = new Stop();
@@ -122,9 +132,13 @@ export class HttpResponder implements Responder {
   }
 
   #finish(body: Pieces): void {
-    const response = this.#response;
     this.state = "done";
     this.#all.open.delete(this);
+    this.#all.batch(() => this.#write(body));
+  }
+
+  #write(body: Pieces): void {
+    const response = this.#response;
     for (let at = 0; at < body.length - 1; at++) response.write(body[at], WIRE);
     response.end(body.at(-1), WIRE);
     if (response.writableLength >= LARGE_BYTES && !this.signal.aborted) this.#hold(response.writableLength);
