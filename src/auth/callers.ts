@@ -157,7 +157,10 @@ class Callers implements Authenticator {
   }
 }
 
-/** Only somebody who has a JWT knows its end, so comparing the rest with a remembered one gives nothing away. */
+/**
+ * Only somebody who has a JWT knows its end, so comparing the rest with a remembered one gives nothing
+ * away.
+ */
 function signatureOf(token: string): string {
   return token.slice(-32);
 }

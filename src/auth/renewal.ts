@@ -11,7 +11,10 @@ import { OAuthClient } from "./oauth-client.ts";
 import { causeOf, isFinal, loginRequired, oauthFailure } from "./oauth-failure.ts";
 import type { Vault } from "./vault.ts";
 
-/** How long a failure answers for like refusals, so that a stream of calls is not one of discoveries or tabs. */
+/**
+ * How long a failure answers for like refusals, so that a stream of calls is not one of discoveries or
+ * tabs.
+ */
 const SETBACK_MS = { passing: 2000, lasting: 30_000 };
 
 interface Setback {

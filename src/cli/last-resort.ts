@@ -1,4 +1,7 @@
-/** Children lead process groups of their own, and are ended by an `exit` listener. So every way out must run it. */
+/**
+ * Children lead process groups of their own, and are ended by an `exit` listener. So every way out
+ * must run it.
+ */
 import { constants } from "node:os";
 import type { Logger } from "../telemetry/log.ts";
 

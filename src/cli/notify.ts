@@ -1,4 +1,7 @@
-/** Tells systemd how the bridge stands. Node has no datagram Unix sockets, so `systemd-notify` carries the word. */
+/**
+ * Tells systemd how the bridge stands. Node has no datagram Unix sockets, so `systemd-notify` carries
+ * the word.
+ */
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import type { Logger } from "../telemetry/log.ts";

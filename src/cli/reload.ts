@@ -6,7 +6,10 @@ import type { Logger } from "../telemetry/log.ts";
 
 const SECTIONS = new Set(["auth", "timeouts", "limits"]);
 
-/** Reads the settings again, and returns the servers, unless there is a fault. All else waits for a restart. */
+/**
+ * Reads the settings again, and returns the servers, unless there is a fault. All else waits for a
+ * restart.
+ */
 export function reload(
   running: Settings,
   load: () => Settings,

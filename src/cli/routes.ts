@@ -6,7 +6,10 @@ import type { Clients } from "../downstream/clients.ts";
 import { Route, type Services } from "../routing/route.ts";
 
 const POLL_MS = 20;
-/** A bridge with no replicas serves nobody until it has restarted, so it waits only briefly for people to answer. */
+/**
+ * A bridge with no replicas serves nobody until it has restarted, so it waits only briefly for people
+ * to answer.
+ */
 const PARKED_ALONE_MS = 5000;
 
 /** What an update did, as lists of names. */

@@ -5,7 +5,10 @@ type State =
   | { readonly kind: "running"; readonly reload: () => void }
   | { readonly kind: "stopping" };
 
-/** What the operator asks of a running bridge. The first stop signal drains it, and a second one hurries it. */
+/**
+ * What the operator asks of a running bridge. The first stop signal drains it, and a second one
+ * hurries it.
+ */
 export class Signals {
   /** Resolves to the cause. */
   readonly stopped: Promise<string>;

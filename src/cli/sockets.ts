@@ -1,4 +1,7 @@
-/** Socket activation, as in sd_listen_fds(3). Node marks inherited descriptors close-on-exec, so no child gets one. */
+/**
+ * Socket activation, as in sd_listen_fds(3). Node marks inherited descriptors close-on-exec, so no
+ * child gets one.
+ */
 import { Socket } from "node:net";
 import { ConfigError } from "../config/error.ts";
 import { checkExposure } from "../config/load.ts";

@@ -23,7 +23,10 @@ type Legacy =
 const MAX_INITIALIZE_BYTES = 64 * 1024;
 const NO_SESSION: Legacy = { kind: "none" };
 
-/** A client on a connection that lasts: stdio, a WebSocket, or a legacy HTTP session. It may speak both eras. */
+/**
+ * A client on a connection that lasts: stdio, a WebSocket, or a legacy HTTP session. It may speak both
+ * eras.
+ */
 export class Client implements LegacyClient {
   readonly route: Route;
   readonly caller: string;

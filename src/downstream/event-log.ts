@@ -1,7 +1,10 @@
 import type { Quota } from "../protocol/quota.ts";
 
 const MAX_EVENTS = 1000;
-/** How long an event that was written may still be asked for. A client notices a dead connection well within it. */
+/**
+ * How long an event that was written may still be asked for. A client notices a dead connection well
+ * within it.
+ */
 const REPLAY_MS = 120_000;
 
 export interface LoggedEvent {

@@ -47,7 +47,10 @@ export class HttpResponders {
     for (const responder of this.open.keys()) responder.end();
   }
 
-  /** Runs `write` when the event loop has read all its sockets. Each lone write would wake its reader anew. */
+  /**
+   * Runs `write` when the event loop has read all its sockets. Each lone write would wake its reader
+   * anew.
+   */
   batch(write: () => void): void {
     if (this.#writes.push(write) === 1) setImmediate(this.#flush);
   }

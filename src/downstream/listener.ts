@@ -16,7 +16,10 @@ import { Origins } from "./origins.ts";
 import { Paths, pathOf } from "./paths.ts";
 import { refuse } from "./responder.ts";
 
-/** Above the idle timeout of the usual load balancers, so that they close a connection first and never reuse a dead one. */
+/**
+ * Above the idle timeout of the usual load balancers, so that they close a connection first and never
+ * reuse a dead one.
+ */
 const KEEP_ALIVE_MS = 75_000;
 const BACKLOG = 4096;
 const METADATA_PATH = "/.well-known/oauth-protected-resource";

@@ -22,7 +22,10 @@ export class Origins {
     this.#loopback = loopback;
   }
 
-  /** Throws `forbidden` for a foreign Origin or Host. A health probe names the address it was given, so it is spared the second. */
+  /**
+   * Throws `forbidden` for a foreign Origin or Host. A health probe names the address it was given, so
+   * it is spared the second.
+   */
   check({ headers: { host = "", origin } }: IncomingMessage, isProbe = false): void {
     if (host !== this.#lastHost && !(isProbe && !this.#loopback)) {
       if (!this.#allowsHost(host))

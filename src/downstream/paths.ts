@@ -38,7 +38,10 @@ export class Paths {
   }
 }
 
-/** A request's path with no query or trailing slash, and escaped in the one way that `encodeURIComponent` has. */
+/**
+ * A request's path with no query or trailing slash, and escaped in the one way that
+ * `encodeURIComponent` has.
+ */
 export function pathOf(url: string): string {
   const path = url.split("?", 1).join().replace(/\/$/, "");
   return path.replace(/[^/]+/g, (segment) => encodeURIComponent(percentDecode(segment)));

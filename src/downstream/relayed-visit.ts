@@ -1,4 +1,7 @@
-/** An HTTP request on its way to its session's replica, and its response. Replicas of different releases share this format. */
+/**
+ * An HTTP request on its way to its session's replica, and its response. Replicas of different
+ * releases share this format.
+ */
 import type { Cluster, Exchange } from "../cluster/cluster.ts";
 import { pack, unpack } from "../cluster/payload.ts";
 import type { Headers, Responder } from "./responder.ts";

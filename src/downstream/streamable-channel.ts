@@ -17,14 +17,23 @@ import type { ClientChannel } from "./client.ts";
 import type { EventLog, LoggedEvent } from "./event-log.ts";
 import { event, type Headers, type Responder } from "./responder.ts";
 
-/** A reply that takes longer goes on a stream, so that the client can resume it. A faster one is plain JSON. */
+/**
+ * A reply that takes longer goes on a stream, so that the client can resume it. A faster one is plain
+ * JSON.
+ */
 const STREAM_AFTER_MS = 50;
-/** An `initialize` cannot be resumed, and may yet need a status. It becomes a stream only to be kept alive. */
+/**
+ * An `initialize` cannot be resumed, and may yet need a status. It becomes a stream only to be kept
+ * alive.
+ */
 const GREETING_STREAM_AFTER_MS = 15_000;
 const RETRY_MS = 500;
 const EVENT_ID = /^(\d+)-(\d+)$/;
 
-/** The messages of one POST or, for number 0, those that belong to no request. It outlives its connections. */
+/**
+ * The messages of one POST or, for number 0, those that belong to no request. It outlives its
+ * connections.
+ */
 interface Stream {
   readonly number: number;
   /** Whether it has become an event stream. */
@@ -205,7 +214,10 @@ function write(responder: Responder, logged: LoggedEvent): void {
   responder.write(logged.text);
 }
 
-/** A legacy client takes an error's status for a fault of the transport, so only the lack of room shows in it. */
+/**
+ * A legacy client takes an error's status for a fault of the transport, so only the lack of room shows
+ * in it.
+ */
 function sendJson(responder: Responder, { batch, responses, headers }: Post): void {
   const [first] = responses;
   const failure = first?.reply.failure;

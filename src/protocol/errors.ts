@@ -89,7 +89,10 @@ export class BridgeError extends Error {
     return this.details.retryable ?? false;
   }
 
-  /** The same failure, for a call that has begun to run: neither `retryable` nor a 503 may invite sending it again. */
+  /**
+   * The same failure, for a call that has begun to run: neither `retryable` nor a 503 may invite
+   * sending it again.
+   */
   afterStart(): BridgeError {
     if (!this.retryable) return this;
     return new BridgeError(this.status === 503 ? "no_room" : this.reason, this.message, {

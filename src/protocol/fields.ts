@@ -5,7 +5,10 @@ import { Scanner } from "./scanner.ts";
 /** New values by key; undefined removes the key. */
 export type Changes = Readonly<Record<string, Json | Fields | undefined>>;
 
-/** Members are chained from the last to the first, so that a changed copy shares all that precedes the change. */
+/**
+ * Members are chained from the last to the first, so that a changed copy shares all that precedes the
+ * change.
+ */
 interface Member {
   readonly before: Member | undefined;
   readonly key: string;
@@ -81,7 +84,10 @@ export class Fields {
     return this.#json;
   }
 
-  /** The bytes up to the first change. They are a slice of what was read, so writing them copies nothing first. */
+  /**
+   * The bytes up to the first change. They are a slice of what was read, so writing them copies
+   * nothing first.
+   */
   get head(): string {
     if (this.#json === this.#source) return this.#source;
     let member = this.#last;

@@ -49,7 +49,10 @@ export function fromJson(json: Json): unknown {
   }
 }
 
-/** A slice keeps the whole string that it was cut from alive. This is a copy, for what outlives its message. */
+/**
+ * A slice keeps the whole string that it was cut from alive. This is a copy, for what outlives its
+ * message.
+ */
 export function detached<Text extends string | undefined>(text: Text): Text {
   return structuredClone(text);
 }

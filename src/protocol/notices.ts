@@ -2,7 +2,10 @@ import type { Call } from "./call.ts";
 import { type Notification, notification } from "./message.ts";
 import { LOG_LEVELS, Meta } from "./meta.ts";
 
-/** Passes a server's notification to a request: progress under its own token, and a log message by its level. */
+/**
+ * Passes a server's notification to a request: progress under its own token, and a log message by its
+ * level.
+ */
 export function tell({ params: { meta }, notify }: Call, message: Notification): void {
   const { method, params } = message;
   if (method === "notifications/progress") {

@@ -9,7 +9,10 @@ export interface Signal {
   removeEventListener(type: "abort", listener: () => void): void;
 }
 
-/** A signal and its controller in one. Node's own takes a kilobyte and several microseconds, and every call needs one. */
+/**
+ * A signal and its controller in one. Node's own takes a kilobyte and several microseconds, and every
+ * call needs one.
+ */
 export class Stop implements Signal {
   #reason: BridgeError | undefined;
   /** Nearly always there is one listener at most. */

@@ -7,7 +7,10 @@ export const LISTEN = "subscriptions/listen";
 export const ACKNOWLEDGED = "notifications/subscriptions/acknowledged";
 export const RESOURCE_UPDATED = "notifications/resources/updated";
 
-/** A session's subscriptions go out as one filter, and this keeps that to half of the default request limit. */
+/**
+ * A session's subscriptions go out as one filter, and this keeps that to half of the default request
+ * limit.
+ */
 export const MAX_SUBSCRIPTIONS = 1024;
 const MAX_URI_LENGTH = 4096;
 

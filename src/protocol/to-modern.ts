@@ -8,7 +8,10 @@ import { ELICIT, type Question } from "./questions.ts";
 import { MODERN } from "./revisions.ts";
 
 const COMPLETE: Changes = { resultType: toJson("complete") };
-/** The params with which rounds and tasks are conducted. The bridge conducts them itself, so a client's never go on. */
+/**
+ * The params with which rounds and tasks are conducted. The bridge conducts them itself, so a client's
+ * never go on.
+ */
 export const CONDUCT: Changes = { inputResponses: undefined, requestState: undefined, task: undefined };
 const MODERN_META: Changes = {
   [Meta.protocolVersion]: undefined,

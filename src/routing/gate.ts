@@ -61,7 +61,10 @@ export class Gate {
     });
   }
 
-  /** Runs a listen until its client leaves, or until a drain ends it so that the client opens it elsewhere. */
+  /**
+   * Runs a listen until its client leaves, or until a drain ends it so that the client opens it
+   * elsewhere.
+   */
   async listen(call: Call, run: (call: Call) => Promise<Reply>): Promise<Reply> {
     const { caller, params, signal } = call;
     if (this.#draining) throw drainingError();

@@ -47,7 +47,10 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   readonly #guard: Guard;
   readonly #link: Link<Greeted>;
   readonly #deadline: Deadline;
-  /** The client's requests in flight, oldest first. Their progress tokens are its own, so they stay as they are. */
+  /**
+   * The client's requests in flight, oldest first. Their progress tokens are its own, so they stay as
+   * they are.
+   */
   readonly #inFlight = new ChurnMap<Id, Request>();
   /** What a new connection must be told again. */
   readonly #subscribed = new Set<string>();

@@ -48,7 +48,10 @@ export class ToolPolicy {
   }
 }
 
-/** `*` is any text and `?` one character. As a regular expression, several stars could take for ever on a long name. */
+/**
+ * `*` is any text and `?` one character. As a regular expression, several stars could take for ever on
+ * a long name.
+ */
 function matches(glob: string, name: string): boolean {
   let inGlob = 0;
   let star = -1;

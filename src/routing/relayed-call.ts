@@ -1,4 +1,7 @@
-/** A call on its way to another replica, and what comes back. Replicas of different releases share this format. */
+/**
+ * A call on its way to another replica, and what comes back. Replicas of different releases share this
+ * format.
+ */
 import type { Cluster, Exchange } from "../cluster/cluster.ts";
 import { pack, unpack } from "../cluster/payload.ts";
 import type { Call } from "../protocol/call.ts";

@@ -103,7 +103,10 @@ export class Route implements Handler {
     };
   }
 
-  /** How many calls have begun and may be between two requests: parked ones, tasks not yet collected, and translated ones. */
+  /**
+   * How many calls have begun and may be between two requests: parked ones, tasks not yet collected,
+   * and translated ones.
+   */
   get waiting(): number {
     const { parking, tasks } = this.server.legacy;
     return parking.size + tasks.awaited + this.translated.calls;
@@ -120,7 +123,10 @@ export class Route implements Handler {
     });
   }
 
-  /** A direct pipe for a legacy client with this `initialize`, if the server is one that gives each its own session. */
+  /**
+   * A direct pipe for a legacy client with this `initialize`, if the server is one that gives each its
+   * own session.
+   */
   async pipe(client: LegacyClient, initialize: Fields): Promise<LegacyService | undefined> {
     if (this.context.settings.sessions !== "per-caller") return undefined;
     const greeting = greetingFrom(this.server, initialize);

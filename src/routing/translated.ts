@@ -2,7 +2,10 @@ import type { Limits } from "../config/settings.ts";
 import type { LegacyService } from "../protocol/call.ts";
 import { Quota } from "../protocol/quota.ts";
 
-/** A route's legacy clients whose requests are translated. The route itself sees only their rounds and polls. */
+/**
+ * A route's legacy clients whose requests are translated. The route itself sees only their rounds and
+ * polls.
+ */
 export class Translated {
   readonly #services = new Set<LegacyService>();
   readonly #calls: Quota;

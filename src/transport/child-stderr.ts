@@ -32,7 +32,10 @@ export function logStderr(stderr: Readable, log: Logger, mask: (text: string) =>
   return () => last.map(show);
 }
 
-/** Hides the configured environment's values, and the arguments that look secret, should a child echo them. */
+/**
+ * Hides the configured environment's values, and the arguments that look secret, should a child echo
+ * them.
+ */
 export function secretMask(
   args: readonly string[],
   env: Readonly<Record<string, string>>,

@@ -6,7 +6,10 @@ import type { Channel } from "./channel.ts";
 import { type ClientLimits, ClientPipe } from "./client-pipe.ts";
 import { lineSink, readLines } from "./lines.ts";
 
-/** A script closes its output behind its last request. Replies may follow for this long after the one before. */
+/**
+ * A script closes its output behind its last request. Replies may follow for this long after the one
+ * before.
+ */
 const LAST_REPLIES_MS = 1500;
 /** The first reply has to wait for the server's start. */
 const FIRST_REPLY_MS = 10_000;

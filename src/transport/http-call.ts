@@ -23,7 +23,10 @@ export interface CallOwner {
   fallBack(then: (result: SseResult) => void): void;
 }
 
-/** One request: its POST, and the GETs that resume its stream. It ends in a response, a failure or a cancellation. */
+/**
+ * One request: its POST, and the GETs that resume its stream. It ends in a response, a failure or a
+ * cancellation.
+ */
 export class HttpCall implements ExchangeListener {
   readonly cursor = new Reconnection();
   readonly impatient = true;

@@ -38,7 +38,10 @@ const UNSENT: State = { kind: "unsent" };
 const SENT: State = { kind: "sent" };
 const OVER: State = { kind: "over" };
 
-/** One HTTP request, through its redirects and refusals. It is undici's handler, which is its fastest way in. */
+/**
+ * One HTTP request, through its redirects and refusals. It is undici's handler, which is its fastest
+ * way in.
+ */
 export class Exchange implements Dispatcher.DispatchHandler {
   #state = UNSENT;
   #controller: Controller | undefined;

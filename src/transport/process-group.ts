@@ -23,7 +23,10 @@ export function spawnGroup(
   return child as ChildProcessWithoutNullStreams;
 }
 
-/** Asks a group to end, then makes it. The last wait is bounded too: a zombie that nobody reaps stays a member. */
+/**
+ * Asks a group to end, then makes it. The last wait is bounded too: a zombie that nobody reaps stays a
+ * member.
+ */
 export async function endGroup(leader: number): Promise<void> {
   for (const signal of ["SIGTERM", "SIGKILL"] as const) {
     let alive = signalGroup(leader, signal);

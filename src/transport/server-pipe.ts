@@ -4,7 +4,10 @@ import type { DialOptions } from "./dial.ts";
 import { Outbox, type Sink } from "./outbox.ts";
 import { ServerInbox } from "./server-inbox.ts";
 
-/** A server that is busy reads nothing for a while, and several of the largest requests must fit meanwhile. */
+/**
+ * A server that is busy reads nothing for a while, and several of the largest requests must fit
+ * meanwhile.
+ */
 const BURST = 4;
 
 /** Both directions of a connection that carries all of a server's messages: stdio, or a WebSocket. */

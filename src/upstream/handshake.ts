@@ -70,7 +70,10 @@ export function isRefusal({ reason, details }: BridgeError): boolean {
   return status >= 400 && status < 500 && !NO_VERDICT.has(status);
 }
 
-/** Whether a failed `initialize` may mean that the server has turned modern, and not that the greeting was at fault. */
+/**
+ * Whether a failed `initialize` may mean that the server has turned modern, and not that the greeting
+ * was at fault.
+ */
 export function doubtsLegacy(reply: Reply): boolean {
   if (reply.failure) return isRefusal(reply.failure);
   const supported = reply.error?.object("data")?.value("supported");

@@ -8,7 +8,10 @@ import type { Access } from "./link.ts";
 const FRESH_MS = 1000;
 const ANSWER_MS = 3000;
 
-/** Says whether a server answers. It starts one that is down, since no call will come while it is not ready. */
+/**
+ * Says whether a server answers. It starts one that is down, since no call will come while it is not
+ * ready.
+ */
 export class Health {
   readonly #access: Access;
   #check: Promise<string | undefined> | undefined;

@@ -38,7 +38,10 @@ export class Server implements Handler, Access {
     this.modern = new ModernUpstream(this);
   }
 
-  /** The start-up check, once the server's earlier self is `gone`. A failure is logged, and the first call tries again. */
+  /**
+   * The start-up check, once the server's earlier self is `gone`. A failure is logged, and the first
+   * call tries again.
+   */
   warm(gone: Promise<unknown>): void {
     const { settings, cluster, log } = this.context;
     this.connector.waitFor(gone);
@@ -61,7 +64,8 @@ export class Server implements Handler, Access {
     } catch (error) {
       reply = failed(error);
     }
-    // The verdict has failed, and the call has not run: the server may have been replaced by one of the other era.
+    // The verdict has failed, and the call has not run: the server may have been replaced by one of
+    // the other era.
     if (!reply.failure?.retryable || this.connector.era === era) return reply;
     const now = await this.eraFor(call);
     return now === era ? reply : this[now].handle(call);

@@ -1,6 +1,9 @@
 import type { Context } from "./context.ts";
 
-/** Keeps a session from counting as idle while its server holds a task that the bridge only passes through. */
+/**
+ * Keeps a session from counting as idle while its server holds a task that the bridge only passes
+ * through.
+ */
 export class TaskHold {
   #until = 0;
 

@@ -64,6 +64,15 @@ describe("tasks", { concurrency: true, timeout: 180_000 }, () => {
       },
     );
 
+    scene("that have ended before a listen comes are announced to it", RUNS_TASKS, async (it) => {
+      const task = await startTask(it);
+      task.held.say("early");
+      await task.reach("completed");
+      const listen = await task.client.listen({ taskIds: [task.taskId] });
+      assert.equal((await listen.next("notifications/tasks")).params.result.content[0].text, "early");
+      listen.close();
+    });
+
     scene("each get their own questions, and an answer goes once", RUNS_TASKS, async (it) => {
       const tasks = [await startTask(it), await startTask(it)];
       const questions = tasks.map(({ held, own }) =>

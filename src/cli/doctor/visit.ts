@@ -19,7 +19,10 @@ export interface Visit {
   readonly tools: ReadonlyMap<string, Fields>;
 }
 
-/** Connects as a client with these capabilities, and lists the tools. The server's process is gone afterwards. */
+/**
+ * Connects as a client with these capabilities, and lists the tools. The server's process is gone
+ * afterwards.
+ */
 export async function visit({ context, connector }: Access, era: Era, capabilities: Json): Promise<Visit> {
   const legacy = era === "legacy";
   const { peer, hello } = await connector.open(LOCAL_CALLER, legacy ? greetingOf(capabilities) : undefined);

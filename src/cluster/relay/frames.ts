@@ -25,7 +25,10 @@ export class FrameReader {
   #chunks: Buffer[] = [];
   #missing = HEAD_BYTES;
 
-  /** The frames that a chunk completes. Payloads are copies, so that keeping one does not keep its neighbours. */
+  /**
+   * The frames that a chunk completes. Payloads are copies, so that keeping one does not keep its
+   * neighbours.
+   */
   read(chunk: Buffer): Frame[] {
     if (chunk.length === 0) return [];
     this.#chunks.push(chunk);

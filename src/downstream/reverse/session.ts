@@ -12,7 +12,10 @@ import { Scope } from "./scope.ts";
 
 const CLOSED = new BridgeError("session_lost", "The session has ended");
 
-/** Serves one legacy client from a modern handler. Its owner sends one `initialize`, and waits for the reply. */
+/**
+ * Serves one legacy client from a modern handler. Its owner sends one `initialize`, and waits for the
+ * reply.
+ */
 export class ReverseSession implements LegacyService {
   readonly #client: LegacyClient;
   readonly #handler: Handler;

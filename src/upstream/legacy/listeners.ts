@@ -101,7 +101,10 @@ async function request({ context, peer }: Connection, method: string, uri: strin
   return reply.result !== undefined;
 }
 
-/** An update may name a part of the resource that was subscribed to. These are the URI and all that it is a part of. */
+/**
+ * An update may name a part of the resource that was subscribed to. These are the URI and all that it
+ * is a part of.
+ */
 function wholesOf(uri: string): string[] {
   const cuts = [...uri.slice(0, MAX_WHOLE_LENGTH).matchAll(/[/?#]/g)].flatMap(({ index }) => [
     index,

@@ -66,7 +66,10 @@ export class Roots {
     return held;
   }
 
-  /** Asks the call's client, and resolves once the server has the roots. Every call asks: the first answer wins. */
+  /**
+   * Asks the call's client, and resolves once the server has the roots. Every call asks: the first
+   * answer wins.
+   */
   async collect(open: OpenCall): Promise<void> {
     if (this.#wanted) {
       const [answer] = await open.ask([{ key: "roots", method: LIST_ROOTS, params: Fields.EMPTY }]);

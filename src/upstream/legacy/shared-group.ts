@@ -34,7 +34,10 @@ export class SharedGroup {
     this.#reservations = new Slots("poolSize", access.context.settings.poolSize);
   }
 
-  /** For what cannot carry questions. Lists and listens stay on one, so that cursors and subscriptions hold. */
+  /**
+   * For what cannot carry questions. Lists and listens stay on one, so that cursors and subscriptions
+   * hold.
+   */
   sessionFor(method: string): Session {
     const pinned = isList(method) || method === LISTEN || method === "server/discover";
     const free = pinned ? undefined : [...this.#sessions].find((session) => !this.#reserved.has(session));

@@ -56,7 +56,8 @@ export class Tasks {
     const held = this.#find(params.string("taskId") ?? "", caller);
     if (!held) return failed(unknownHandle("taskId"));
     const { task } = held;
-    if (method === "tasks/cancel" || task.open.state === "done") this.#collect(held);
+    if (method === "tasks/cancel" || (method === "tasks/get" && task.open.state === "done"))
+      this.#collect(held);
     if (method === "tasks/get") {
       task.open.task?.refresh();
       this.#makeRoom(caller);
@@ -72,7 +73,12 @@ export class Tasks {
   /** Sends a listen the changes of those tasks that are the caller's, until `stop`. */
   listen(ids: readonly string[], caller: string, notify: Call["notify"]): { ids: string[]; stop(): void } {
     const found = ids.flatMap((id) => this.#find(id, caller) ?? []);
-    for (const held of found) held.listeners = (held.listeners ?? new Set()).add(notify);
+    for (const held of found) {
+      held.listeners = (held.listeners ?? new Set()).add(notify);
+      // It may have asked or ended before the listen came, and a client that only listens would wait for ever.
+      if (held.task.open.state !== "working")
+        notify(notification("notifications/tasks", held.task.description));
+    }
     return {
       ids: found.map(({ task }) => task.id),
       stop: () => {

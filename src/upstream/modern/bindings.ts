@@ -10,7 +10,10 @@ import { Ledger } from "../ledger.ts";
 /** The server decides how long its own tasks last, within this. */
 const LONGEST_TASK_MS = 7 * 24 * 3_600_000;
 
-/** A modern server's handles pass unchanged, and it sees all callers as one. So the bridge notes whose each is. */
+/**
+ * A modern server's handles pass unchanged, and it sees all callers as one. So the bridge notes whose
+ * each is.
+ */
 export class Bindings {
   readonly #context: Context;
   readonly #books: Record<HandleKind, { readonly records: HandleRecords; readonly ledger: Ledger<true> }>;

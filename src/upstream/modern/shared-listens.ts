@@ -11,7 +11,10 @@ interface Stream {
   acknowledgement?: Notification;
 }
 
-/** One upstream listen for all of a caller's legacy sessions that want the same, so that an idle one costs no socket. */
+/**
+ * One upstream listen for all of a caller's legacy sessions that want the same, so that an idle one
+ * costs no socket.
+ */
 export class SharedListens {
   readonly #streams = new Map<string, Stream>();
   readonly #send: (call: Call) => Promise<Reply>;
