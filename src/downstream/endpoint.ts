@@ -138,6 +138,7 @@ function visitOf(
   return {
     verb,
     sessionId,
+    sse: transport === "sse",
     caller,
     acceptsStream: acceptsStream(headers),
     lastEventId: headers["last-event-id"]?.toString(),

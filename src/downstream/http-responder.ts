@@ -118,7 +118,9 @@ export class HttpResponder implements Responder {
     if (this.state !== "streaming") return;
     this.#silentTicks = 0;
     this.#longest = Math.max(this.#longest, events.length);
-    if (this.#response.writableLength > this.#all.bufferedBytes + this.#longest) this.#response.destroy();
+    // Writes of this tick are corked, and the client has had no chance to take them.
+    const { writableCorked, writableLength } = this.#response;
+    if (!writableCorked && writableLength > this.#all.bufferedBytes + this.#longest) this.#response.destroy();
     else this.#response.write(events, WIRE);
   }
 

@@ -85,7 +85,7 @@ export class LegacyHttp {
     } catch (error) {
       const lost = BridgeError.from(error).reason === "owner_lost";
       if (lost) cluster.leases.forget(lease);
-      const id = body?.parsed.kind === "request" ? body.parsed.id : undefined;
+      const id = body?.parsed.kind === "request" && !visit.sse ? body.parsed.id : undefined;
       if (id === undefined) responder.end();
       refuse(responder, lost ? unknownSession() : error, id);
     }

@@ -10,6 +10,8 @@ import type { Headers, Responder } from "./responder.ts";
 export interface Visit {
   readonly verb: "POST" | "GET" | "DELETE";
   readonly sessionId: string;
+  /** On HTTP+SSE, replies come on the session's stream and never in a POST's response. */
+  readonly sse: boolean;
   readonly caller: string;
   readonly acceptsStream: boolean;
   readonly lastEventId?: string | undefined;

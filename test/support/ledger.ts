@@ -1,11 +1,12 @@
 // The test's side of test/servers/ledger.mjs.
+
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { eventually } from "./polling.ts";
-import { isRunning } from "./processes.ts";
 import { ASKABLE, retryOf } from "./questions.ts";
 
 const SERVER = fileURLToPath(new URL("../servers/ledger.mjs", import.meta.url));
@@ -39,7 +40,12 @@ export function createLedger() {
     /** Lets a call with `held` finish. */
     release: (key: string) => writeFileSync(`${file}.${key}`, ""),
     /** The servers that are running. */
-    alive: () => entries("start").filter(({ pid }) => isRunning(pid)),
+    alive() {
+      // In a long run the system gives a dead server's id to another process.
+      const listed = execFileSync("ps", ["-eww", "-o", "pid=,args="], { encoding: "utf8" }).split("\n");
+      const latest = new Map(entries("start").map((entry) => [entry.pid, entry]));
+      return listed.flatMap((line) => (line.includes(file) && latest.get(Number.parseInt(line, 10))) || []);
+    },
     remove: () => rmSync(folder, { recursive: true, force: true }),
   };
 }

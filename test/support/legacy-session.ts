@@ -106,7 +106,10 @@ export async function legacySession(
     const outcome = new Promise<Outcome>((resolve) => (ended ? resolve(ended) : pending.set(id, resolve)));
     if (!ended) {
       send({ id, method, params }, own.headers, own.url).then((refusal) => {
-        if (refusal || transport === "streamable") settle(id, refusal ?? cut());
+        if (!refusal && transport !== "streamable") return;
+        // A POST that failed on the way may still have arrived, and then its one reply comes on the stream.
+        const mayArrive = transport === "sse" && (refusal?.cut || refusal?.status === 502);
+        if (settle(id, refusal ?? cut()) && mayArrive) pending.set(id, () => {});
       });
     }
     return Object.assign(outcome, { id });
