@@ -8,7 +8,6 @@ import { SERVERS, type Stage } from "./stage.ts";
 const MB = 1e6;
 /** The engine's notes on hot functions, and the caches that fill once. */
 const HEAP_SLACK = 4 * MB;
-/** The session of a server that has died waits 30 s for another call. */
 const REST_MS = 60_000;
 const PIPES_PER_SERVER = 3;
 const GAUGES = ["calls", "parked_calls", "tasks", "listeners", "client_sessions"];
