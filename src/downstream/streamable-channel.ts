@@ -2,6 +2,7 @@ import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { jsonArray } from "../protocol/json.ts";
 import {
+  CANCELLATION,
   failed,
   formatMessage,
   formatPieces,
@@ -105,7 +106,7 @@ export class StreamableChannel implements ClientChannel {
     for (const message of messages) {
       this.#inbox.deliver(message);
       // A cancelled request gets no response.
-      if (message.kind === "notification" && message.method === "notifications/cancelled") {
+      if (message.kind === "notification" && message.method === CANCELLATION) {
         this.#settle(message.params.get("requestId") ?? NULL_ID, undefined);
       }
     }

@@ -6,6 +6,7 @@ import { Scanner } from "./scanner.ts";
 /** A request id, as its bytes: `1` and `"1"` differ, and each goes back as it was sent. */
 export type Id = Json;
 
+export const CANCELLATION = "notifications/cancelled";
 export const NULL_ID = "null" as Id;
 
 export interface Request {

@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { BridgeError } from "../protocol/errors.ts";
 import { type Json, jsonArray, WIRE } from "../protocol/json.ts";
 import {
+  CANCELLATION,
   failed,
   formatMessage,
   type Id,
@@ -90,7 +91,7 @@ export class ClientPipe extends Inbox {
 
   #accept(message: Message): void {
     this.deliver(message);
-    if (message.kind !== "notification" || message.method !== "notifications/cancelled") return;
+    if (message.kind !== "notification" || message.method !== CANCELLATION) return;
     // A cancelled request gets no response.
     const batch = this.#claim(message.params.get("requestId") ?? NULL_ID);
     if (batch) this.#settle(batch);

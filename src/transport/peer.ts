@@ -3,6 +3,7 @@ import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import type { Json } from "../protocol/json.ts";
 import {
+  CANCELLATION,
   COMPLETE_REPLY,
   failed,
   type Id,
@@ -41,8 +42,6 @@ interface Pending {
   readonly progressToken: Json | undefined;
   readonly related: Id | undefined;
 }
-
-const CANCELLATION = "notifications/cancelled";
 
 /** The other end of a channel. Id matching and cancellation, in both directions, live here alone. */
 export class Peer {

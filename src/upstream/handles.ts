@@ -1,9 +1,11 @@
 /** The handles that clients hold, `requestState` and task ids, and their records in the store. */
+
 import { hash, randomUUID } from "node:crypto";
 import type { Call } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
-import type { Changes, Fields } from "../protocol/fields.ts";
+import type { Fields } from "../protocol/fields.ts";
 import { canonical, fromJson, isRecord } from "../protocol/json.ts";
+import { CONDUCT } from "../protocol/to-modern.ts";
 import type { Context } from "./context.ts";
 
 export type HandleKind = "requestState" | "taskId";
@@ -18,9 +20,6 @@ interface HandleRecord {
   readonly repeatable: boolean;
 }
 
-const ROUND_PARAMS: Changes = { _meta: undefined, inputResponses: undefined, requestState: undefined };
-const FIRST_ROUND: Changes = { inputResponses: undefined, requestState: undefined };
-
 export function newHandle(): string {
   // The UUID comes as a rope of 20 pieces, which would take up ten times the room.
   return randomUUID().replaceAll("-", "");
@@ -28,7 +27,7 @@ export function newHandle(): string {
 
 /** Binds a `requestState` to the caller, the method and the parameters, whatever their key order. */
 export function callBinding(caller: string, method: string, params: Fields): string {
-  const bound = canonical(fromJson(params.with(ROUND_PARAMS).with({ task: undefined }).json));
+  const bound = canonical(fromJson(params.with(CONDUCT).with({ _meta: undefined }).json));
   return hash("sha256", `${JSON.stringify([caller, method])}${bound}`, "base64url");
 }
 
@@ -44,7 +43,7 @@ export function unknownHandle(kind: HandleKind): BridgeError {
 
 /** A retry as the first request of a new call. */
 export function startOver(call: Call): Call {
-  return { ...call, params: call.params.with(FIRST_ROUND) };
+  return { ...call, params: call.params.with(CONDUCT) };
 }
 
 /** The records of one server's handles of one kind. */

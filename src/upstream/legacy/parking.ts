@@ -10,7 +10,7 @@ import { type Context, type Deadline, deadline } from "../context.ts";
 import { callBinding, HandleRecords, newHandle, startOver, unknownHandle } from "../handles.ts";
 import { Ledger } from "../ledger.ts";
 import { freeKey, OpenCall, type OpenQuestion, type Shown, withQuestions } from "./open-call.ts";
-import { Round, type Stop } from "./round.ts";
+import { type Ending, Round } from "./round.ts";
 import type { Tasks } from "./tasks.ts";
 
 /** What a `requestState` stands for, until the retry that answers it has its reply. */
@@ -93,7 +93,7 @@ export class Parking {
     const reply = new Promise<Reply>((resolve) => {
       settle = resolve;
     });
-    const stopped = (stop: Stop) => {
+    const stopped = (stop: Ending) => {
       try {
         settle(this.#conclude(open, call, stop, binding));
       } catch (error) {
@@ -107,7 +107,7 @@ export class Parking {
     };
   }
 
-  #conclude(open: OpenCall, call: Call, stop: Stop, binding: string | undefined): Reply | Promise<Reply> {
+  #conclude(open: OpenCall, call: Call, stop: Ending, binding: string | undefined): Reply | Promise<Reply> {
     if (stop === "task") return this.#tasks.adopt(open);
     if (stop === "done") {
       open.abandon(CANCELLED_REPLY);

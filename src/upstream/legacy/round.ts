@@ -4,7 +4,7 @@ import type { Context, Deadline } from "../context.ts";
 import type { OpenCall } from "./open-call.ts";
 
 /** Why a round ends. */
-export type Stop = "asking" | "done" | "task";
+export type Ending = "asking" | "done" | "task";
 
 /**
  * The stretch of an open call that one request waits for: up to its next questions or its outcome.
@@ -12,7 +12,7 @@ export type Stop = "asking" | "done" | "task";
  */
 export class Round {
   readonly #open: OpenCall;
-  readonly #stopped: (stop: Stop) => void;
+  readonly #stopped: (stop: Ending) => void;
   readonly #timer: NodeJS.Timeout;
   readonly #taskTimer: NodeJS.Timeout | undefined;
   readonly #waiting: Call[] = [];
@@ -28,7 +28,7 @@ export class Round {
     call: Call,
     limit: Deadline,
     { settings: { taskAfterMs }, tasks }: Context,
-    stopped: (stop: Stop) => void,
+    stopped: (stop: Ending) => void,
   ) {
     const mayBeTask = call.profile.tasks && call.method === "tools/call";
     this.#open = open;
@@ -55,7 +55,7 @@ export class Round {
     else call.signal.addEventListener("abort", this.#left);
   }
 
-  #stop(stop: Stop): void {
+  #stop(stop: Ending): void {
     clearTimeout(this.#timer);
     clearTimeout(this.#taskTimer);
     for (const { signal } of this.#waiting) signal.removeEventListener("abort", this.#left);
