@@ -1,11 +1,11 @@
-import { createCipheriv, createDecipheriv, randomBytes, scrypt } from "node:crypto";
+import { randomBytes, scrypt } from "node:crypto";
 import { promisify } from "node:util";
 import type { Cluster } from "../cluster/cluster.ts";
+import { NONCE_BYTES, seal, unseal } from "../cluster/seal.ts";
 import { type CredentialStore, UnreadableCredentials } from "./store.ts";
 
 /** Each refresh starts the year again. */
 const TTL_MS = 365 * 24 * 3_600_000;
-const CIPHER = "aes-256-gcm";
 const FORMAT = "v1";
 
 /** A lease belongs to a replica, so it does not keep two holders within one apart. */
@@ -48,9 +48,8 @@ export function clusterStore(id: string, cluster: Cluster, credentialsKey: strin
 }
 
 function encrypt(text: string, key: Buffer): string {
-  const nonce = randomBytes(12);
-  const cipher = createCipheriv(CIPHER, key, nonce);
-  const parts = [nonce, Buffer.concat([cipher.update(text), cipher.final()]), cipher.getAuthTag()];
+  const nonce = randomBytes(NONCE_BYTES);
+  const parts = [nonce, ...seal(key, nonce, Buffer.from(text))];
   return [FORMAT, ...parts.map((part) => part.toString("base64url"))].join(".");
 }
 
@@ -59,9 +58,8 @@ function decrypt(record: string, key: Buffer): string {
   if (format !== FORMAT)
     throw new UnreadableCredentials("they are in a format that this release does not read");
   try {
-    const decipher = createDecipheriv(CIPHER, key, Buffer.from(nonce, "base64url"), { authTagLength: 16 });
-    decipher.setAuthTag(Buffer.from(tag, "base64url"));
-    return Buffer.concat([decipher.update(ciphertext, "base64url"), decipher.final()]).toString();
+    const bytes = (part: string) => Buffer.from(part, "base64url");
+    return unseal(key, bytes(nonce), bytes(ciphertext), bytes(tag)).toString();
   } catch {
     throw new UnreadableCredentials("credentialsKey does not open them");
   }

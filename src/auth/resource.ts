@@ -2,7 +2,7 @@
 import type { IncomingMessage } from "node:http";
 import type { JwtSettings } from "../config/settings.ts";
 
-const WELL_KNOWN = "/.well-known/oauth-protected-resource";
+export const METADATA_PATH = "/.well-known/oauth-protected-resource";
 /** Nothing here can end a quoted header parameter. */
 const HOST = /^[\w.:[\]-]+$/;
 
@@ -21,13 +21,13 @@ export function publicUrl(request: IncomingMessage, jwt: JwtSettings, proxied: b
 }
 
 export function metadataUrl(resource: URL): string {
-  return resource.origin + WELL_KNOWN + (resource.pathname === "/" ? "" : resource.pathname);
+  return resource.origin + METADATA_PATH + (resource.pathname === "/" ? "" : resource.pathname);
 }
 
 /** The document that `url` stands for, if it is a metadata URL. */
 export function metadataAt(url: URL, jwt: JwtSettings): object | undefined {
-  if (!isUnder(url.pathname, WELL_KNOWN)) return undefined;
-  const resource = url.origin + url.pathname.slice(WELL_KNOWN.length);
+  if (!isUnder(url.pathname, METADATA_PATH)) return undefined;
+  const resource = url.origin + url.pathname.slice(METADATA_PATH.length);
   return {
     // Clients ask for a token for this resource, so it must be the audience wherever they accept that.
     resource: isUnder(resource, jwt.audience) ? jwt.audience : resource,

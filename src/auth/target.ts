@@ -8,13 +8,6 @@ const PLAIN = /^[a-z0-9][a-z0-9._@+-]{0,79}$/;
 /** Windows drops a name's last dot, and takes these names for devices. */
 const MISLEADING = /\.\.|\.$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/;
 
-/** Whether two callers of this server must not share a process or a connection. */
-export function variesByCaller(target: ServerSettings["target"]): boolean {
-  const texts =
-    target.kind === "url" ? Object.values(target.headers) : [...target.args, ...Object.values(target.env)];
-  return texts.some((text) => text.includes(CALLER));
-}
-
 export function targetFor(target: ServerSettings["target"], caller: string): Target {
   const name = plainText(caller);
   const fill = (text: string) => text.replaceAll(CALLER, name);

@@ -53,7 +53,7 @@ export interface Leases {
 /** Payloads are byte strings. */
 export interface Relay {
   /** Answers other replicas' requests for a service. A rejection reaches the sender as the same error. */
-  serve(service: string, answer: (payload: string, exchange: Exchange) => Promise<string>): void;
+  serve(service: string, answer: Answer): void;
   /**
    * Carries a request to a replica. Rejects with `owner_lost` or `store_unavailable`, both retryable,
    * only if it certainly did not arrive, and with `outcome_unknown` otherwise. Requests to one replica
@@ -61,6 +61,8 @@ export interface Relay {
    */
   send(replica: string, service: string, payload: string, exchange: Exchange): Promise<string>;
 }
+
+export type Answer = (payload: string, exchange: Exchange) => Promise<string>;
 
 export interface Exchange {
   /** Aborts when the sender cancels or dies. */

@@ -22,8 +22,7 @@ export function settleServer(
   const { command, args, cwd, env, envFile, url, headers, disabled, ...settings } = keys;
   const target = targetOf(keys, scope, blame);
 
-  const texts = target.kind === "url" ? Object.values(headers) : [...args, ...Object.values(env)];
-  if (keys.sessions !== "per-caller" && texts.some((text) => text?.includes(CALLER))) {
+  if (keys.sessions !== "per-caller" && variesByCaller(target)) {
     throw blame(["sessions"], `must be per-caller, since the server uses ${CALLER}`);
   }
   const { grant, clientId, clientSecret, privateKey } = keys.oauth;
@@ -33,6 +32,13 @@ export function settleServer(
   }
   if (proof !== undefined && clientId === undefined) throw blame(["oauth", "clientId"], "is missing");
   return { ...settings, roots: keys.roots ?? roots, target };
+}
+
+/** Whether two callers of this server must not share a process or a connection. */
+export function variesByCaller(target: ServerSettings["target"]): boolean {
+  const texts =
+    target.kind === "url" ? Object.values(target.headers) : [...target.args, ...Object.values(target.env)];
+  return texts.some((text) => text.includes(CALLER));
 }
 
 function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSettings["target"] {

@@ -3,10 +3,12 @@ import { createServer, type IncomingMessage, type Server, ServerResponse } from 
 import type { AddressInfo, Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Authenticator } from "../auth/callers.ts";
+import { METADATA_PATH } from "../auth/resource.ts";
 import { isLoopback } from "../config/address.ts";
 import type { Address } from "../config/settings.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { toJson } from "../protocol/json.ts";
+import { drainingError } from "../routing/gate.ts";
 import type { Route, Services } from "../routing/route.ts";
 import { isAdminPath, type Status, serveAdmin } from "./admin.ts";
 import type { Clients } from "./clients.ts";
@@ -22,7 +24,6 @@ import { refuse } from "./responder.ts";
  */
 const KEEP_ALIVE_MS = 75_000;
 const BACKLOG = 4096;
-const METADATA_PATH = "/.well-known/oauth-protected-resource";
 
 export interface ListenerOptions {
   readonly address: Address;
@@ -132,8 +133,7 @@ export class Listener {
       const mount = this.#paths.find(request.url ?? "");
       this.#origins.check(request);
       if (!mcp || mount?.transport !== "mcp") throw this.#notFound();
-      if (status.draining)
-        throw new BridgeError("draining", "The bridge is shutting down", { retryable: true });
+      if (status.draining) throw drainingError();
       const caller = await mcp.authenticator.identify(request);
       const { acceptWebSocket } = await import("../transport/client-websocket.ts");
       mcp.clients.makeRoom(caller);

@@ -62,6 +62,9 @@ export interface ErrorDetails {
   readonly headers?: Readonly<Record<string, string>>;
 }
 
+/** For a refusal that may well not be repeated a second later. */
+export const TRY_SOON: ErrorDetails = { retryable: true, headers: { "retry-after": "1" } };
+
 /** The one error type. Its message reaches clients and logs, so it never holds a payload or a secret. */
 export class BridgeError extends Error {
   constructor(
@@ -116,6 +119,20 @@ export function statusOfCode(code: number | undefined): number {
 
 /** The reason for every abort that needs no explanation. Shared, since capturing a stack is slow. */
 export const CANCELLED = new BridgeError("cancelled", "The request was cancelled");
+
+/** An error that says what the server `did`. */
+export function serverFault(
+  server: string,
+  reason: Reason,
+  did: string,
+  details?: ErrorDetails,
+): BridgeError {
+  return new BridgeError(reason, `The server "${server}" ${did}`, details);
+}
+
+export function methodNotFound(): BridgeError {
+  return new BridgeError("method_not_found", "Method not found");
+}
 
 export function missingCapability(requiredCapabilities: Record<string, unknown>): BridgeError {
   const names = JSON.stringify(requiredCapabilities);

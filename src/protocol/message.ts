@@ -7,6 +7,9 @@ import { Scanner } from "./scanner.ts";
 export type Id = Json;
 
 export const CANCELLATION = "notifications/cancelled";
+export const INITIALIZED = "notifications/initialized";
+export const LOG_MESSAGE = "notifications/message";
+export const PROGRESS = "notifications/progress";
 export const NULL_ID = "null" as Id;
 
 export interface Request {
@@ -97,6 +100,10 @@ export function failed(error: unknown): Reply {
 
 export function codeOf(reply: Reply): number | undefined {
   return reply.error?.number("code");
+}
+
+export function bytesIn(reply: Reply): number {
+  return (reply.result ?? reply.error).json.length;
 }
 
 /** The HTTP status of a reply to a modern client. */

@@ -1,5 +1,5 @@
 import type { Call } from "./call.ts";
-import { type Notification, notification } from "./message.ts";
+import { LOG_MESSAGE, type Notification, notification, PROGRESS } from "./message.ts";
 import { LOG_LEVELS, Meta } from "./meta.ts";
 
 /**
@@ -8,11 +8,11 @@ import { LOG_LEVELS, Meta } from "./meta.ts";
  */
 export function tell({ params: { meta }, notify }: Call, message: Notification): void {
   const { method, params } = message;
-  if (method === "notifications/progress") {
+  if (method === PROGRESS) {
     const progressToken = meta.get(Meta.progressToken);
     const progress = params.with({ progressToken }).withMeta({ [Meta.relatedTask]: undefined });
     if (progressToken) notify(notification(method, progress));
-  } else if (method === "notifications/message") {
+  } else if (method === LOG_MESSAGE) {
     const wanted = LOG_LEVELS.indexOf(meta.string(Meta.logLevel) ?? "");
     if (wanted >= 0 && LOG_LEVELS.indexOf(params.string("level") ?? "") >= wanted) notify(message);
   } else {

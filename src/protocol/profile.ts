@@ -1,4 +1,5 @@
 import { BoundedMap } from "./bounded-map.ts";
+import { missingCapability } from "./errors.ts";
 import { canonical, detached, encode, fromJson, isRecord, type Json } from "./json.ts";
 import { TASKS_EXTENSION } from "./meta.ts";
 
@@ -10,6 +11,8 @@ export interface Profile {
   readonly url: boolean;
   readonly sampling: boolean;
   readonly samplingTools: boolean;
+  /** It takes elicitation or sampling, so a call of its may ask. */
+  readonly askable: boolean;
   readonly roots: boolean;
   readonly tasks: boolean;
 }
@@ -26,6 +29,10 @@ export function profileOf(json: Json): Profile {
   profile = normalise(isRecord(value) ? value : {});
   if (json.length <= MAX_KNOWN_BYTES) known.set(detached(json), profile);
   return profile;
+}
+
+export function requireTasks({ tasks }: Profile): void {
+  if (!tasks) throw missingCapability({ extensions: { [TASKS_EXTENSION]: {} } });
 }
 
 export function normalise(declared: Readonly<Record<string, unknown>>): Profile {
@@ -47,6 +54,7 @@ export function normalise(declared: Readonly<Record<string, unknown>>): Profile 
     url: isRecord(elicitation) && isRecord(elicitation.url),
     sampling: sampling !== undefined,
     samplingTools: isRecord(sampling) && isRecord(sampling.tools),
+    askable: elicitation !== undefined || sampling !== undefined,
     roots: capabilities.roots !== undefined,
     tasks: isRecord(extensions) && isRecord(extensions[TASKS_EXTENSION]),
   };

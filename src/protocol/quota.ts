@@ -1,5 +1,5 @@
 import { ChurnMap } from "./churn.ts";
-import { BridgeError } from "./errors.ts";
+import { BridgeError, TRY_SOON } from "./errors.ts";
 
 /** Counts something that is limited in total and for each caller. */
 export class Quota {
@@ -57,8 +57,5 @@ export class Quota {
 }
 
 export function overLimit(name: string, limit: number): BridgeError {
-  return new BridgeError("overloaded", `The limit ${name} (${limit}) is reached`, {
-    retryable: true,
-    headers: { "retry-after": "1" },
-  });
+  return new BridgeError("overloaded", `The limit ${name} (${limit}) is reached`, TRY_SOON);
 }

@@ -53,6 +53,14 @@ export class Stop implements Signal {
   }
 }
 
+/** Aborts `stop` when `signal` aborts, until the function that it returns is called. */
+export function follow(signal: Signal, stop: Stop): () => void {
+  const abort = () => stop.abort();
+  if (signal.aborted) abort();
+  else signal.addEventListener("abort", abort);
+  return () => signal.removeEventListener("abort", abort);
+}
+
 /** Resolves when the signal aborts. */
 export function aborted(signal: Signal): Promise<void> {
   return new Promise((resolve) =>

@@ -1,5 +1,5 @@
 import { BridgeError } from "./errors.ts";
-import type { Fields } from "./fields.ts";
+import { Fields } from "./fields.ts";
 import { type Id, type Notification, notification, type Reply } from "./message.ts";
 import { Meta } from "./meta.ts";
 
@@ -20,6 +20,27 @@ export const CHANGING_LISTS = [
   { capability: "prompts", filter: "promptsListChanged", method: "notifications/prompts/list_changed" },
   { capability: "resources", filter: "resourcesListChanged", method: "notifications/resources/list_changed" },
 ] as const;
+
+export type ChangingList = (typeof CHANGING_LISTS)[number];
+
+/** The lists whose changes a server announces, by its result of `initialize` or `server/discover`. */
+export function announcedLists(hello: Fields): ChangingList[] {
+  return CHANGING_LISTS.filter((list) => offers(hello, list.capability, "listChanged"));
+}
+
+export function offersSubscriptions(hello: Fields): boolean {
+  return offers(hello, "resources", "subscribe");
+}
+
+function offers(hello: Fields, capability: string, flag: string): boolean {
+  return hello.object("capabilities")?.object(capability)?.get(flag) === "true";
+}
+
+/** The filter of a listen to these lists and resources. */
+export function filterOf(lists: readonly ChangingList[], uris: readonly string[]): Fields {
+  const flags = Object.fromEntries(lists.map((list) => [list.filter, true]));
+  return Fields.of({ ...flags, resourceSubscriptions: uris.length > 0 ? uris : undefined });
+}
 
 /** The capability, and so the prefix of the methods, whose lists a notification outdates. */
 export function changedBy(method: string): string | undefined {

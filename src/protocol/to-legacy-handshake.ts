@@ -4,7 +4,7 @@ import { toJson } from "./json.ts";
 import { Meta, TASKS_EXTENSION } from "./meta.ts";
 import { type Profile, profileOf } from "./profile.ts";
 import { type Features, LEGACY, type LegacyRevision } from "./revisions.ts";
-import { CHANGING_LISTS } from "./subscriptions.ts";
+import { announcedLists, type ChangingList, offersSubscriptions } from "./subscriptions.ts";
 import { legacyResult } from "./to-legacy.ts";
 
 const LEGACY_TASKS = toJson({ list: {}, cancel: {}, requests: { tools: { call: {} } } });
@@ -14,7 +14,7 @@ export interface Offer {
   readonly logging: boolean;
   readonly subscribe: boolean;
   /** The lists whose changes it announces. */
-  readonly changing: readonly (typeof CHANGING_LISTS)[number][];
+  readonly changing: readonly ChangingList[];
   /** It may answer with a task, and the client's revision has tasks too. */
   readonly tasks: boolean;
 }
@@ -35,11 +35,10 @@ export function modernProfile(declared: Fields, features: Features): Profile {
 
 export function offerOf(discovered: Fields, features: Features): Offer {
   const capabilities = capabilitiesOf(discovered);
-  const has = (name: string, flag: string) => capabilities.object(name)?.get(flag) === "true";
   return {
     logging: capabilities.has("logging"),
-    subscribe: has("resources", "subscribe"),
-    changing: CHANGING_LISTS.filter((list) => has(list.capability, "listChanged")),
+    subscribe: offersSubscriptions(discovered),
+    changing: announcedLists(discovered),
     tasks: features.tasks && capabilities.object("extensions")?.has(TASKS_EXTENSION) === true,
   };
 }

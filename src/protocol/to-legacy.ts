@@ -1,5 +1,5 @@
 /** A modern server's results, errors and notifications, as a legacy client expects them. */
-import { BridgeError, Code } from "./errors.ts";
+import { type BridgeError, Code, serverFault } from "./errors.ts";
 import type { Fields } from "./fields.ts";
 import { toJson } from "./json.ts";
 import { codeOf, failed, type Notification, notification, type Reply } from "./message.ts";
@@ -47,9 +47,9 @@ export function legacyError(method: string, reply: Reply, server: string): Reply
     case Code.missingCapability:
       return failed(lacking(server, error.object("data")?.value("requiredCapabilities")));
     case Code.headerMismatch:
-      return turnedAway(`The server "${server}" refused the headers that mirror the request`, error);
+      return turnedAway(server, "refused the headers that mirror the request", error);
     case Code.unsupportedVersion:
-      return turnedAway(`The server "${server}" speaks no revision that the bridge knows`, error);
+      return turnedAway(server, "speaks no revision that the bridge knows", error);
     default:
       return reply;
   }
@@ -58,8 +58,8 @@ export function legacyError(method: string, reply: Reply, server: string): Reply
 /** The legacy form of -32021. */
 export function lacking(server: string, requiredCapabilities: unknown): BridgeError {
   const names = requiredCapabilities ? `: ${JSON.stringify(requiredCapabilities).slice(0, MAX_NAMES)}` : "";
-  const message = `The server "${server}" needs a capability that this client lacks${names}`;
-  return new BridgeError("question_refused", message, { data: { requiredCapabilities } });
+  const did = `needs a capability that this client lacks${names}`;
+  return serverFault(server, "question_refused", did, { data: { requiredCapabilities } });
 }
 
 // The code is shared with bad parameters. The official SDK marks a missing resource by data of just `uri`.
@@ -68,7 +68,7 @@ function isMissingResource(error: Fields): boolean {
   return (data?.size === 1 && data.has("uri")) || SAYS_MISSING.test(error.string("message") ?? "");
 }
 
-function turnedAway(message: string, error: Fields): Reply {
+function turnedAway(server: string, did: string, error: Fields): Reply {
   const cause = { code: error.number("code"), message: error.string("message"), data: error.value("data") };
-  return failed(new BridgeError("upstream_invalid", message, { data: { cause } }));
+  return failed(serverFault(server, "upstream_invalid", did, { data: { cause } }));
 }

@@ -1,9 +1,9 @@
 import type { Call } from "../protocol/call.ts";
-import { BridgeError, CANCELLED } from "../protocol/errors.ts";
+import { BridgeError, TRY_SOON } from "../protocol/errors.ts";
 import type { Fields } from "../protocol/fields.ts";
 import { COMPLETE_REPLY, type Reply } from "../protocol/message.ts";
 import { Quota } from "../protocol/quota.ts";
-import { Stop } from "../protocol/signal.ts";
+import { follow, Stop } from "../protocol/signal.ts";
 import type { Context } from "../upstream/context.ts";
 
 const SMALL_BYTES = 4096;
@@ -73,8 +73,7 @@ export class Gate {
     this.#heldBytes.take(caller, params.json.length);
     this.#listeners.add(caller, 1);
     const stop = new Stop();
-    const abort = () => stop.abort(CANCELLED);
-    signal.addEventListener("abort", abort);
+    const unfollow = follow(signal, stop);
     this.#listens.add(stop);
     try {
       const reply = await run({ ...call, signal: stop });
@@ -83,7 +82,7 @@ export class Gate {
       if (this.#draining) return COMPLETE_REPLY;
       throw error;
     } finally {
-      signal.removeEventListener("abort", abort);
+      unfollow();
       this.#listens.delete(stop);
       this.#listeners.give(caller);
       this.#heldBytes.give(caller, params.json.length);
@@ -92,7 +91,7 @@ export class Gate {
 
   drain(): void {
     this.#draining = true;
-    for (const stop of this.#listens) stop.abort(CANCELLED);
+    for (const stop of this.#listens) stop.abort();
   }
 }
 
@@ -101,9 +100,6 @@ export function continues(method: string, params: Fields): boolean {
   return params.has("requestState") || params.has("inputResponses") || method.startsWith("tasks/");
 }
 
-function drainingError(): BridgeError {
-  return new BridgeError("draining", "The bridge is shutting down, and has not run this request", {
-    retryable: true,
-    headers: { "retry-after": "1" },
-  });
+export function drainingError(): BridgeError {
+  return new BridgeError("draining", "The bridge is shutting down, and has not run this request", TRY_SOON);
 }

@@ -1,21 +1,29 @@
 import type { LegacyClient, LegacyService } from "../protocol/call.ts";
 import { ChurnMap } from "../protocol/churn.ts";
-import { BridgeError } from "../protocol/errors.ts";
+import { BridgeError, methodNotFound } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import { detached, isRecord } from "../protocol/json.ts";
-import { type Id, type Notification, notification, type Reply, type Request } from "../protocol/message.ts";
+import {
+  type Id,
+  INITIALIZED,
+  type Notification,
+  notification,
+  type Reply,
+  type Request,
+} from "../protocol/message.ts";
 import { LOG_LEVELS, Meta } from "../protocol/meta.ts";
 import { LIST_ROOTS } from "../protocol/questions.ts";
 import type { Signal } from "../protocol/signal.ts";
 import {
-  CHANGING_LISTS,
+  announcedLists,
   changedBy,
   checkSubscription,
   LISTEN,
   RESOURCE_UPDATED,
 } from "../protocol/subscriptions.ts";
+import type { Deadline } from "../transport/peer.ts";
 import type { Greeted } from "../upstream/connector.ts";
-import { type Deadline, deadline } from "../upstream/context.ts";
+import { deadline } from "../upstream/context.ts";
 import { defaultReply } from "../upstream/handshake.ts";
 import { fixedRoots } from "../upstream/legacy/roots.ts";
 import { type Access, Link, type LinkOwner } from "../upstream/link.ts";
@@ -24,7 +32,6 @@ import { TaskHold } from "../upstream/task-hold.ts";
 /** Runs a request under the route's policy, limits and metrics. */
 type Guard = (method: string, params: Fields, send: (params: Fields) => Promise<Reply>) => Promise<Reply>;
 
-const INITIALIZED = "notifications/initialized";
 /** A client needs a moment to open its stream, and to send its next request. */
 const SETTLE_MS = 1000;
 const MAX_QUESTIONS = 1000;
@@ -127,10 +134,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     await Promise.all(
       [...this.#subscribed].map((uri) => peer.request("resources/subscribe", Fields.of({ uri }), options)),
     );
-    for (const { capability, method } of CHANGING_LISTS) {
-      const announced = hello.object("capabilities")?.object(capability)?.get("listChanged") === "true";
-      if (announced) this.#client.notify(notification(method));
-    }
+    for (const { method } of announcedLists(hello)) this.#client.notify(notification(method));
     return greeted;
   }
 
@@ -144,7 +148,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   }
 
   async #send(method: string, params: Fields, signal: Signal): Promise<Reply> {
-    if (method === LISTEN) throw new BridgeError("method_not_found", "Method not found");
+    if (method === LISTEN) throw methodNotFound();
     if (method === "initialize") return this.#greet();
     if (method === "resources/subscribe") checkSubscription(this.#subscribed, params.string("uri") ?? "");
     try {

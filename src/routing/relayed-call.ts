@@ -2,10 +2,11 @@
  * A call on its way to another replica, and what comes back. Replicas of different releases share this
  * format.
  */
+
 import type { Cluster, Exchange } from "../cluster/cluster.ts";
-import { pack, unpack } from "../cluster/payload.ts";
+import { type Failure, failureOf, pack, unpack } from "../cluster/payload.ts";
 import type { Call } from "../protocol/call.ts";
-import { BridgeError, type ErrorDetails, type Reason } from "../protocol/errors.ts";
+import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import type { Json } from "../protocol/json.ts";
 import { failed, type Notification, notification, type Reply } from "../protocol/message.ts";
@@ -13,7 +14,7 @@ import { Meta } from "../protocol/meta.ts";
 import { profileOf } from "../protocol/profile.ts";
 
 type CallHead = [method: string, caller: string, era: Call["era"], mirrored: Call["mirrored"] | null];
-type ReplyHead = "result" | "error" | [Reason, string, ErrorDetails];
+type ReplyHead = "result" | "error" | Failure;
 
 export async function relayCall(
   cluster: Cluster,
@@ -53,7 +54,7 @@ export async function answerCall(
     notify,
   };
   const { result, error, failure } = await handle(call);
-  if (failure) return pack([failure.reason, failure.message, failure.details], "");
+  if (failure) return pack(failureOf(failure), "");
   return result ? pack("result", result.json) : pack("error", error.json);
 }
 

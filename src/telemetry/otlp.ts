@@ -1,4 +1,5 @@
 /** Spans by OpenTelemetry's conventions for MCP. The SDK reads the other `OTEL_*` variables itself. */
+
 import { type Attributes, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { setGlobalErrorHandler, W3CTraceContextPropagator } from "@opentelemetry/core";
 import {
@@ -9,7 +10,7 @@ import {
 } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
 import type { Fields } from "../protocol/fields.ts";
-import { type Json, toJson } from "../protocol/json.ts";
+import { detached, type Json, toJson } from "../protocol/json.ts";
 import { codeOf, type Reply } from "../protocol/message.ts";
 import { Meta } from "../protocol/meta.ts";
 import type { Logger } from "./log.ts";
@@ -103,5 +104,5 @@ function describeFailure(reply: Reply): Attributes | undefined {
 /** A copy of a client's string, since a slice would keep its whole request alive until the export. */
 function shortText(fields: Fields, key: string, maxLength: number): string | undefined {
   const text = fields.string(key);
-  return text !== undefined && text.length <= maxLength ? Buffer.from(text).toString() : undefined;
+  return text !== undefined && text.length <= maxLength ? detached(text) : undefined;
 }

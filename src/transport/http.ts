@@ -1,6 +1,6 @@
 import { ChurnMap } from "../protocol/churn.ts";
 import type { Id, Message, Notification, Reply, Request } from "../protocol/message.ts";
-import { CANCELLATION } from "../protocol/message.ts";
+import { CANCELLATION, INITIALIZED } from "../protocol/message.ts";
 import type { Channel, Receiver, SendOptions, TransportKind } from "./channel.ts";
 import type { DialOptions, Target } from "./dial.ts";
 import { type CallOwner, HttpCall } from "./http-call.ts";
@@ -76,7 +76,7 @@ export class HttpChannel implements Channel {
     else if (message.kind === "notification" && message.method === CANCELLATION) this.#cancel(message);
     else if (this.#held && !this.#link.isModern(message)) this.#held.push([message, options]);
     else if (message.kind === "request") this.#call(message, options);
-    else if (message.method === "notifications/initialized") void this.#finishHandshake(message);
+    else if (message.method === INITIALIZED) void this.#finishHandshake(message);
     else void this.#notices.send(message);
   }
 

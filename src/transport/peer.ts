@@ -10,11 +10,13 @@ import {
   type Message,
   type Notification,
   notification,
+  PROGRESS,
   type Reply,
   type Request,
 } from "../protocol/message.ts";
 import { Meta } from "../protocol/meta.ts";
 import { type Signal, Stop } from "../protocol/signal.ts";
+import { LISTEN } from "../protocol/subscriptions.ts";
 import type { Channel, SendOptions } from "./channel.ts";
 
 /** What the other side does of its own accord. `related` is our request that it belongs to, if known. */
@@ -24,10 +26,15 @@ export interface PeerEvents {
   notification(notification: Notification, related: Id | undefined): void;
 }
 
+export interface Deadline {
+  readonly ms: number;
+  readonly error: () => BridgeError;
+}
+
 export interface RequestOptions extends SendOptions {
   readonly signal?: Signal | undefined;
   /** Cancels the request, and fails it with `error()`, if it takes longer than this. */
-  readonly deadline?: { readonly ms: number; readonly error: () => BridgeError } | undefined;
+  readonly deadline?: Deadline | undefined;
   /**
    * Takes the notifications that belong to this request. With it, the request's progress token is
    * replaced on the wire, so that tokens of different clients cannot collide.
@@ -187,11 +194,11 @@ export class Peer {
     this.#incoming.delete(id);
     if (stop) stop.abort(cause);
     // A modern server sends no requests: it names one of ours, to end that listen.
-    else if (this.#pending.get(id)?.method === "subscriptions/listen") this.#settle(id, COMPLETE_REPLY);
+    else if (this.#pending.get(id)?.method === LISTEN) this.#settle(id, COMPLETE_REPLY);
   }
 
   #route(message: Notification, related: Id | undefined): void {
-    const progress = message.method === "notifications/progress";
+    const progress = message.method === PROGRESS;
     const named = progress
       ? message.params.get("progressToken")
       : message.params.meta.get(Meta.subscriptionId);

@@ -1,7 +1,7 @@
+import { doubling } from "./doubling.ts";
 import type { Cursor } from "./event-reader.ts";
 
-const FIRST_DELAY_MS = 100;
-const MAX_DELAY_MS = 30_000;
+const backoffMs = doubling(100, 30_000);
 const MAX_RETRY_MS = 3_600_000;
 /** A connection that lasted this long was a good one, even if nothing came on it. */
 const HEALTHY_MS = 5000;
@@ -25,8 +25,7 @@ export class Reconnection implements Cursor {
     this.failures = progressed ? 0 : this.failures + 1;
     this.#seen = this.lastEventId;
     this.#openedAt = Number.POSITIVE_INFINITY;
-    const backoff = Math.min(FIRST_DELAY_MS * 2 ** this.failures, MAX_DELAY_MS);
-    return Math.max(backoff, Math.min(this.retryMs, MAX_RETRY_MS));
+    return Math.max(backoffMs(this.failures), Math.min(this.retryMs, MAX_RETRY_MS));
   }
 }
 

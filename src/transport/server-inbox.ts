@@ -1,4 +1,4 @@
-import { BridgeError, type ErrorDetails, type Reason } from "../protocol/errors.ts";
+import { type BridgeError, type ErrorDetails, type Reason, serverFault } from "../protocol/errors.ts";
 import { failed, type Id, type Message, parseMessage } from "../protocol/message.ts";
 import type { Channel } from "./channel.ts";
 import type { DialOptions } from "./dial.ts";
@@ -50,9 +50,8 @@ export class ServerInbox extends Inbox {
     queueMicrotask(() => this.fail(id, error));
   }
 
-  /** An error that says what the server `did`. */
   error(reason: Reason, did: string, details?: ErrorDetails): BridgeError {
-    return new BridgeError(reason, `The server "${this.options.name}" ${did}`, details);
+    return serverFault(this.options.name, reason, did, details);
   }
 
   /** Ends the channel, from within `send`, because more waits for the server than it will ever read. */

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BoundedMap } from "../protocol/bounded-map.ts";
 import { BridgeError } from "../protocol/errors.ts";
+import { doubling } from "../transport/doubling.ts";
 
-const FIRST_DELAY_MS = 125;
+const delayMs = doubling(125, 10_000);
 /** A call sits out a delay up to this long. In a longer one it fails at once. */
 const PATIENCE_MS = 1000;
-const LONGEST_DELAY_MS = 10_000;
 /** After this long without a failure, the next one counts as the first. */
 export const FORGIVEN_MS = 30_000;
 const MAX_CALLERS = 1000;
@@ -18,9 +18,9 @@ export class Backoff {
   /** Notes a failure. One that is `cheap` to repeat never makes a call fail unheard. */
   fail(cause: BridgeError, cheap: boolean, now = performance.now()): void {
     if (this.#last && now - this.#last.at > FORGIVEN_MS) this.#failures = 0;
-    const delay = this.#failures === 0 ? 0 : FIRST_DELAY_MS * 2 ** this.#failures;
+    const delay = this.#failures === 0 ? 0 : delayMs(this.#failures);
     this.#failures++;
-    this.#last = { at: now, until: now + Math.min(delay, cheap ? PATIENCE_MS : LONGEST_DELAY_MS), cause };
+    this.#last = { at: now, until: now + (cheap ? Math.min(delay, PATIENCE_MS) : delay), cause };
   }
 
   remaining(now = performance.now()): number {

@@ -1,5 +1,5 @@
-import { variesByCaller } from "../auth/target.ts";
-import { BridgeError } from "../protocol/errors.ts";
+import { variesByCaller } from "../config/server.ts";
+import { BridgeError, serverFault } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import type { Era } from "../protocol/revisions.ts";
 import type { Peer } from "../transport/peer.ts";
@@ -59,10 +59,6 @@ export class Connector {
 
   get era(): Era | undefined {
     return this.#era;
-  }
-
-  get noise(): number {
-    return this.dialer.noise;
   }
 
   get closed(): boolean {
@@ -133,8 +129,8 @@ export class Connector {
   }
 
   changedEra(): BridgeError {
-    const message = `Server "${this.#context.name}" no longer speaks the revision that it spoke`;
-    return new BridgeError("upstream_unavailable", message, { retryable: true });
+    const did = "no longer speaks the revision that it spoke";
+    return serverFault(this.#context.name, "upstream_unavailable", did, { retryable: true });
   }
 
   #prepare<T>(work: () => Promise<T>): Promise<T> {

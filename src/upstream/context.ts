@@ -1,10 +1,12 @@
 import type { Cluster } from "../cluster/cluster.ts";
+import { variesByCaller } from "../config/server.ts";
 import type { Limits, ServerSettings, Timeouts } from "../config/settings.ts";
-import { BridgeError } from "../protocol/errors.ts";
+import { BridgeError, serverFault } from "../protocol/errors.ts";
 import type { Quota } from "../protocol/quota.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { ServerMetrics } from "../telemetry/metrics.ts";
 import type { Credentials } from "../transport/dial.ts";
+import type { Deadline } from "../transport/peer.ts";
 
 /** What all the parts that serve one configured server have in common. */
 export interface Context {
@@ -29,9 +31,9 @@ export function mixesCallers({ authenticated, settings }: Context): boolean {
   return authenticated && settings.sessions !== "single";
 }
 
-export interface Deadline {
-  readonly ms: number;
-  readonly error: () => BridgeError;
+/** Whether the server can be started only for a caller, or only by the replica that owns it. */
+export function startsOnDemand({ settings, cluster }: Context): boolean {
+  return variesByCaller(settings.target) || (settings.sessions === "single" && cluster.shared);
 }
 
 /** A bound on waiting for the server: one of `timeouts`, or a number of milliseconds. */
@@ -40,7 +42,7 @@ export function deadline({ name, timeouts }: Context, limit: "startMs" | "callMs
   const setting = typeof limit === "number" ? "" : ` (timeouts.${limit})`;
   return {
     ms,
-    error: () => new BridgeError("timeout", `Server "${name}" did not answer within ${ms} ms${setting}`),
+    error: () => serverFault(name, "timeout", `did not answer within ${ms} ms${setting}`),
   };
 }
 

@@ -1,6 +1,7 @@
 /** The first request to a server in each era, and what its reply says about the server's era. */
+
 import { VERSION } from "../config/version.ts";
-import { BridgeError, Code } from "../protocol/errors.ts";
+import { type BridgeError, Code, methodNotFound, serverFault } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import { fromJson, type Json, toJson } from "../protocol/json.ts";
 import { codeOf, EMPTY_REPLY, failed, type Reply, type Request } from "../protocol/message.ts";
@@ -51,7 +52,7 @@ export function eraOf(context: Context, peer: Peer, reply: Reply): Era {
   if (versions.includes(MODERN)) return "modern";
   if (versions.some(isLegacyRevision)) return "legacy";
   const offered = JSON.stringify(versions).slice(0, 200);
-  throw new BridgeError("upstream_invalid", `Server "${context.name}" speaks only the revisions ${offered}`);
+  throw serverFault(context.name, "upstream_invalid", `speaks only the revisions ${offered}`);
 }
 
 export function offersModern(reply: Reply): boolean {
@@ -80,9 +81,13 @@ export function doubtsLegacy(reply: Reply): boolean {
   return codeOf(reply) !== Code.internal && !(Array.isArray(supported) && supported.some(isLegacyRevision));
 }
 
+/** What a server did that answered a request of the bridge's own with this error. */
+export function refused(method: string, error: Fields): string {
+  return `refused "${method}": ${error.string("message")?.slice(0, 300)} (${error.number("code")})`;
+}
+
 export function refusedHandshake({ name }: Context, error: Fields): BridgeError {
-  const cause = `${error.string("message")?.slice(0, 300)} (${error.number("code")})`;
-  return new BridgeError("upstream_unavailable", `Server "${name}" refused "initialize": ${cause}`, {
+  return serverFault(name, "upstream_unavailable", refused("initialize", error), {
     data: { refusal: fromJson(error.json) },
   });
 }
@@ -90,7 +95,7 @@ export function refusedHandshake({ name }: Context, error: Fields): BridgeError 
 /** The reply to a server's request that nobody else takes. */
 export function defaultReply({ method }: Request): Promise<Reply> {
   if (method === "ping") return Promise.resolve(EMPTY_REPLY);
-  return Promise.resolve(failed(new BridgeError("method_not_found", "Method not found")));
+  return Promise.resolve(failed(methodNotFound()));
 }
 
 /** For a connection that serves no client yet. */

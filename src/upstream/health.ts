@@ -1,6 +1,6 @@
-import { variesByCaller } from "../auth/target.ts";
-import { BridgeError } from "../protocol/errors.ts";
+import { BridgeError, serverFault } from "../protocol/errors.ts";
 import { within } from "../transport/within.ts";
+import { startsOnDemand } from "./context.ts";
 import { pulse } from "./handshake.ts";
 import type { Access } from "./link.ts";
 
@@ -32,7 +32,9 @@ export class Health {
       ANSWER_MS,
       this.#check.then((fault) => ({ fault })),
     );
-    return verdict ? verdict.fault : `Server "${this.#access.context.name}" has not answered yet`;
+    return verdict
+      ? verdict.fault
+      : serverFault(this.#access.context.name, "timeout", "has not answered yet").message;
   }
 
   #forget(): void {
@@ -41,16 +43,14 @@ export class Health {
 
   async #run(): Promise<void> {
     const { context, connector, room } = this.#access;
-    const { target, sessions } = context.settings;
     const [peer] = connector.dialer.peers;
     if (peer && room.size > 0) {
       const { failure } = await pulse(context, peer, connector.era);
       if (failure) throw failure;
       return;
     }
-    // These can be started only for a caller, or only by the replica that owns them.
-    if (variesByCaller(target) || (sessions === "single" && context.cluster.shared)) return;
-    if (room.size > 0) throw new BridgeError("upstream_unavailable", `Server "${context.name}" is starting`);
+    if (startsOnDemand(context)) return;
+    if (room.size > 0) throw serverFault(context.name, "upstream_unavailable", "is starting");
     await connector.inspect();
   }
 }

@@ -1,4 +1,3 @@
-import { variesByCaller } from "../auth/target.ts";
 import type { Call, Handler } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { failed, type Reply } from "../protocol/message.ts";
@@ -6,6 +5,7 @@ import type { Era } from "../protocol/revisions.ts";
 import { Backoffs } from "./backoff.ts";
 import { Connector } from "./connector.ts";
 import type { Context } from "./context.ts";
+import { startsOnDemand } from "./context.ts";
 import { Health } from "./health.ts";
 import { LegacyUpstream } from "./legacy/upstream.ts";
 import type { Access } from "./link.ts";
@@ -43,12 +43,11 @@ export class Server implements Handler, Access {
    * call tries again.
    */
   warm(gone: Promise<unknown>): void {
-    const { settings, cluster, log } = this.context;
     this.connector.waitFor(gone);
-    if (variesByCaller(settings.target) || (settings.sessions === "single" && cluster.shared)) return;
+    if (startsOnDemand(this.context)) return;
     this.connector.warm().catch((error) => {
       const { reason, message } = BridgeError.from(error);
-      if (!this.connector.closed) log.warn({ reason }, message);
+      if (!this.connector.closed) this.context.log.warn({ reason }, message);
     });
   }
 

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { targetFor, variesByCaller } from "../../src/auth/target.ts";
+import { targetFor } from "../../src/auth/target.ts";
+import { variesByCaller } from "../../src/config/server.ts";
 
 const command = (args, env = {}) => ({ kind: "command", command: "server", args, cwd: undefined, env });
 const remote = (headers) => ({ kind: "url", url: "https://crm.example/mcp", headers });

@@ -24,7 +24,7 @@ export async function examine(
 
   if (!(outcome instanceof BridgeError)) return { name, login, ...outcome };
   const { reason, message } = outcome;
-  const { noise } = route.server.connector;
+  const { noise } = route.server.connector.dialer;
   const fix = fixFor(outcome, settings);
   return { name, login, ok: false, reason, message, fix, noise, stderr: [...stderr].slice(-STDERR_LINES) };
 }

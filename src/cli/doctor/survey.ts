@@ -30,7 +30,7 @@ export async function survey(access: Access): Promise<Healthy> {
   }
 
   const plain = await seenBy({});
-  const { noise } = connector;
+  const { noise } = connector.dialer;
   const full = await seenBy(CAPABILITIES);
   const all = new Map([...plain.tools, ...full.tools]);
   const policy = ToolPolicy.of(context.settings.tools);

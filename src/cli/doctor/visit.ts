@@ -1,14 +1,14 @@
 import { LOCAL_CALLER } from "../../protocol/call.ts";
-import { BridgeError } from "../../protocol/errors.ts";
+import { serverFault } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/fields.ts";
 import type { Json } from "../../protocol/json.ts";
-import { notification, type Reply } from "../../protocol/message.ts";
+import { INITIALIZED, notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import { type Era, MODERN } from "../../protocol/revisions.ts";
 import type { TransportKind } from "../../transport/channel.ts";
 import { listTools } from "../../upstream/catalog.ts";
 import { closedByBridge, deadline } from "../../upstream/context.ts";
-import { BRIDGE_INFO, discover, greetingOf } from "../../upstream/handshake.ts";
+import { BRIDGE_INFO, discover, greetingOf, refused } from "../../upstream/handshake.ts";
 import type { Access } from "../../upstream/link.ts";
 
 export interface Visit {
@@ -29,10 +29,7 @@ export async function visit({ context, connector }: Access, era: Era, capabiliti
 
   function resultOf(method: string, { result, error, failure }: Reply): Fields {
     if (result) return result;
-    const cause = `${error.string("message")?.slice(0, 300)} (${error.number("code")})`;
-    throw (
-      failure ?? new BridgeError("upstream_invalid", `Server "${context.name}" refused "${method}": ${cause}`)
-    );
+    throw failure ?? serverFault(context.name, "upstream_invalid", refused(method, error));
   }
 
   async function page(params: Fields): Promise<Reply> {
@@ -42,7 +39,7 @@ export async function visit({ context, connector }: Access, era: Era, capabiliti
   }
 
   try {
-    if (legacy) peer.notify(notification("notifications/initialized"));
+    if (legacy) peer.notify(notification(INITIALIZED));
     const about = legacy ? hello : resultOf("server/discover", await discover(context, peer));
     const greetedAt = performance.now();
     const tools = about.object("capabilities")?.has("tools") ? await listTools(page) : [];

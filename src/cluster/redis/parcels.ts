@@ -1,12 +1,11 @@
 // A large body waits in Redis under a key, encrypted with a secret that only the pub/sub message carries.
-import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import type { RedisClientType } from "@keyv/redis";
+import { NONCE_BYTES, seal, TAG_BYTES, unseal } from "../seal.ts";
 import { parcelKey } from "./keys.ts";
 
-const CIPHER = "aes-256-gcm";
 /** Each secret encrypts one body, so the nonce need not vary. */
-const NONCE = Buffer.alloc(12);
-const TAG_BYTES = 16;
+const NONCE = Buffer.alloc(NONCE_BYTES);
 const PARCEL_MS = 10_000;
 /** Has bulk strings, RESP's `$`, arrive as bytes. */
 const AS_BYTES = { typeMapping: { ["$".charCodeAt(0)]: Buffer } };
@@ -16,8 +15,7 @@ export function newSecret(): string {
 }
 
 export function deposit(client: RedisClientType, secret: string, body: Buffer): Promise<unknown> {
-  const cipher = createCipheriv(CIPHER, Buffer.from(secret, "base64"), NONCE);
-  const sealed = Buffer.concat([cipher.update(body), cipher.final(), cipher.getAuthTag()]);
+  const sealed = Buffer.concat(seal(Buffer.from(secret, "base64"), NONCE, body));
   return client.set(parcelKey(secret), sealed, { expiration: { type: "PX", value: PARCEL_MS } });
 }
 
@@ -26,10 +24,7 @@ export function collect(client: RedisClientType, secret: string): Promise<Buffer
   return client.sendCommand<Buffer | null>(["GETDEL", parcelKey(secret)], AS_BYTES);
 }
 
-export function unseal(sealed: Buffer, secret: string): Buffer {
-  const decipher = createDecipheriv(CIPHER, Buffer.from(secret, "base64"), NONCE);
-  decipher.setAuthTag(sealed.subarray(-TAG_BYTES));
-  const body = decipher.update(sealed.subarray(0, -TAG_BYTES));
-  decipher.final();
-  return body;
+export function unwrap(parcel: Buffer, secret: string): Buffer {
+  const key = Buffer.from(secret, "base64");
+  return unseal(key, NONCE, parcel.subarray(0, -TAG_BYTES), parcel.subarray(-TAG_BYTES));
 }

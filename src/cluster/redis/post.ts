@@ -4,7 +4,7 @@ import type { Logger } from "../../telemetry/log.ts";
 import type { Carrier, Header, Recipient } from "../relay/carrier.ts";
 import type { Connection } from "./connection.ts";
 import { channelOf } from "./keys.ts";
-import { collect, deposit, newSecret, unseal } from "./parcels.ts";
+import { collect, deposit, newSecret, unwrap } from "./parcels.ts";
 import { isAlive, type Presence, SETTLED } from "./presence.ts";
 
 /** Redis drops a subscriber that falls megabytes behind, so a longer body goes as a parcel. */
@@ -81,6 +81,6 @@ export class Post implements Carrier {
     const [from, header, secret] = JSON.parse(message.toString(WIRE, 0, end)) as Envelope;
     if (secret === undefined) return [from, header, message.subarray(end + 1)];
     const sealed = await this.#connection.run((client) => collect(client, secret));
-    return sealed ? [from, header, unseal(sealed, secret)] : undefined;
+    return sealed ? [from, header, unwrap(sealed, secret)] : undefined;
   }
 }

@@ -1,5 +1,5 @@
 import { ChurnMap } from "../../protocol/churn.ts";
-import { BridgeError, CANCELLED } from "../../protocol/errors.ts";
+import { BridgeError } from "../../protocol/errors.ts";
 import { Stop } from "../../protocol/signal.ts";
 import type { Exchange } from "../cluster.ts";
 import type { Carrier } from "./carrier.ts";
@@ -61,6 +61,6 @@ export class Answerer implements LinkUser {
   #abort(id: number): void {
     const stop = this.#running.get(id);
     this.#running.delete(id);
-    stop?.abort(CANCELLED);
+    stop?.abort();
   }
 }

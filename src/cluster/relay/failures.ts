@@ -1,12 +1,13 @@
-import { BridgeError, type ErrorDetails, type Reason } from "../../protocol/errors.ts";
+import { BridgeError } from "../../protocol/errors.ts";
 import { fromJson, type Json, toJson } from "../../protocol/json.ts";
+import { type Failure, failureOf } from "../payload.ts";
 
-export function formatFailure({ reason, message, details }: BridgeError): string {
-  return toJson([reason, message, details]);
+export function formatFailure(error: BridgeError): string {
+  return toJson(failureOf(error));
 }
 
 export function parseFailure(payload: string): BridgeError {
-  return new BridgeError(...(fromJson(payload as Json) as [Reason, string, ErrorDetails]));
+  return new BridgeError(...(fromJson(payload as Json) as Failure));
 }
 
 export function ownerLost(cause: string): BridgeError {

@@ -1,14 +1,12 @@
 import { CANCELLED } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
-import type { Exchange, Relay } from "../cluster.ts";
+import type { Answer, Exchange, Relay } from "../cluster.ts";
 import { Answerer } from "./answerer.ts";
 import type { Carrier, Header } from "./carrier.ts";
 import { ownerLost } from "./failures.ts";
 import { type Link, TICK_MS } from "./link.ts";
 import { Sender } from "./sender.ts";
-
-type Answer = (payload: string, exchange: Exchange) => Promise<string>;
 
 /** Keeps a link to each replica that this one sends to, and one from each that sends to it. */
 export class LinkRelay implements Relay {

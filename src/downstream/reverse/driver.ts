@@ -1,8 +1,9 @@
 import { Fields } from "../../protocol/fields.ts";
-import { failed, type Notification, type Reply } from "../../protocol/message.ts";
+import { failed, type Notification, PROGRESS, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { legacyNotification } from "../../protocol/to-legacy.ts";
 import { CONDUCT } from "../../protocol/to-modern.ts";
+import { doubling } from "../../transport/doubling.ts";
 import { type Audience, Interview } from "./interview.ts";
 import type { Link } from "./link.ts";
 import { Poller } from "./poller.ts";
@@ -10,8 +11,7 @@ import type { Scope } from "./scope.ts";
 
 /** Rounds with only state wait for nobody, so they are paced. All of them take under four seconds. */
 export const MAX_SILENT_ROUNDS = 16;
-const FIRST_PAUSE_MS = 25;
-const MAX_PAUSE_MS = 250;
+const pauseMs = doubling(25, 250);
 
 const NO_RELATED_TASK = { [Meta.relatedTask]: undefined };
 
@@ -31,7 +31,7 @@ export async function drive(
   let earlierProgress = progress;
   // Progress must rise throughout the client's one request, and a server may start over in each round.
   const notify = (notification: Notification) => {
-    if (notification.method === "notifications/progress") {
+    if (notification.method === PROGRESS) {
       const reached = notification.params.number("progress") ?? 0;
       if (reached <= earlierProgress) return;
       progress = reached;
@@ -74,5 +74,5 @@ function pace(link: Link, round: number, hasState: boolean, call: Scope): Promis
   if (round >= MAX_SILENT_ROUNDS) {
     throw link.fault("too_many_rounds", `has no result after ${MAX_SILENT_ROUNDS} rounds without a question`);
   }
-  return call.sleep(Math.min(FIRST_PAUSE_MS * 2 ** round, MAX_PAUSE_MS));
+  return call.sleep(pauseMs(round));
 }

@@ -1,6 +1,6 @@
 import type { Timeouts } from "../../config/settings.ts";
 import type { Handler } from "../../protocol/call.ts";
-import { BridgeError, type Reason } from "../../protocol/errors.ts";
+import { BridgeError, type Reason, serverFault } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { detached, type Json } from "../../protocol/json.ts";
 import { failed, type Notification, type Reply } from "../../protocol/message.ts";
@@ -68,9 +68,8 @@ export class Link {
     }
   }
 
-  /** An error whose message says what the server did. */
-  fault(reason: Reason, deed: string): BridgeError {
-    return new BridgeError(reason, `The server "${this.options.name}" ${deed}`);
+  fault(reason: Reason, did: string): BridgeError {
+    return serverFault(this.options.name, reason, did);
   }
 }
 

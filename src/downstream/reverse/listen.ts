@@ -1,8 +1,7 @@
 import { Fields } from "../../protocol/fields.ts";
 import { failed, type Notification, type Reply } from "../../protocol/message.ts";
-import { ACKNOWLEDGED, LISTEN } from "../../protocol/subscriptions.ts";
+import { ACKNOWLEDGED, type ChangingList, filterOf, LISTEN } from "../../protocol/subscriptions.ts";
 import { legacyNotification } from "../../protocol/to-legacy.ts";
-import type { Offer } from "../../protocol/to-legacy-handshake.ts";
 import type { Link } from "./link.ts";
 import { Scope } from "./scope.ts";
 
@@ -19,7 +18,7 @@ export class Listen {
   #state: { kind: "opening"; settle: (reply: Reply) => void } | { kind: "open" | "idle" } = { kind: "idle" };
 
   constructor(
-    readonly lists: Offer["changing"],
+    readonly lists: readonly ChangingList[],
     readonly uris: readonly string[],
     session: Scope,
   ) {
@@ -34,10 +33,7 @@ export class Listen {
   open(link: Link, events: ListenEvents): Promise<Reply> {
     const scope = this.#scope;
     const { startMs } = link.options.timeouts;
-    const notifications = Fields.of({
-      ...Object.fromEntries(this.lists.map((list) => [list.filter, true])),
-      resourceSubscriptions: this.uris.length > 0 ? this.uris : undefined,
-    });
+    const notifications = filterOf(this.lists, this.uris);
     const acknowledged = new Promise<Reply>((settle) => {
       this.#state = { kind: "opening", settle };
     });

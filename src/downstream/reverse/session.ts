@@ -4,6 +4,7 @@ import { Fields } from "../../protocol/fields.ts";
 import { EMPTY_REPLY, type Reply, type Request } from "../../protocol/message.ts";
 import { LEGACY, negotiate } from "../../protocol/revisions.ts";
 import type { Signal } from "../../protocol/signal.ts";
+import { follow } from "../../protocol/signal.ts";
 import { legacyError } from "../../protocol/to-legacy.ts";
 import { initializeResult, offerOf } from "../../protocol/to-legacy-handshake.ts";
 import { Link, limitCall, type ReverseOptions } from "./link.ts";
@@ -36,9 +37,7 @@ export class ReverseSession implements LegacyService {
   async request(request: Request, signal: Signal): Promise<Reply> {
     if (request.method === "ping") return EMPTY_REPLY;
     const call = new Scope(this.#scope);
-    const cancel = () => call.abort();
-    if (signal.aborted) cancel();
-    signal.addEventListener("abort", cancel);
+    const unfollow = follow(signal, call);
     limitCall(call, this.#options);
     try {
       call.throwIfAborted();
@@ -46,7 +45,7 @@ export class ReverseSession implements LegacyService {
       if (!this.#methods) throw new BridgeError("invalid_request", "The session is not initialised");
       return await this.#methods.serve(request, call);
     } finally {
-      signal.removeEventListener("abort", cancel);
+      unfollow();
       call.release();
     }
   }

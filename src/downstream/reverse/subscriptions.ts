@@ -5,14 +5,15 @@ import { detached } from "../../protocol/json.ts";
 import { codeOf, EMPTY_REPLY, type Notification, notification, type Reply } from "../../protocol/message.ts";
 import { checkSubscription, namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import type { Offer } from "../../protocol/to-legacy-handshake.ts";
+import { doubling } from "../../transport/doubling.ts";
 import type { Link } from "./link.ts";
 import { Listen, type ListenEvents } from "./listen.ts";
 import { Overlap } from "./overlap.ts";
 import { Scope } from "./scope.ts";
 
 const HANDSHAKE_WAIT_MS = 1000;
-const FIRST_RETRY_MS = 200;
 const MAX_RETRY_MS = 30_000;
+const retryMs = doubling(200, MAX_RETRY_MS);
 
 /** Keeps the one listen that serves a session's `list_changed` and `resources/subscribe`. */
 export class Subscriptions implements ListenEvents {
@@ -151,7 +152,7 @@ export class Subscriptions implements ListenEvents {
   }
 
   #retry(): void {
-    const ceiling = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, MAX_RETRY_MS);
+    const ceiling = retryMs(this.#failures++);
     // Sessions that lost their server together do not return together.
     this.#scope.after((ceiling * (1 + Math.random())) / 2, () => void this.#refresh());
   }

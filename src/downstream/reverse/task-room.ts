@@ -1,5 +1,5 @@
 import { BridgeError } from "../../protocol/errors.ts";
-import { failed, type Reply } from "../../protocol/message.ts";
+import { bytesIn, failed, type Reply } from "../../protocol/message.ts";
 import type { Quota } from "../../protocol/quota.ts";
 import type { ReverseOptions } from "./link.ts";
 
@@ -22,7 +22,7 @@ export class TaskRoom {
 
   /** The reply to hold for the client: this one if it fits, or else an error that says so. */
   keep(reply: Reply): Reply {
-    const bytes = (reply.result ?? reply.error).json.length;
+    const bytes = bytesIn(reply);
     try {
       this.#heldBytes.take(this.#caller, bytes - this.#bytes);
       this.#bytes = bytes;

@@ -1,18 +1,25 @@
 import type { Call } from "../../protocol/call.ts";
 import { ChurnMap } from "../../protocol/churn.ts";
-import { missingCapability } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import type { Json } from "../../protocol/json.ts";
-import { type Id, type Notification, notification, type Reply } from "../../protocol/message.ts";
-import { LOG_LEVELS, Meta, TASKS_EXTENSION } from "../../protocol/meta.ts";
+import {
+  type Id,
+  INITIALIZED,
+  type Notification,
+  notification,
+  PROGRESS,
+  type Reply,
+} from "../../protocol/message.ts";
+import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
 import { checkParamHeaders } from "../../protocol/mirror.ts";
 import { tell } from "../../protocol/notices.ts";
+import { requireTasks } from "../../protocol/profile.ts";
 import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { legacyParams, modernReply, runsTasks } from "../../protocol/to-modern.ts";
-import type { Peer } from "../../transport/peer.ts";
+import type { Deadline, Peer } from "../../transport/peer.ts";
 import { Catalog, PLAIN_TOOL, type ToolFacts } from "../catalog.ts";
 import type { Greeted } from "../connector.ts";
-import { type Context, type Deadline, deadline, mixesCallers } from "../context.ts";
+import { type Context, deadline, mixesCallers } from "../context.ts";
 import { Barrier } from "./barrier.ts";
 import { Bystanders } from "./bystanders.ts";
 import { Floor, type Schedule } from "./floor.ts";
@@ -91,7 +98,7 @@ export class Connection implements Stage {
       request: (request, signal, related) => this.#questions.take(request, signal, related),
       notification: (message, related) => this.#notified(message, related),
     };
-    peer.notify(notification("notifications/initialized"));
+    peer.notify(notification(INITIALIZED));
   }
 
   /** A request that cannot carry questions. */
@@ -156,9 +163,7 @@ export class Connection implements Stage {
     if (!wanted || !this.#runsTasks) return params;
     const { settings, timeouts, tasks } = this.context;
     if (profile.tasks) tasks.check(caller);
-    if (!profile.tasks && settings.taskOnly === "refuse") {
-      throw missingCapability({ extensions: { [TASKS_EXTENSION]: {} } });
-    }
+    if (settings.taskOnly === "refuse") requireTasks(profile);
     return params.with({ task: Fields.of({ ttl: timeouts.taskMs }) });
   }
 
@@ -184,7 +189,7 @@ export class Connection implements Stage {
     if (this.announces(message)) return;
     const { method, params } = message;
     const task = taskNamedBy(params);
-    const progress = method === "notifications/progress";
+    const progress = method === PROGRESS;
     const id = progress ? params.get("progressToken") : related;
     if (task !== undefined) this.tasks.get(task)?.open.notify(message);
     else if (id !== undefined) this.runs.get(id)?.open.notify(message);

@@ -1,7 +1,14 @@
 import type { Call } from "../../protocol/call.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { type Notification, notification } from "../../protocol/message.ts";
-import { CHANGING_LISTS, namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import {
+  announcedLists,
+  CHANGING_LISTS,
+  filterOf,
+  namesIn,
+  offersSubscriptions,
+  RESOURCE_UPDATED,
+} from "../../protocol/subscriptions.ts";
 import { deadline } from "../context.ts";
 import type { Connection } from "./connection.ts";
 
@@ -32,18 +39,16 @@ export class Listeners {
   }
 
   add(connection: Connection, filter: Fields, notify: Call["notify"]): Listener {
-    const offers = (capability: string, key: string) =>
-      connection.capabilities.object(capability)?.get(key) === "true";
-    const lists = CHANGING_LISTS.filter(
-      (list) => filter.get(list.filter) === "true" && offers(list.capability, "listChanged"),
-    );
-    const uris = offers("resources", "subscribe") ? namesIn(filter, "resourceSubscriptions") : [];
+    const { hello } = connection;
+    const lists = announcedLists(hello).filter((list) => filter.get(list.filter) === "true");
+    const uris = offersSubscriptions(hello) ? namesIn(filter, "resourceSubscriptions") : [];
     const subscriptions = uris.map((uri) => this.#subscription(connection, uri));
-    const agreed = Promise.all(subscriptions.map(({ placed }) => placed)).then((placed) => {
-      const subscribed = uris.filter((_uri, at) => placed[at]);
-      const flags = Object.fromEntries(lists.map((list) => [list.filter, true]));
-      return Fields.of({ ...flags, resourceSubscriptions: subscribed.length > 0 ? subscribed : undefined });
-    });
+    const agreed = Promise.all(subscriptions.map(({ placed }) => placed)).then((placed) =>
+      filterOf(
+        lists,
+        uris.filter((_uri, at) => placed[at]),
+      ),
+    );
     const listener = { notify, methods: lists.map((list) => list.method), uris, agreed };
     this.#all.add(listener);
     for (const { listeners } of subscriptions) listeners.add(listener);

@@ -2,6 +2,7 @@ import { Fields } from "../../protocol/fields.ts";
 import { detached, type Json, jsonArray } from "../../protocol/json.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { elementsOf } from "../../protocol/scanner.ts";
+import { announcedLists } from "../../protocol/subscriptions.ts";
 import { modernReply } from "../../protocol/to-modern.ts";
 import { Cache, cacheKey } from "../cache.ts";
 
@@ -38,11 +39,10 @@ export class Lists {
 
   constructor(hello: Fields) {
     this.#hello = hello;
-    const announces = (list: List) =>
-      hello.object("capabilities")?.object(list.capability)?.get("listChanged");
+    const announced = new Set<string>(announcedLists(hello).map((list) => list.capability));
     // The official SDK claims to announce resources, and then lists them from a callback that does not.
     this.#unannounced = [...LISTS]
-      .filter(([method, list]) => announces(list) !== "true" || method === "resources/list")
+      .filter(([method, list]) => !announced.has(list.capability) || method === "resources/list")
       .map(([method]) => method);
   }
 

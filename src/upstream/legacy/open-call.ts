@@ -3,6 +3,7 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { type Json, toJson } from "../../protocol/json.ts";
 import type { Notification, Reply, Request } from "../../protocol/message.ts";
+import { bytesIn } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { tell } from "../../protocol/notices.ts";
 import type { Profile } from "../../protocol/profile.ts";
@@ -102,9 +103,8 @@ export class OpenCall {
 
   /** What it keeps in memory, roughly. */
   get bytes(): number {
-    const { result, error } = this.#outcome ?? {};
-    const held = [result ?? error, ...this.questions.map((question) => question.params)];
-    return held.reduce((sum, fields) => sum + (fields?.json.length ?? 0), this.#requestBytes);
+    const own = this.#requestBytes + (this.#outcome ? bytesIn(this.#outcome) : 0);
+    return this.questions.reduce((sum, { params }) => sum + params.json.length, own);
   }
 
   add(question: OpenQuestion): void {

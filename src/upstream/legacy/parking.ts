@@ -2,11 +2,12 @@ import type { Call } from "../../protocol/call.ts";
 import { ChurnMap } from "../../protocol/churn.ts";
 import { BridgeError, missingCapability } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
-import { CANCELLED_REPLY, failed, type Reply } from "../../protocol/message.ts";
+import { bytesIn, CANCELLED_REPLY, failed, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { lackedBy } from "../../protocol/questions.ts";
 import { Quota } from "../../protocol/quota.ts";
-import { type Context, type Deadline, deadline } from "../context.ts";
+import type { Deadline } from "../../transport/peer.ts";
+import { type Context, deadline } from "../context.ts";
 import { callBinding, HandleRecords, newHandle, startOver, unknownHandle } from "../handles.ts";
 import { Ledger } from "../ledger.ts";
 import { freeKey, OpenCall, type OpenQuestion, type Shown, withQuestions } from "./open-call.ts";
@@ -172,7 +173,7 @@ export class Parking {
     this.#held.set(handle, { kind: "resumed", handle: held.handle, binding, ...watched });
     const reply = await watched.reply;
     this.#held.delete(handle);
-    const weight = Math.max((reply.result ?? reply.error).json.length, LEAST_REPLAY_BYTES);
+    const weight = Math.max(bytesIn(reply), LEAST_REPLAY_BYTES);
     this.#replays.add(call.caller, held.handle, { binding, reply }, this.#context.timeouts.parkMs, weight);
     return reply;
   }

@@ -1,6 +1,7 @@
 import type { Call } from "../../protocol/call.ts";
 import { CANCELLED_REPLY, failed } from "../../protocol/message.ts";
-import type { Context, Deadline } from "../context.ts";
+import type { Deadline } from "../../transport/peer.ts";
+import type { Context } from "../context.ts";
 import type { OpenCall } from "./open-call.ts";
 
 /** Why a round ends. */

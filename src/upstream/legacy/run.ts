@@ -38,10 +38,9 @@ export class Run implements Contender, Wire {
 
   constructor(stage: Stage, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
     const { context, floor } = stage;
-    const { form, url, sampling } = open.profile;
     this.open = open;
     this.caller = context.settings.sessions === "single" ? "" : open.caller;
-    this.askable = form || url || sampling;
+    this.askable = open.profile.askable;
     this.#stage = stage;
     this.#settle = settle;
     this.#asTask = params.has("task");

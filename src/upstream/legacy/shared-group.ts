@@ -78,7 +78,7 @@ export class SharedGroup {
 
   #mayAsk({ profile, tool }: OpenCall): boolean {
     const habit = this.#habits.of(tool);
-    return (profile.form || profile.url || profile.sampling) && habit !== "quiet" && habit !== "mute";
+    return profile.askable && habit !== "quiet" && habit !== "mute";
   }
 
   /** Among those that no call has to itself. If all are busy and the pool has room, a new one. */

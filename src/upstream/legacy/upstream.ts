@@ -1,19 +1,14 @@
 import type { Call, Handler } from "../../protocol/call.ts";
-import { BridgeError, missingCapability } from "../../protocol/errors.ts";
+import { methodNotFound } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
-import { toJson } from "../../protocol/json.ts";
-import {
-  COMPLETE_REPLY,
-  failed,
-  type Notification,
-  notification,
-  type Reply,
-} from "../../protocol/message.ts";
-import { Meta, TASKS_EXTENSION } from "../../protocol/meta.ts";
+import { ListenOpening } from "../../protocol/listen-opening.ts";
+import { COMPLETE_REPLY, failed, type Reply } from "../../protocol/message.ts";
+import { Meta } from "../../protocol/meta.ts";
 import { nameKeyOf } from "../../protocol/mirror.ts";
+import { requireTasks } from "../../protocol/profile.ts";
 import { carriesQuestions } from "../../protocol/questions.ts";
 import { aborted } from "../../protocol/signal.ts";
-import { ACKNOWLEDGED, LISTEN, namesIn } from "../../protocol/subscriptions.ts";
+import { LISTEN, namesIn } from "../../protocol/subscriptions.ts";
 import { discovery } from "../../protocol/to-modern.ts";
 import type { Context } from "../context.ts";
 import type { Access } from "../link.ts";
@@ -71,8 +66,8 @@ export class LegacyUpstream implements Handler {
 
   async #aboutTask(call: Call): Promise<Reply> {
     // The server's own task methods would reach other callers' tasks.
-    if (!nameKeyOf(call.method)) throw new BridgeError("method_not_found", "Method not found");
-    requireTasks(call);
+    if (!nameKeyOf(call.method)) throw methodNotFound();
+    requireTasks(call.profile);
     return this.tasks.handle(call);
   }
 
@@ -80,11 +75,10 @@ export class LegacyUpstream implements Handler {
     const { params, caller, signal } = call;
     const filter = params.object("notifications") ?? Fields.EMPTY;
     const taskIds = namesIn(filter, "taskIds");
-    if (taskIds.length > 0) requireTasks(call);
+    if (taskIds.length > 0) requireTasks(call.profile);
 
-    // Nothing may precede the acknowledgement, and nothing may be lost before it.
-    let early: Notification[] | undefined = [];
-    const notify = (message: Notification) => (early ? early.push(message) : call.notify(message));
+    const opening = new ListenOpening(call.notify);
+    const { notify } = opening;
     const tasks = this.tasks.listen(taskIds, caller, notify);
     let unlisten: (() => void) | undefined;
     try {
@@ -98,10 +92,7 @@ export class LegacyUpstream implements Handler {
         unlisten = () => session.unlisten(listener);
         agreed = await listener.agreed;
       }
-      const notifications = agreed.with({ taskIds: tasks.ids.length > 0 ? toJson(tasks.ids) : undefined });
-      for (const message of [notification(ACKNOWLEDGED, Fields.of({ notifications })), ...early])
-        call.notify(message);
-      early = undefined;
+      opening.acknowledge(agreed, tasks.ids);
       await aborted(signal);
       return COMPLETE_REPLY;
     } finally {
@@ -131,8 +122,4 @@ async function execute(
   }
   seat?.leave();
   open.finish(outcome);
-}
-
-function requireTasks({ profile }: Call): void {
-  if (!profile.tasks) throw missingCapability({ extensions: { [TASKS_EXTENSION]: {} } });
 }

@@ -4,16 +4,16 @@ import { ChurnSet } from "../../protocol/churn.ts";
 import { Code } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import type { Json } from "../../protocol/json.ts";
-import { codeOf, failed, type Notification, type Reply } from "../../protocol/message.ts";
+import { codeOf, failed, LOG_MESSAGE, type Notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import { checkParamHeaders, type MirroredParam, paramHeaders } from "../../protocol/mirror.ts";
 import { tell } from "../../protocol/notices.ts";
 import { changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { keepTools } from "../../protocol/tool-list.ts";
-import type { Peer, RequestOptions } from "../../transport/peer.ts";
+import type { Deadline, Peer, RequestOptions } from "../../transport/peer.ts";
 import { Cache, cacheKey } from "../cache.ts";
 import { Catalog, mirroredBy } from "../catalog.ts";
-import { type Deadline, deadline } from "../context.ts";
+import { deadline } from "../context.ts";
 import { BRIDGE_INFO, defaultReply, isRefusal, offersModern } from "../handshake.ts";
 import type { Access } from "../link.ts";
 import { SharedListens } from "./shared-listens.ts";
@@ -48,7 +48,7 @@ export class Connection {
     this.#deadline = deadline(access.context, "callMs");
     const notification = (message: Notification) => {
       const sole = logsSafe && this.#running.size === 1 ? this.#running.first : undefined;
-      if (sole && message.method === "notifications/message") tell(sole, message);
+      if (sole && message.method === LOG_MESSAGE) tell(sole, message);
     };
     peer.events = { request: defaultReply, notification };
   }

@@ -1,5 +1,4 @@
 import type { Call } from "../../protocol/call.ts";
-import { CANCELLED } from "../../protocol/errors.ts";
 import { CANCELLED_REPLY, type Notification, type Reply } from "../../protocol/message.ts";
 import { Stop } from "../../protocol/signal.ts";
 import { ACKNOWLEDGED } from "../../protocol/subscriptions.ts";
@@ -37,7 +36,7 @@ export class SharedListens {
         end(CANCELLED_REPLY);
         if (stream.members.size > 0) return;
         this.#streams.delete(key);
-        stream.stop.abort(CANCELLED);
+        stream.stop.abort();
       };
       call.signal.addEventListener("abort", leave);
       stream.members.set(call, end);

@@ -1,4 +1,4 @@
-import { variesByCaller } from "../../auth/target.ts";
+import { variesByCaller } from "../../config/server.ts";
 import type { Call, Handler } from "../../protocol/call.ts";
 import type { Reply } from "../../protocol/message.ts";
 import type { Access } from "../link.ts";
