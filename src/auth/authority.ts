@@ -9,7 +9,7 @@ import {
 import type { OAuthSettings } from "../config/settings.ts";
 import { fetchDocument } from "./fetch-document.ts";
 import type { Demand, GrantKey, Stored } from "./grants.ts";
-import { quoted } from "./oauth-failure.ts";
+import { excerpt } from "./oauth-failure.ts";
 
 export interface Authority extends GrantKey {
   readonly info: OAuthServerInfo;
@@ -43,7 +43,7 @@ export async function discover(url: URL, resourceMetadata: string | undefined): 
   }
   const resource = info.resourceMetadata?.resource ?? server.origin + server.pathname;
   if (!checkResourceAllowed({ requestedResource: server, configuredResource: resource })) {
-    throw new Error(`the server's metadata is for another resource, ${quoted(resource)}`);
+    throw new Error(`the server's metadata is for another resource, ${excerpt(resource)}`);
   }
   const issuer = info.authorizationServerMetadata?.issuer ?? info.authorizationServerUrl;
   return { issuer, resource, info, resourceMetadata, published };
@@ -58,7 +58,7 @@ export function checkIssuer({ issuer }: Authority, oauth: OAuthSettings, { grant
   const trusted = oauth.issuer === undefined ? earlier : [oauth.issuer];
   const [expected] = trusted;
   if (expected === undefined || trusted.includes(issuer)) return;
-  const change = `its authorization server is ${quoted(issuer)}, not ${quoted(expected)}`;
+  const change = `its authorization server is ${excerpt(issuer)}, not ${excerpt(expected)}`;
   throw new Error(`${change}; if that is right, put it in oauth.issuer`);
 }
 

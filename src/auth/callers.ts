@@ -7,7 +7,7 @@ import { LOCAL_CALLER } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { personCaller, tokenCaller } from "./caller-names.ts";
-import type { Verdict } from "./jwt.ts";
+import type { Validity } from "./jwt.ts";
 import { trustIn } from "./proxies.ts";
 import { metadataAt, metadataUrl, publicUrl } from "./resource.ts";
 
@@ -26,7 +26,7 @@ export interface Authenticator {
   metadata(request: IncomingMessage): object | undefined;
 }
 
-type Verify = (token: string) => Promise<Verdict>;
+type Verify = (token: string) => Promise<Validity>;
 
 export async function createAuthenticator(auth: AuthSettings, log: Logger): Promise<Authenticator> {
   if (!auth.jwt && !auth.callerHeader && Object.keys(auth.tokens).length === 0) {
@@ -110,14 +110,14 @@ class Callers implements Authenticator {
     const named = this.#tokens.get(digestOf(token));
     if (named !== undefined) return named;
     if (!this.#verify) throw this.#refusal(request, "The bearer token is not valid", "invalid_token");
-    return this.#verify(token).then((verdict) => this.#admit(request, token, verdict));
+    return this.#verify(token).then((validity) => this.#admit(request, token, validity));
   }
 
-  #admit(request: IncomingMessage, token: string, verdict: Verdict): string {
-    if (verdict.kind === "invalid") {
-      throw this.#refusal(request, `The bearer token is not valid: ${verdict.problem}`, "invalid_token");
+  #admit(request: IncomingMessage, token: string, validity: Validity): string {
+    if (validity.kind === "invalid") {
+      throw this.#refusal(request, `The bearer token is not valid: ${validity.problem}`, "invalid_token");
     }
-    const { caller, expiresAt } = verdict;
+    const { caller, expiresAt } = validity;
     this.#jwts.set(signatureOf(token), {
       token,
       caller,

@@ -16,12 +16,12 @@ import { fetchDocument } from "./fetch-document.ts";
 /** After a failure, requests cannot make the bridge call the issuer more often than this. */
 const RETRY_MS = 1000;
 
-export type Verdict =
+export type Validity =
   | { readonly kind: "valid"; readonly caller: string; readonly expiresAt: number }
   | { readonly kind: "invalid"; readonly problem: string };
 
 /** The verifier rejects only if the issuer's keys cannot be had, which is no fault of the token. */
-export function createJwtVerifier(jwt: JwtSettings, log: Logger): (token: string) => Promise<Verdict> {
+export function createJwtVerifier(jwt: JwtSettings, log: Logger): (token: string) => Promise<Validity> {
   const { issuer, audience } = jwt;
   const keys = issuerKeys(jwt, log);
   return async (token) => {

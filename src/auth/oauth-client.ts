@@ -14,7 +14,7 @@ import type { Authority } from "./authority.ts";
 import type { Callback } from "./callback.ts";
 import { fetchDocument } from "./fetch-document.ts";
 import type { Grant } from "./grants.ts";
-import { InsecureEndpoint, quoted } from "./oauth-failure.ts";
+import { excerpt, InsecureEndpoint } from "./oauth-failure.ts";
 import { privateKeyJwt } from "./private-key.ts";
 
 const EXPIRY_MARGIN_MS = 30_000;
@@ -27,7 +27,7 @@ interface AuthorizationRequest {
 }
 
 /** What the SDK's `auth()` hands to its provider in one run. */
-interface Outcome {
+interface Handed {
   client?: OAuthClientInformationMixed | undefined;
   tokens?: OAuthTokens;
   codeVerifier?: string;
@@ -74,7 +74,7 @@ export class OAuthClient {
       const authorizationCode = response.get("code");
       if (!authorizationCode) {
         const words = [response.get("error") ?? "no code", ...response.getAll("error_description")];
-        throw new Error(`the authorization server answered ${quoted(words.join(": "))}`);
+        throw new Error(`the authorization server answered ${excerpt(words.join(": "))}`);
       }
       const tokens = await exchangeAuthorization(authorizationServerUrl, {
         ...this.#tokenRequest(client),
@@ -109,10 +109,10 @@ export class OAuthClient {
   }
 
   /** With a callback, it ends at the authorization URL. Without one, it ends with tokens. */
-  async #run(scope: string | undefined, callback: Callback | undefined): Promise<Outcome> {
+  async #run(scope: string | undefined, callback: Callback | undefined): Promise<Handed> {
     const { issuer, resource, info } = this.#authority;
-    const outcome: Outcome = { client: this.#configuredClient() };
-    const keep = (part: Outcome) => void Object.assign(outcome, part);
+    const handed: Handed = { client: this.#configuredClient() };
+    const keep = (part: Handed) => void Object.assign(handed, part);
     const provider: OAuthClientProvider = {
       redirectUrl: callback?.redirectUri,
       clientMetadataUrl: this.#oauth.clientMetadataUrl,
@@ -128,11 +128,11 @@ export class OAuthClient {
       discoveryState: () => info,
       // Without metadata the SDK would name no resource. With it, this hook would add a slash to a bare origin.
       validateResourceURL: info.resourceMetadata ? undefined : async () => new URL(resource),
-      clientInformation: () => outcome.client && { ...outcome.client, issuer },
+      clientInformation: () => handed.client && { ...handed.client, issuer },
       saveClientInformation: (client) => keep({ client }),
       tokens: () => undefined,
       saveTokens: (tokens) => keep({ tokens }),
-      codeVerifier: () => outcome.codeVerifier ?? "",
+      codeVerifier: () => handed.codeVerifier ?? "",
       saveCodeVerifier: (codeVerifier) => keep({ codeVerifier }),
       redirectToAuthorization: (url) => keep({ url }),
       prepareTokenRequest: (scope) =>
@@ -142,7 +142,7 @@ export class OAuthClient {
       sdkLogger: {},
     };
     await auth(provider, { serverUrl: resource, scope, fetchFn: fetchDocument });
-    return outcome;
+    return handed;
   }
 
   #configuredClient(): OAuthClientInformationMixed | undefined {

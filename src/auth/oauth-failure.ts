@@ -28,15 +28,15 @@ export function oauthFailure(name: string, error: unknown): BridgeError {
 }
 
 /** Another party's words, as one short line. */
-export function quoted(text: string): string {
+export function excerpt(text: string): string {
   return JSON.stringify(text.slice(0, 200));
 }
 
 /** Leaves out the token endpoint's own text, which may repeat the secret that it was sent. */
 export function causeOf(error: unknown): string {
-  if (error instanceof OAuthError) return `the authorization server answered ${quoted(error.code)}`;
+  if (error instanceof OAuthError) return `the authorization server answered ${excerpt(error.code)}`;
   if (error instanceof RegistrationRejectedError) {
-    return `registration was refused with HTTP ${error.status} ${quoted(error.body)}; set oauth.clientId`;
+    return `registration was refused with HTTP ${error.status} ${excerpt(error.body)}; set oauth.clientId`;
   }
   if (error instanceof SyntaxError || (error instanceof Error && "issues" in error)) {
     return "the authorization server's answer is malformed";

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigError } from "../config/error.ts";
 import type { Address } from "../config/settings.ts";
-import { Listener, type ListenerOptions } from "../downstream/listener.ts";
-import type { Services } from "../routing/route.ts";
+import { Port, type PortOptions } from "../downstream/port.ts";
+import type { Services } from "../routing/services.ts";
 import { banner } from "./banner.ts";
 import type { Routes } from "./routes.ts";
 import type { Sockets } from "./sockets.ts";
@@ -20,16 +20,16 @@ const CAUSES: Readonly<Record<string, string>> = {
 /** The bridge's HTTP ports: one for clients, one for health and metrics, or one for both. */
 export class Ports {
   readonly #routes: Routes;
-  readonly #main: Listener | undefined;
-  readonly #admin: Listener | undefined;
+  readonly #main: Port | undefined;
+  readonly #admin: Port | undefined;
 
-  private constructor(services: Services, routes: Routes, mcp: ListenerOptions["mcp"]) {
+  private constructor(services: Services, routes: Routes, mcp: PortOptions["mcp"]) {
     const { listen, adminListen } = services.settings;
     const common = { services, status: routes };
     this.#routes = routes;
     this.#main =
-      listen === "stdio" ? undefined : new Listener({ ...common, address: listen, admin: !adminListen, mcp });
-    this.#admin = adminListen && new Listener({ ...common, address: adminListen, admin: true });
+      listen === "stdio" ? undefined : new Port({ ...common, address: listen, admin: !adminListen, mcp });
+    this.#admin = adminListen && new Port({ ...common, address: adminListen, admin: true });
   }
 
   /** Listens, and says where. */
@@ -37,7 +37,7 @@ export class Ports {
     services: Services,
     routes: Routes,
     sockets: Sockets,
-    mcp: ListenerOptions["mcp"],
+    mcp: PortOptions["mcp"],
   ): Promise<Ports> {
     const { listen, adminListen } = services.settings;
     const ports = new Ports(services, routes, mcp);

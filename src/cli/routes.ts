@@ -3,7 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { Settings } from "../config/settings.ts";
 import type { Status } from "../downstream/admin.ts";
 import type { Clients } from "../downstream/clients.ts";
-import { Route, type Services } from "../routing/route.ts";
+import { Route } from "../routing/route.ts";
+import type { Services } from "../routing/services.ts";
 
 const POLL_MS = 20;
 /**
@@ -13,7 +14,7 @@ const POLL_MS = 20;
 const PARKED_ALONE_MS = 5000;
 
 /** What an update did, as lists of names. */
-type Changes = Record<"added" | "changed" | "removed", string[]>;
+type Update = Record<"added" | "changed" | "removed", string[]>;
 
 /** The routes of a running bridge, as the settings come and go. */
 export class Routes implements Status {
@@ -35,9 +36,9 @@ export class Routes implements Status {
   }
 
   /** Makes the routes match the servers. An unchanged one keeps its sessions. */
-  update(servers: Settings["servers"]): Changes {
+  update(servers: Settings["servers"]): Update {
     const added = [...servers.keys()].filter((name) => !this.routes.has(name));
-    const changes: Changes = { added, changed: [], removed: [] };
+    const changes: Update = { added, changed: [], removed: [] };
     for (const [name, route] of this.routes) {
       if (isDeepStrictEqual(servers.get(name), route.context.settings)) continue;
       this.routes.delete(name);

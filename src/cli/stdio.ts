@@ -1,6 +1,6 @@
 import type { Clients } from "../downstream/clients.ts";
 import { LOCAL_CALLER } from "../protocol/call.ts";
-import type { Services } from "../routing/route.ts";
+import type { Services } from "../routing/services.ts";
 import { clientStdio } from "../transport/client-stdio.ts";
 import type { Routes } from "./routes.ts";
 

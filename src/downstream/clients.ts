@@ -1,5 +1,6 @@
 import { Quota } from "../protocol/quota.ts";
-import type { Route, Services } from "../routing/route.ts";
+import type { Route } from "../routing/route.ts";
+import type { Services } from "../routing/services.ts";
 import { newHandle } from "../upstream/handles.ts";
 import { Client, type ClientChannel } from "./client.ts";
 import type { EventLog } from "./event-log.ts";

@@ -1,10 +1,11 @@
 import type { IncomingMessage } from "node:http";
 import type { Authenticator } from "../auth/callers.ts";
 import { BridgeError } from "../protocol/errors.ts";
-import { type Parsed, parseMessage } from "../protocol/message.ts";
 import { isModern } from "../protocol/meta.ts";
+import { type Parsed, parseMessage } from "../protocol/parse.ts";
 import { isLegacyRevision } from "../protocol/revisions.ts";
-import type { Route, Services } from "../routing/route.ts";
+import type { Route } from "../routing/route.ts";
+import type { Services } from "../routing/services.ts";
 import { type BodyLimits, readBody } from "./body.ts";
 import type { Clients } from "./clients.ts";
 import type { HttpResponder } from "./http-responder.ts";

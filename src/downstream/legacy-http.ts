@@ -1,6 +1,8 @@
 import { BridgeError } from "../protocol/errors.ts";
-import { type Message, type Parsed, parseMessage, type Request } from "../protocol/message.ts";
-import type { Route, Services } from "../routing/route.ts";
+import type { Message, Request } from "../protocol/message.ts";
+import { type Parsed, parseMessage } from "../protocol/parse.ts";
+import type { Route } from "../routing/route.ts";
+import type { Services } from "../routing/services.ts";
 import { type ClientSession, type Clients, leaseOf } from "./clients.ts";
 import { EventLog } from "./event-log.ts";
 import { answerVisit, relayVisit, type Visit } from "./relayed-visit.ts";

@@ -1,13 +1,6 @@
 import { BridgeError } from "../protocol/errors.ts";
-import {
-  failed,
-  formatMessage,
-  formatPieces,
-  type Id,
-  type Message,
-  NULL_ID,
-  type Reply,
-} from "../protocol/message.ts";
+import { formatMessage, formatPieces } from "../protocol/format.ts";
+import { failed, type Id, type Message, NULL_ID, type Reply } from "../protocol/message.ts";
 import type { Signal } from "../protocol/signal.ts";
 
 export type Headers = Readonly<Record<string, string>>;

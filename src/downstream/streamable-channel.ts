@@ -1,16 +1,8 @@
 import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError } from "../protocol/errors.ts";
+import { formatMessage, formatPieces } from "../protocol/format.ts";
 import { jsonArray } from "../protocol/json.ts";
-import {
-  CANCELLATION,
-  failed,
-  formatMessage,
-  formatPieces,
-  type Id,
-  type Message,
-  NULL_ID,
-  type Response,
-} from "../protocol/message.ts";
+import { CANCELLATION, failed, type Id, type Message, NULL_ID, type Response } from "../protocol/message.ts";
 import { type Features, isLegacyRevision, LEGACY } from "../protocol/revisions.ts";
 import type { Receiver, SendOptions } from "../transport/channel.ts";
 import { Inbox } from "../transport/inbox.ts";

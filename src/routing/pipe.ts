@@ -1,17 +1,15 @@
 import type { LegacyClient, LegacyService } from "../protocol/call.ts";
-import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError, methodNotFound } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
 import { detached, isRecord } from "../protocol/json.ts";
 import {
-  type Id,
   INITIALIZED,
   type Notification,
   notification,
   type Reply,
   type Request,
 } from "../protocol/message.ts";
-import { LOG_LEVELS, Meta } from "../protocol/meta.ts";
+import { LOG_LEVELS } from "../protocol/meta.ts";
 import { LIST_ROOTS } from "../protocol/questions.ts";
 import type { Signal } from "../protocol/signal.ts";
 import {
@@ -28,9 +26,8 @@ import { defaultReply } from "../upstream/handshake.ts";
 import { fixedRoots } from "../upstream/legacy/roots.ts";
 import { type Access, Link, type LinkOwner } from "../upstream/link.ts";
 import { TaskHold } from "../upstream/task-hold.ts";
-
-/** Runs a request under the route's policy, limits and metrics. */
-type Guard = (method: string, params: Fields, send: (params: Fields) => Promise<Reply>) => Promise<Reply>;
+import type { Guard } from "./guard.ts";
+import { InFlight } from "./in-flight.ts";
 
 /** A client needs a moment to open its stream, and to send its next request. */
 const SETTLE_MS = 1000;
@@ -54,11 +51,7 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   readonly #guard: Guard;
   readonly #link: Link<Greeted>;
   readonly #deadline: Deadline;
-  /**
-   * The client's requests in flight, oldest first. Their progress tokens are its own, so they stay as
-   * they are.
-   */
-  readonly #inFlight = new ChurnMap<Id, Request>();
+  readonly #inFlight = new InFlight();
   /** What a new connection must be told again. */
   readonly #subscribed = new Set<string>();
   #level: string | undefined;
@@ -98,15 +91,17 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
   }
 
   async request(request: Request, signal: Signal): Promise<Reply> {
-    const { id, method } = request;
-    this.#inFlight.set(id, request);
+    const { method, params } = request;
+    this.#inFlight.add(request);
     this.#used ||= method === "tools/call";
     try {
-      const reply = await this.#guard(method, request.params, (params) => this.#send(method, params, signal));
+      const reply = await this.#guard.run(method, params, this.caller, "legacy", (sent) =>
+        this.#send(method, sent, signal),
+      );
       if (reply.result) this.#remember(request, reply.result);
       return reply;
     } finally {
-      this.#inFlight.delete(id);
+      this.#inFlight.delete(request);
       this.#lastUse = performance.now();
     }
   }
@@ -195,21 +190,13 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
     if ((this.#link.current?.peer.serving ?? 0) > MAX_QUESTIONS) {
       throw new BridgeError("question_refused", `The client has ${MAX_QUESTIONS} questions open`);
     }
-    return this.#client.ask(method, params, signal, this.#latest());
+    return this.#client.ask(method, params, signal, this.#inFlight.any);
   }
 
   #tell(message: Notification): void {
     const { method, params } = message;
-    const token = params.get("progressToken");
     const aboutSession = changedBy(method) !== undefined || method === RESOURCE_UPDATED;
-    const own =
-      token &&
-      this.#inFlight.values().find((request) => request.params.meta.get(Meta.progressToken) === token);
-    this.#client.notify(message, aboutSession ? undefined : (own?.id ?? this.#latest()));
-  }
-
-  /** All requests are one client's, so the stream of any of them will do. */
-  #latest(): Id | undefined {
-    return this.#inFlight.keys().at(-1);
+    const related = this.#inFlight.withToken(params.get("progressToken")) ?? this.#inFlight.any;
+    this.#client.notify(message, aboutSession ? undefined : related);
   }
 }

@@ -1,16 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { BridgeError } from "../protocol/errors.ts";
+import { formatMessage } from "../protocol/format.ts";
 import { type Json, jsonArray, WIRE } from "../protocol/json.ts";
-import {
-  CANCELLATION,
-  failed,
-  formatMessage,
-  type Id,
-  type Invalid,
-  type Message,
-  NULL_ID,
-  parseMessage,
-} from "../protocol/message.ts";
+import { CANCELLATION, failed, type Id, type Message, NULL_ID } from "../protocol/message.ts";
+import { type Invalid, parseMessage } from "../protocol/parse.ts";
 import { type Glimpse, glimpse } from "./glimpse.ts";
 import { Inbox } from "./inbox.ts";
 import { Outbox } from "./outbox.ts";

@@ -16,7 +16,7 @@ export interface Page {
 }
 
 /** How an HTTP request ended. An event stream ends as `stream` even if its connection broke. */
-export type Outcome =
+export type HttpOutcome =
   Page | { readonly kind: "stream" } | { readonly kind: "fault"; readonly error: BridgeError };
 
 export interface BodyListener extends EventListener {
@@ -26,7 +26,7 @@ export interface BodyListener extends EventListener {
 }
 
 /** Reads a response's body, as events or as a whole, within `responseBytes`. */
-export class Body {
+export class BodyReader {
   readonly #type: string;
   readonly #events: EventReader | undefined;
   #bytes = "";
@@ -57,7 +57,7 @@ export class Body {
     return this.#bytes.length <= this.inbox.options.limits.responseBytes;
   }
 
-  outcome(error?: BridgeError): Outcome {
+  outcome(error?: BridgeError): HttpOutcome {
     if (this.#events) return { kind: "stream" };
     return error
       ? { kind: "fault", error }

@@ -1,8 +1,8 @@
 import type { BridgeError } from "../protocol/errors.ts";
 import { type Id, type Message, NULL_ID, type Request } from "../protocol/message.ts";
 import type { SendOptions } from "./channel.ts";
-import { headerOf, type Outcome, type Page, type ResponseHeaders } from "./http-body.ts";
-import type { Exchange, ExchangeListener } from "./http-exchange.ts";
+import { type HttpOutcome, headerOf, type Page, type ResponseHeaders } from "./http-body.ts";
+import type { ExchangeListener, HttpExchange } from "./http-exchange.ts";
 import type { HttpLink } from "./http-link.ts";
 import { errorIn, isSuccess, suggestsSse } from "./http-pages.ts";
 import type { SseResult } from "./http-sse.ts";
@@ -33,7 +33,7 @@ export class HttpCall implements ExchangeListener {
   readonly #inbox: ServerInbox;
   readonly #modern: boolean;
   #state: "posted" | "accepted" | "resuming" | "settled" = "posted";
-  #exchange: Exchange | undefined;
+  #exchange: HttpExchange | undefined;
   #timer: NodeJS.Timeout | undefined;
   #onAccepted: (() => void) | undefined;
 
@@ -102,7 +102,7 @@ export class HttpCall implements ExchangeListener {
     this.#inbox.fail(id, error);
   }
 
-  done(outcome: Outcome): void {
+  done(outcome: HttpOutcome): void {
     this.#exchange = undefined;
     if (this.#state === "settled") clearTimeout(this.#timer);
     else if (outcome.kind === "stream" || this.#state === "resuming") this.#resume(outcome);
@@ -152,7 +152,7 @@ export class HttpCall implements ExchangeListener {
   }
 
   // The request has been written, so no failure from here on is retryable.
-  #resume(outcome: Outcome): void {
+  #resume(outcome: HttpOutcome): void {
     const delay = this.cursor.ended(performance.now());
     if (outcome.kind === "fault" && outcome.error.reason === "response_too_large") {
       this.#fail(outcome.error);

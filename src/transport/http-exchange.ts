@@ -3,7 +3,13 @@ import type { Dispatcher } from "undici";
 import type { ChurnSet } from "../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import { agent } from "./http-agent.ts";
-import { Body, type BodyListener, headerOf, type Outcome, type ResponseHeaders } from "./http-body.ts";
+import {
+  type BodyListener,
+  BodyReader,
+  type HttpOutcome,
+  headerOf,
+  type ResponseHeaders,
+} from "./http-body.ts";
 import { deniesAccess, type Remote } from "./remote.ts";
 
 const MAX_REDIRECTS = 5;
@@ -21,7 +27,7 @@ export interface ExchangeListener extends BodyListener {
   /** The head of the final response has come. */
   head?(headers: ResponseHeaders, streaming: boolean): void;
   /** It comes once, in a later tick, and not after `abort`. */
-  done(outcome: Outcome): void;
+  done(outcome: HttpOutcome): void;
 }
 
 type Controller = Dispatcher.DispatchController;
@@ -31,7 +37,7 @@ type State =
   | { readonly kind: "unsent" }
   | { readonly kind: "sent" }
   | { readonly kind: "turned away"; readonly next: () => void; discarded: number }
-  | { readonly kind: "reading"; readonly body: Body; readonly gunzip: Gunzip | undefined }
+  | { readonly kind: "reading"; readonly body: BodyReader; readonly gunzip: Gunzip | undefined }
   | { readonly kind: "over" };
 
 const UNSENT: State = { kind: "unsent" };
@@ -42,7 +48,7 @@ const OVER: State = { kind: "over" };
  * One HTTP request, through its redirects and refusals. It is undici's handler, which is its fastest
  * way in.
  */
-export class Exchange implements Dispatcher.DispatchHandler {
+export class HttpExchange implements Dispatcher.DispatchHandler {
   #state = UNSENT;
   #controller: Controller | undefined;
   #redirects = 0;
@@ -53,7 +59,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     private readonly remote: Remote,
     private readonly request: HttpRequest,
     private readonly listener: ExchangeListener,
-    private readonly live: ChurnSet<Exchange>,
+    private readonly live: ChurnSet<HttpExchange>,
   ) {
     live.add(this);
     this.#authorize();
@@ -84,7 +90,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     } else if (deniesAccess(status)) {
       this.#state = { kind: "turned away", next: () => this.#recover(status, headers), discarded: 0 };
     } else {
-      const body = new Body(status, headers, this.remote.inbox, this.listener);
+      const body = new BodyReader(status, headers, this.remote.inbox, this.listener);
       const gzipped = headerOf(headers, "content-encoding")?.toLowerCase() === "gzip";
       this.#state = { kind: "reading", body, gunzip: gzipped ? this.#gunzip(body) : undefined };
       this.listener.head?.(headers, body.streaming);
@@ -176,14 +182,14 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   // An event stream may stop anywhere, so a missing gzip trailer is no fault.
-  #gunzip(body: Body): Gunzip {
+  #gunzip(body: BodyReader): Gunzip {
     return createGunzip({ finishFlush: constants.Z_SYNC_FLUSH, chunkSize: 64 * 1024 })
       .on("data", (chunk: Buffer) => this.#take(body, chunk))
       .on("end", () => this.#finish(body.outcome()))
       .on("error", () => this.#fail(this.remote.inbox.error("upstream_invalid", "sent broken gzip")));
   }
 
-  #take(body: Body, chunk: Buffer): void {
+  #take(body: BodyReader, chunk: Buffer): void {
     if (!body.take(chunk)) this.#fail(this.remote.inbox.tooLarge());
   }
 
@@ -191,7 +197,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (this.#state !== OVER) this.#finish({ kind: "fault", error: BridgeError.from(error) });
   }
 
-  #finish(outcome: Outcome): void {
+  #finish(outcome: HttpOutcome): void {
     if (this.#state === OVER) return;
     this.abort();
     this.listener.done(outcome);

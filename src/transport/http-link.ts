@@ -1,11 +1,12 @@
 import { ChurnSet } from "../protocol/churn.ts";
+import { formatMessage } from "../protocol/format.ts";
 import { WIRE } from "../protocol/json.ts";
-import { formatMessage, type Id, type Message } from "../protocol/message.ts";
+import type { Id, Message } from "../protocol/message.ts";
 import { isModern, Meta } from "../protocol/meta.ts";
 import { encodeHeader, nameKeyOf } from "../protocol/mirror.ts";
 import type { SendOptions } from "./channel.ts";
 import type { Page } from "./http-body.ts";
-import { Exchange, type ExchangeListener, type HttpRequest } from "./http-exchange.ts";
+import { type ExchangeListener, HttpExchange, type HttpRequest } from "./http-exchange.ts";
 import { saysExpired } from "./http-pages.ts";
 import type { Remote } from "./remote.ts";
 
@@ -16,7 +17,7 @@ export class HttpLink {
   revision: string | undefined;
   /** Where messages go, if the server speaks HTTP+SSE. */
   endpoint: URL | undefined;
-  readonly #live = new ChurnSet<Exchange>();
+  readonly #live = new ChurnSet<HttpExchange>();
 
   constructor(
     readonly remote: Remote,
@@ -27,7 +28,7 @@ export class HttpLink {
     return message.kind !== "response" && this.endpoint === undefined && isModern(message.params);
   }
 
-  post(message: Message, listener: ExchangeListener, options?: SendOptions): Exchange {
+  post(message: Message, listener: ExchangeListener, options?: SendOptions): HttpExchange {
     const headers = this.#headers("application/json, text/event-stream");
     headers["content-type"] = "application/json";
     if (message.kind !== "response" && this.isModern(message)) {
@@ -44,13 +45,13 @@ export class HttpLink {
   }
 
   /** Opens an event stream, or resumes the one that the listener's cursor is in. */
-  get(listener: ExchangeListener): Exchange {
+  get(listener: ExchangeListener): HttpExchange {
     const headers = this.#headers("text/event-stream");
     headers["last-event-id"] = listener.cursor?.lastEventId;
     return this.#send({ method: "GET", url: this.remote.url, headers, body: undefined }, listener);
   }
 
-  delete(listener: ExchangeListener): Exchange {
+  delete(listener: ExchangeListener): HttpExchange {
     const headers = this.#headers("application/json, text/event-stream");
     return this.#send({ method: "DELETE", url: this.remote.url, headers, body: undefined }, listener);
   }
@@ -75,8 +76,8 @@ export class HttpLink {
     return headers;
   }
 
-  #send(request: HttpRequest, listener: ExchangeListener): Exchange {
-    return new Exchange(this.remote, request, listener, this.#live);
+  #send(request: HttpRequest, listener: ExchangeListener): HttpExchange {
+    return new HttpExchange(this.remote, request, listener, this.#live);
   }
 }
 

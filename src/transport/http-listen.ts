@@ -1,5 +1,5 @@
 import type { Channel } from "./channel.ts";
-import type { Outcome } from "./http-body.ts";
+import type { HttpOutcome } from "./http-body.ts";
 import type { ExchangeListener } from "./http-exchange.ts";
 import type { HttpLink } from "./http-link.ts";
 import { isTransient, Reconnection } from "./reconnection.ts";
@@ -44,7 +44,7 @@ export class GetStream implements ExchangeListener {
     this.link.remote.inbox.skip(head, tail, this.channel);
   }
 
-  done(outcome: Outcome): void {
+  done(outcome: HttpOutcome): void {
     const delay = this.cursor.ended(performance.now());
     if (this.offered && this.#worthAnotherTry(outcome))
       this.#timer = setTimeout(() => this.link.get(this), delay);
@@ -52,7 +52,7 @@ export class GetStream implements ExchangeListener {
     this.onAnswer();
   }
 
-  #worthAnotherTry(outcome: Outcome): boolean {
+  #worthAnotherTry(outcome: HttpOutcome): boolean {
     const granted = this.#state === "granted";
     if (outcome.kind === "stream") return true;
     if (outcome.kind === "fault") return granted || outcome.error.reason !== "upstream_http";

@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
 import type { Notification, Response } from "../protocol/message.ts";
-import type { Outcome } from "./http-body.ts";
+import type { HttpOutcome } from "./http-body.ts";
 import { type HttpLink, outcomeListener } from "./http-link.ts";
 import { isSuccess } from "./http-pages.ts";
 import { logQuota } from "./log-quota.ts";
@@ -33,9 +33,9 @@ export class Notices {
     this.#queue.clear();
   }
 
-  #post(message: Notification | Response): Promise<Outcome> {
+  #post(message: Notification | Response): Promise<HttpOutcome> {
     return new Promise((resolve) => {
-      const done = (outcome: Outcome) => {
+      const done = (outcome: HttpOutcome) => {
         clearTimeout(timer);
         exchange.abort();
         resolve(outcome);
@@ -48,7 +48,7 @@ export class Notices {
     });
   }
 
-  #judge(outcome: Outcome): void {
+  #judge(outcome: HttpOutcome): void {
     if (outcome.kind === "stream") return;
     if (outcome.kind === "page" && (isSuccess(outcome) || this.link.noticeExpiry(outcome))) return;
     const { remote } = this.link;

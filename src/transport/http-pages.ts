@@ -1,6 +1,7 @@
 /** What a server means by a response with an error status. */
 import { Code, statusOfCode } from "../protocol/errors.ts";
-import { codeOf, type Id, parseMessage, type Response } from "../protocol/message.ts";
+import { codeOf, type Id, type Response } from "../protocol/message.ts";
+import { parseMessage } from "../protocol/parse.ts";
 import type { Page } from "./http-body.ts";
 
 const SESSION = /session/i;

@@ -1,5 +1,6 @@
 import { type BridgeError, type ErrorDetails, type Reason, serverFault } from "../protocol/errors.ts";
-import { failed, type Id, type Message, parseMessage } from "../protocol/message.ts";
+import { failed, type Id, type Message } from "../protocol/message.ts";
+import { parseMessage } from "../protocol/parse.ts";
 import type { Channel } from "./channel.ts";
 import type { DialOptions } from "./dial.ts";
 import { glimpse } from "./glimpse.ts";

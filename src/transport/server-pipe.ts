@@ -1,5 +1,6 @@
 import type { BridgeError } from "../protocol/errors.ts";
-import { formatMessage, type Id, type Message } from "../protocol/message.ts";
+import { formatMessage } from "../protocol/format.ts";
+import type { Id, Message } from "../protocol/message.ts";
 import type { DialOptions } from "./dial.ts";
 import { Outbox, type Sink } from "./outbox.ts";
 import { ServerInbox } from "./server-inbox.ts";

@@ -1,6 +1,6 @@
 import type { Settings } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import type { Services } from "../../routing/route.ts";
+import type { Services } from "../../routing/services.ts";
 import { createLogger } from "../../telemetry/log.ts";
 import { printable } from "../../telemetry/readable.ts";
 import { exitOn, guardProcess } from "../last-resort.ts";

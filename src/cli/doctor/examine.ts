@@ -1,7 +1,8 @@
 import { pino } from "pino";
 import type { ServerSettings } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { Route, type Services } from "../../routing/route.ts";
+import { Route } from "../../routing/route.ts";
+import type { Services } from "../../routing/services.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Login, ServerReport } from "./findings.ts";
 import { fixFor } from "./fixes.ts";

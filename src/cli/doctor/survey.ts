@@ -7,7 +7,7 @@ import { greetingOf } from "../../upstream/handshake.ts";
 import { sessionCapabilities } from "../../upstream/legacy/session-profile.ts";
 import type { Access } from "../../upstream/link.ts";
 import type { Healthy, ToolReport } from "./findings.ts";
-import { type Visit, visit } from "./visit.ts";
+import { type View, viewWith } from "./view.ts";
 
 type Declared = Record<string, unknown>;
 
@@ -20,12 +20,12 @@ export async function survey(access: Access): Promise<Healthy> {
   const forSession = (declared: Declared) => sessionCapabilities(context, normalise(declared));
   const era = await connector.verdict(LOCAL_CALLER, greetingOf(forSession({})));
 
-  // Clients that would share a session see the same, so one visit does for them all.
-  const visits = new Map<Json, Visit>();
-  async function seenBy(declared: Declared): Promise<Visit> {
+  // Clients that would share a session see the same, so one view does for them all.
+  const views = new Map<Json, View>();
+  async function seenBy(declared: Declared): Promise<View> {
     const capabilities = era === "legacy" ? forSession(declared) : normalise(declared).json;
-    const seen = visits.get(capabilities) ?? (await visit(access, era, capabilities));
-    visits.set(capabilities, seen);
+    const seen = views.get(capabilities) ?? (await viewWith(access, era, capabilities));
+    views.set(capabilities, seen);
     return seen;
   }
 
@@ -35,9 +35,9 @@ export async function survey(access: Access): Promise<Healthy> {
   const all = new Map([...plain.tools, ...full.tools]);
   const policy = ToolPolicy.of(context.settings.tools);
   const allowed = new Map([...all].filter(([name]) => policy?.allows(name) ?? true));
-  const differs = (name: string, other: Visit) => plain.tools.has(name) !== other.tools.has(name);
+  const differs = (name: string, other: View) => plain.tools.has(name) !== other.tools.has(name);
 
-  const alone: [capability: string, Visit][] = [];
+  const alone: [capability: string, View][] = [];
   if ([...allowed.keys()].some((name) => differs(name, full))) {
     for (const [key, value] of Object.entries(CAPABILITIES))
       alone.push([key, await seenBy({ [key]: value })]);

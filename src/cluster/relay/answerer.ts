@@ -5,18 +5,18 @@ import type { Exchange } from "../cluster.ts";
 import type { Carrier } from "./carrier.ts";
 import { formatFailure, outcomeUnknown } from "./failures.ts";
 import { type Frame, Kind } from "./frames.ts";
-import { Link, type LinkUser } from "./link.ts";
+import { type LinkUser, RelayLink } from "./link.ts";
 
 type Dispatch = (service: string, payload: string, exchange: Exchange) => Promise<string>;
 
 /** One other replica's requests to this one, for the life of one link. */
 export class Answerer implements LinkUser {
-  readonly link: Link;
+  readonly link: RelayLink;
   readonly #dispatch: Dispatch;
   readonly #running = new ChurnMap<number, Stop>();
 
   constructor(carrier: Carrier, replica: string, number: number, dispatch: Dispatch) {
-    this.link = new Link(carrier, replica, number, this);
+    this.link = new RelayLink(carrier, replica, number, this);
     this.#dispatch = dispatch;
   }
 

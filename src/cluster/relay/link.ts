@@ -33,7 +33,7 @@ type State =
 
 const now = () => Math.floor(performance.now());
 
-export class Link {
+export class RelayLink {
   readonly #carrier: Carrier;
   readonly #peer: string;
   readonly #remote: number;

@@ -5,7 +5,7 @@ import type { Answer, Exchange, Relay } from "../cluster.ts";
 import { Answerer } from "./answerer.ts";
 import type { Carrier, Header } from "./carrier.ts";
 import { ownerLost } from "./failures.ts";
-import { type Link, TICK_MS } from "./link.ts";
+import { type RelayLink, TICK_MS } from "./link.ts";
 import { Sender } from "./sender.ts";
 
 /** Keeps a link to each replica that this one sends to, and one from each that sends to it. */
@@ -16,7 +16,7 @@ export class LinkRelay implements Relay {
   readonly #services = new Map<string, Answer>();
   readonly #senders = new Map<string, Sender>();
   /** By replica and number. */
-  readonly #links = new Map<string, Link>();
+  readonly #links = new Map<string, RelayLink>();
   readonly #ticker = setInterval(() => this.#tick(), TICK_MS);
   #lastNumber = 0;
   #closed = false;

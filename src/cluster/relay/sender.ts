@@ -4,9 +4,9 @@ import type { Exchange } from "../cluster.ts";
 import type { Carrier } from "./carrier.ts";
 import { outcomeUnknown, ownerLost, parseFailure } from "./failures.ts";
 import { type Frame, Kind } from "./frames.ts";
-import { Link, type LinkUser } from "./link.ts";
+import { type LinkUser, RelayLink } from "./link.ts";
 
-interface Request {
+interface Outgoing {
   readonly exchange: Exchange;
   readonly cancel: () => void;
   readonly resolve: (answer: string) => void;
@@ -17,14 +17,14 @@ interface Request {
 
 /** This replica's requests to one other, for the life of one link. */
 export class Sender implements LinkUser {
-  readonly link: Link;
+  readonly link: RelayLink;
   readonly #carrier: Carrier;
-  readonly #requests = new ChurnMap<number, Request>();
+  readonly #requests = new ChurnMap<number, Outgoing>();
   #lastId = 0;
 
   constructor(carrier: Carrier, replica: string, number: number) {
     this.#carrier = carrier;
-    this.link = new Link(carrier, replica, number, this);
+    this.link = new RelayLink(carrier, replica, number, this);
     this.link.dial().catch((error) => {
       for (const id of this.#requests.keys()) this.#take(id)?.reject(BridgeError.from(error));
       this.link.close("it could not be reached");
@@ -69,7 +69,7 @@ export class Sender implements LinkUser {
     }
   }
 
-  #write(id: number, request: Request): void {
+  #write(id: number, request: Outgoing): void {
     if (typeof request.progress === "number") return;
     request.progress = this.link.write({ kind: Kind.request, exchange: id, payload: request.progress });
   }
@@ -81,7 +81,7 @@ export class Sender implements LinkUser {
     request?.reject(error);
   }
 
-  #take(id: number): Request | undefined {
+  #take(id: number): Outgoing | undefined {
     const request = this.#requests.get(id);
     this.#requests.delete(id);
     request?.exchange.signal.removeEventListener("abort", request.cancel);

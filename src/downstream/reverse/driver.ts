@@ -5,9 +5,9 @@ import { legacyNotification } from "../../protocol/to-legacy.ts";
 import { CONDUCT } from "../../protocol/to-modern.ts";
 import { doubling } from "../../transport/doubling.ts";
 import { type Audience, Interview } from "./interview.ts";
-import type { Link } from "./link.ts";
 import { Poller } from "./poller.ts";
 import type { Scope } from "./scope.ts";
+import type { Uplink } from "./uplink.ts";
 
 /** Rounds with only state wait for nobody, so they are paced. All of them take under four seconds. */
 export const MAX_SILENT_ROUNDS = 16;
@@ -17,7 +17,7 @@ const NO_RELATED_TASK = { [Meta.relatedTask]: undefined };
 
 /** Takes a call through its rounds, and through its task if it becomes one, to its final modern reply. */
 export async function drive(
-  link: Link,
+  uplink: Uplink,
   method: string,
   sent: Fields,
   audience: Audience,
@@ -41,21 +41,21 @@ export async function drive(
   try {
     for (;;) {
       call.throwIfAborted();
-      const reply = await link.send(method, params, call, notify);
+      const reply = await uplink.send(method, params, call, notify);
       const type = reply.result?.string("resultType");
       if (!reply.result || (type !== "input_required" && type !== "task")) {
         call.throwIfAborted();
         if (type !== undefined && type !== "complete")
-          throw link.fault("upstream_invalid", "sent a type of result that this client cannot take");
+          throw uplink.fault("upstream_invalid", "sent a type of result that this client cannot take");
         return interview ? afterStart(reply) : reply;
       }
-      interview ??= new Interview(link, audience);
+      interview ??= new Interview(uplink, audience);
       if (type === "task")
-        return afterStart(await new Poller(link, interview, audience, call, reply.result).outcome());
+        return afterStart(await new Poller(uplink, interview, audience, call, reply.result).outcome());
 
       const requests = reply.result.object("inputRequests") ?? Fields.EMPTY;
       const requestState = reply.result.get("requestState");
-      if (requests.size === 0) await pace(link, silentRounds++, requestState !== undefined, call);
+      if (requests.size === 0) await pace(uplink, silentRounds++, requestState !== undefined, call);
       const inputResponses = requests.size > 0 ? await interview.ask(requests, call) : undefined;
       params = original.with({ inputResponses, requestState });
       earlierProgress = progress;
@@ -69,10 +69,14 @@ function afterStart(reply: Reply): Reply {
   return reply.failure ? failed(reply.failure.afterStart()) : reply;
 }
 
-function pace(link: Link, round: number, hasState: boolean, call: Scope): Promise<void> {
-  if (!hasState) throw link.fault("upstream_invalid", "requires input, but sent neither questions nor state");
+function pace(uplink: Uplink, round: number, hasState: boolean, call: Scope): Promise<void> {
+  if (!hasState)
+    throw uplink.fault("upstream_invalid", "requires input, but sent neither questions nor state");
   if (round >= MAX_SILENT_ROUNDS) {
-    throw link.fault("too_many_rounds", `has no result after ${MAX_SILENT_ROUNDS} rounds without a question`);
+    throw uplink.fault(
+      "too_many_rounds",
+      `has no result after ${MAX_SILENT_ROUNDS} rounds without a question`,
+    );
   }
   return call.sleep(pauseMs(round));
 }

@@ -7,8 +7,8 @@ import { Meta } from "../../protocol/meta.ts";
 import { fits, isQuestion, isUrlQuestion, lackedBy, type Question } from "../../protocol/questions.ts";
 import { lacking } from "../../protocol/to-legacy.ts";
 import { legacyQuestion } from "../../protocol/to-legacy-questions.ts";
-import type { Link } from "./link.ts";
 import { Scope } from "./scope.ts";
+import type { Uplink } from "./uplink.ts";
 
 export const MAX_ROUNDS = 64;
 export const MAX_QUESTIONS = 256;
@@ -23,7 +23,7 @@ export interface Audience {
 
 /** All the questions of one call, whether they come in `input_required` results or from a task. */
 export class Interview {
-  readonly #link: Link;
+  readonly #uplink: Uplink;
   readonly #audience: Audience;
   /** The questions that the client has yet to answer, by key. */
   readonly #open = new Map<string, Scope>();
@@ -31,18 +31,18 @@ export class Interview {
   readonly #visits: string[] = [];
   #rounds = 0;
 
-  constructor(link: Link, audience: Audience) {
-    this.#link = link;
+  constructor(uplink: Uplink, audience: Audience) {
+    this.#uplink = uplink;
     this.#audience = audience;
   }
 
   /** Puts these `inputRequests` to the client at once, and returns the `inputResponses`. */
   async ask(requests: Fields, call: Scope): Promise<Fields> {
     if (++this.#rounds > MAX_ROUNDS) {
-      throw this.#link.fault("too_many_rounds", `still asks after ${MAX_ROUNDS} rounds of questions`);
+      throw this.#uplink.fault("too_many_rounds", `still asks after ${MAX_ROUNDS} rounds of questions`);
     }
     if (requests.size + this.#open.size > MAX_QUESTIONS) {
-      throw this.#link.fault("question_refused", `asks more than ${MAX_QUESTIONS} questions at once`);
+      throw this.#uplink.fault("question_refused", `asks more than ${MAX_QUESTIONS} questions at once`);
     }
     // Nobody is troubled with one question if another cannot be put.
     const questions = requests.keys().map((key) => [key, this.#prepare(requests.object(key))] as const);
@@ -66,15 +66,18 @@ export class Interview {
   }
 
   #prepare(request: Fields | undefined): Question {
-    const link = this.#link;
+    const uplink = this.#uplink;
     const method = request?.string("method") ?? "";
-    if (!isQuestion(method)) throw link.fault("upstream_invalid", "asks a question of an unknown kind");
+    if (!isQuestion(method)) throw uplink.fault("upstream_invalid", "asks a question of an unknown kind");
     const question = { method, params: request?.object("params") ?? Fields.EMPTY };
-    const lacked = lackedBy(link.profile, question);
-    if (lacked) throw lacking(link.options.name, lacked);
-    const params = legacyQuestion(question, link.features);
+    const lacked = lackedBy(uplink.profile, question);
+    if (lacked) throw lacking(uplink.options.name, lacked);
+    const params = legacyQuestion(question, uplink.features);
     if (!params) {
-      throw link.fault("question_refused", "asks for a multiple choice, which this client's revision lacks");
+      throw uplink.fault(
+        "question_refused",
+        "asks for a multiple choice, which this client's revision lacks",
+      );
     }
     if (!isUrlQuestion(question)) return { method, params };
     return { method, params: params.with({ elicitationId: toJson(randomUUID()) }) };
@@ -105,7 +108,7 @@ export class Interview {
     if (failure) throw failure;
     if (!result || !fits(question, result)) {
       const answer = error ? `the error ${codeOf(reply)}` : "a malformed result";
-      const message = `The client answered ${question.method} from "${this.#link.options.name}" with ${answer}`;
+      const message = `The client answered ${question.method} from "${this.#uplink.options.name}" with ${answer}`;
       const cause = error && { code: codeOf(reply), message: error.string("message") };
       throw new BridgeError("question_refused", message, { data: { cause } });
     }

@@ -2,8 +2,8 @@ import { Fields } from "../../protocol/fields.ts";
 import { failed, type Notification, type Reply } from "../../protocol/message.ts";
 import { ACKNOWLEDGED, type ChangingList, filterOf, LISTEN } from "../../protocol/subscriptions.ts";
 import { legacyNotification } from "../../protocol/to-legacy.ts";
-import type { Link } from "./link.ts";
 import { Scope } from "./scope.ts";
+import type { Uplink } from "./uplink.ts";
 
 export interface ListenEvents {
   notified(listen: Listen, notification: Notification): void;
@@ -30,21 +30,21 @@ export class Listen {
   }
 
   /** The result is the filter that the server agreed to. */
-  open(link: Link, events: ListenEvents): Promise<Reply> {
+  open(uplink: Uplink, events: ListenEvents): Promise<Reply> {
     const scope = this.#scope;
-    const { startMs } = link.options.timeouts;
+    const { startMs } = uplink.options.timeouts;
     const notifications = filterOf(this.lists, this.uris);
     const acknowledged = new Promise<Reply>((settle) => {
       this.#state = { kind: "opening", settle };
     });
     scope.after(startMs, () => {
-      const error = link.fault("timeout", `did not acknowledge a subscription within ${startMs} ms`);
+      const error = uplink.fault("timeout", `did not acknowledge a subscription within ${startMs} ms`);
       this.#settle(failed(error), "idle");
       scope.abort(error);
     });
-    void link
+    void uplink
       .send(LISTEN, Fields.of({ notifications }), scope, (sent) => this.#receive(sent, events))
-      .then((reply) => this.#end(reply, link, events));
+      .then((reply) => this.#end(reply, uplink, events));
     return acknowledged;
   }
 
@@ -67,11 +67,11 @@ export class Listen {
     this.#state = { kind };
   }
 
-  #end(reply: Reply, link: Link, events: ListenEvents): void {
+  #end(reply: Reply, uplink: Uplink, events: ListenEvents): void {
     const wasLive = this.live;
     this.#scope.release();
     if (this.#state.kind === "opening") {
-      const unheard = link.fault("upstream_closed", "ended a subscription before acknowledging it");
+      const unheard = uplink.fault("upstream_closed", "ended a subscription before acknowledging it");
       this.#settle(reply.error ? reply : failed(unheard), "idle");
     }
     this.#state = { kind: "idle" };

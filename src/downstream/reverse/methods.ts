@@ -9,31 +9,31 @@ import { legacyError, legacyResult } from "../../protocol/to-legacy.ts";
 import type { Offer } from "../../protocol/to-legacy-handshake.ts";
 import { drive } from "./driver.ts";
 import type { Audience } from "./interview.ts";
-import type { Link } from "./link.ts";
 import type { Scope } from "./scope.ts";
 import { Subscriptions } from "./subscriptions.ts";
 import { Tasks } from "./tasks.ts";
 import { ToolShapes } from "./tool-shapes.ts";
+import type { Uplink } from "./uplink.ts";
 
 /** A legacy server sends all its log messages until a level is set, and a modern one none. */
 const DEFAULT_LOG_LEVEL = toJson("debug");
 
 /** What each of a legacy client's requests turns into, once the handshake is done. */
 export class Methods {
-  readonly #link: Link;
+  readonly #uplink: Uplink;
   readonly #client: LegacyClient;
   readonly #session: Scope;
   readonly #subscriptions: Subscriptions;
   readonly #tools: ToolShapes;
   #tasks: Tasks | undefined;
 
-  constructor(link: Link, client: LegacyClient, offer: Offer, session: Scope) {
-    this.#link = link;
+  constructor(uplink: Uplink, client: LegacyClient, offer: Offer, session: Scope) {
+    this.#uplink = uplink;
     this.#client = client;
     this.#session = session;
-    this.#subscriptions = new Subscriptions(link, client, offer, session);
-    this.#tools = new ToolShapes(link, offer.tasks);
-    if (offer.logging) link.logLevel = DEFAULT_LOG_LEVEL;
+    this.#subscriptions = new Subscriptions(uplink, client, offer, session);
+    this.#tools = new ToolShapes(uplink, offer.tasks);
+    if (offer.logging) uplink.logLevel = DEFAULT_LOG_LEVEL;
   }
 
   get hasTasks(): boolean {
@@ -46,7 +46,7 @@ export class Methods {
 
   serve(request: Request, call: Scope): Reply | Promise<Reply> {
     const { id, method, params } = request;
-    const link = this.#link;
+    const uplink = this.#uplink;
     switch (method) {
       case "logging/setLevel":
         return this.#setLevel(params);
@@ -59,7 +59,7 @@ export class Methods {
         throw notFound(method);
     }
     if (method.startsWith("tasks/")) return this.#serveTask(request, call);
-    if (method === "tools/call" && link.features.tasks && params.has("task")) {
+    if (method === "tools/call" && uplink.features.tasks && params.has("task")) {
       return this.#taskTable().create(params, (task, scope) => this.#call(request, task, scope));
     }
     const client = this.#client;
@@ -71,9 +71,9 @@ export class Methods {
   }
 
   async #call({ method, params }: Request, audience: Audience, call: Scope): Promise<Reply> {
-    const reply = await drive(this.#link, method, params, audience, call);
+    const reply = await drive(this.#uplink, method, params, audience, call);
     if (!reply.result) return this.#error(method, reply);
-    const result = legacyResult(method, reply.result, this.#link.features);
+    const result = legacyResult(method, reply.result, this.#uplink.features);
     if (method === "tools/list") return { result: this.#tools.list(result) };
     if (method !== "tools/call") return { result };
     if (this.#tools.inDoubt(result)) await this.#tools.learn(call);
@@ -81,7 +81,7 @@ export class Methods {
   }
 
   #error(method: string, reply: Reply): Reply {
-    return legacyError(method, reply, this.#link.options.name);
+    return legacyError(method, reply, this.#uplink.options.name);
   }
 
   #setLevel(params: Fields): Reply {
@@ -89,12 +89,12 @@ export class Methods {
     if (level === undefined || !LOG_LEVELS.includes(level)) {
       throw new BridgeError("invalid_params", `"level" must be one of ${LOG_LEVELS.join(", ")}`);
     }
-    this.#link.logLevel = toJson(level);
+    this.#uplink.logLevel = toJson(level);
     return EMPTY_REPLY;
   }
 
   #serveTask({ id, method, params }: Request, call: Scope): Reply | Promise<Reply> {
-    if (!this.#link.features.tasks) throw notFound(method);
+    if (!this.#uplink.features.tasks) throw notFound(method);
     const tasks = this.#taskTable();
     switch (method) {
       case "tasks/get":
@@ -114,7 +114,7 @@ export class Methods {
   }
 
   #taskTable(): Tasks {
-    this.#tasks ??= new Tasks(this.#link, this.#client, this.#session);
+    this.#tasks ??= new Tasks(this.#uplink, this.#client, this.#session);
     return this.#tasks;
   }
 }

@@ -3,8 +3,8 @@ import { Fields } from "../../protocol/fields.ts";
 import { detached } from "../../protocol/json.ts";
 import type { Reply } from "../../protocol/message.ts";
 import type { Audience, Interview } from "./interview.ts";
-import type { Link } from "./link.ts";
 import { Scope } from "./scope.ts";
+import type { Uplink } from "./uplink.ts";
 
 const MIN_INTERVAL_MS = 50;
 const DEFAULT_INTERVAL_MS = 1000;
@@ -15,7 +15,7 @@ const CANCEL_MS = 10_000;
 
 /** Follows a server's task to its end, and cancels it if the call ends first. */
 export class Poller {
-  readonly #link: Link;
+  readonly #uplink: Uplink;
   readonly #interview: Interview;
   readonly #audience: Audience;
   readonly #scope: Scope;
@@ -28,9 +28,9 @@ export class Poller {
   #news: boolean;
   #wake: (() => void) | undefined;
 
-  constructor(link: Link, interview: Interview, audience: Audience, call: Scope, seed: Fields) {
-    if (!seed.string("taskId")) throw link.fault("upstream_invalid", "created a task without an id");
-    this.#link = link;
+  constructor(uplink: Uplink, interview: Interview, audience: Audience, call: Scope, seed: Fields) {
+    if (!seed.string("taskId")) throw uplink.fault("upstream_invalid", "created a task without an id");
+    this.#uplink = uplink;
     this.#interview = interview;
     this.#audience = audience;
     this.#scope = new Scope(call);
@@ -57,7 +57,7 @@ export class Poller {
     } finally {
       this.#scope.abort();
       // The call's signal may have aborted, and the session may be closed.
-      if (!over) void this.#link.send("tasks/cancel", this.#named, AbortSignal.timeout(CANCEL_MS));
+      if (!over) void this.#uplink.send("tasks/cancel", this.#named, AbortSignal.timeout(CANCEL_MS));
     }
   }
 
@@ -87,7 +87,7 @@ export class Poller {
     const { error, failure } = await this.#send("tasks/update", this.#named.with({ inputResponses }));
     if (error) {
       const code = error.number("code");
-      throw failure ?? this.#link.fault("question_refused", `refused an answer with the error ${code}`);
+      throw failure ?? this.#uplink.fault("question_refused", `refused an answer with the error ${code}`);
     }
     this.#news = true;
     this.#wake?.();
@@ -98,7 +98,7 @@ export class Poller {
     const scope = this.#scope;
     for (let attempt = 0; ; attempt++) {
       scope.throwIfAborted();
-      const reply = await this.#link.send(method, params, scope);
+      const reply = await this.#uplink.send(method, params, scope);
       scope.throwIfAborted();
       const { failure } = reply;
       const again = method === "tasks/get" ? failure?.code === Code.internal : failure?.retryable;
@@ -110,9 +110,9 @@ export class Poller {
 
   #finalReply(task: Fields): Reply {
     const status = task.string("status");
-    if (status === "cancelled") throw this.#link.fault("cancelled", "cancelled the task");
+    if (status === "cancelled") throw this.#uplink.fault("cancelled", "cancelled the task");
     const payload = task.object(status === "completed" ? "result" : "error");
-    if (!payload) throw this.#link.fault("upstream_invalid", `says that the task ${status}, but not how`);
+    if (!payload) throw this.#uplink.fault("upstream_invalid", `says that the task ${status}, but not how`);
     return status === "completed" ? { result: payload } : { error: payload };
   }
 }

@@ -7,9 +7,11 @@ import type { Signal } from "../../protocol/signal.ts";
 import { follow } from "../../protocol/signal.ts";
 import { legacyError } from "../../protocol/to-legacy.ts";
 import { initializeResult, offerOf } from "../../protocol/to-legacy-handshake.ts";
-import { Link, limitCall, type ReverseOptions } from "./link.ts";
+import { limitCall } from "./call-limit.ts";
 import { Methods } from "./methods.ts";
+import type { ReverseOptions } from "./options.ts";
 import { Scope } from "./scope.ts";
+import { Uplink } from "./uplink.ts";
 
 const CLOSED = new BridgeError("session_lost", "The session has ended");
 
@@ -61,11 +63,11 @@ export class ReverseSession implements LegacyService {
   async #initialize(params: Fields, call: Scope): Promise<Reply> {
     const { name } = this.#options;
     const revision = negotiate(params.string("protocolVersion"));
-    const link = new Link(this.#handler, this.#options, this.#client.caller, LEGACY[revision], params);
-    const reply = await link.send("server/discover", Fields.EMPTY.with({ _meta: params.meta }), call);
+    const uplink = new Uplink(this.#handler, this.#options, this.#client.caller, LEGACY[revision], params);
+    const reply = await uplink.send("server/discover", Fields.EMPTY.with({ _meta: params.meta }), call);
     call.throwIfAborted();
     if (!reply.result) return legacyError("initialize", reply, name);
-    const methods = new Methods(link, this.#client, offerOf(reply.result, link.features), this.#scope);
+    const methods = new Methods(uplink, this.#client, offerOf(reply.result, uplink.features), this.#scope);
     await methods.start();
     this.#scope.throwIfAborted();
     this.#methods = methods;

@@ -6,10 +6,10 @@ import { codeOf, EMPTY_REPLY, type Notification, notification, type Reply } from
 import { checkSubscription, namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import type { Offer } from "../../protocol/to-legacy-handshake.ts";
 import { doubling } from "../../transport/doubling.ts";
-import type { Link } from "./link.ts";
 import { Listen, type ListenEvents } from "./listen.ts";
 import { Overlap } from "./overlap.ts";
 import { Scope } from "./scope.ts";
+import type { Uplink } from "./uplink.ts";
 
 const HANDSHAKE_WAIT_MS = 1000;
 const MAX_RETRY_MS = 30_000;
@@ -17,7 +17,7 @@ const retryMs = doubling(200, MAX_RETRY_MS);
 
 /** Keeps the one listen that serves a session's `list_changed` and `resources/subscribe`. */
 export class Subscriptions implements ListenEvents {
-  readonly #link: Link;
+  readonly #uplink: Uplink;
   readonly #client: LegacyClient;
   readonly #offer: Offer;
   readonly #scope: Scope;
@@ -32,8 +32,8 @@ export class Subscriptions implements ListenEvents {
   #phase: "handshake" | "hearing" | "deaf" = "handshake";
   #failures = 0;
 
-  constructor(link: Link, client: LegacyClient, offer: Offer, session: Scope) {
-    this.#link = link;
+  constructor(uplink: Uplink, client: LegacyClient, offer: Offer, session: Scope) {
+    this.#uplink = uplink;
     this.#client = client;
     this.#offer = offer;
     this.#scope = new Scope(session);
@@ -54,7 +54,7 @@ export class Subscriptions implements ListenEvents {
     const reply = await call.wait(this.#refresh());
     if (reply?.error) return reply;
     if (!urisOf(reply?.result).has(uri))
-      throw this.#link.fault("invalid_params", "declined the subscription");
+      throw this.#uplink.fault("invalid_params", "declined the subscription");
     return EMPTY_REPLY;
   }
 
@@ -80,7 +80,7 @@ export class Subscriptions implements ListenEvents {
   }
 
   #uriOf(params: Fields): string {
-    if (!this.#offer.subscribe) throw this.#link.fault("method_not_found", "offers no subscriptions");
+    if (!this.#offer.subscribe) throw this.#uplink.fault("method_not_found", "offers no subscriptions");
     const uri = params.string("uri");
     if (uri !== undefined) return uri;
     throw new BridgeError("invalid_params", '"uri" must be a string');
@@ -107,13 +107,13 @@ export class Subscriptions implements ListenEvents {
       return EMPTY_REPLY;
     }
     this.#overlap = this.#current && new Overlap(this.#current);
-    const reply = await listen.open(this.#link, this);
+    const reply = await listen.open(this.#uplink, this);
     if (reply.result) {
       this.#adopt(listen, reply.result);
       // It may have ended in the same breath as its acknowledgement.
       if (!listen.live) this.dropped(listen);
     } else {
-      this.#link.options.log.debug({ code: codeOf(reply) }, "a listen could not be opened");
+      this.#uplink.options.log.debug({ code: codeOf(reply) }, "a listen could not be opened");
       if (!this.#current) this.#retry();
     }
     this.#confirm(listen.uris, urisOf(reply.result));

@@ -1,7 +1,7 @@
 import { BridgeError } from "../../protocol/errors.ts";
 import { bytesIn, failed, type Reply } from "../../protocol/message.ts";
 import type { Quota } from "../../protocol/quota.ts";
-import type { ReverseOptions } from "./link.ts";
+import type { ReverseOptions } from "./options.ts";
 
 /** One legacy task's share of the limits: its place, and the bytes of its request and then its reply. */
 export class TaskRoom {

@@ -3,10 +3,11 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { jsonArray } from "../../protocol/json.ts";
 import { failed, type Reply } from "../../protocol/message.ts";
-import { type Link, limitCall } from "./link.ts";
+import { limitCall } from "./call-limit.ts";
 import { Scope } from "./scope.ts";
 import { Task } from "./task.ts";
 import { TaskRoom } from "./task-room.ts";
+import type { Uplink } from "./uplink.ts";
 
 export const PAGE_SIZE = 100;
 const MIN_TTL_MS = 1000;
@@ -19,14 +20,14 @@ interface Entry {
 
 /** A session's legacy tasks. Each lives for its TTL, and no longer than the session. */
 export class Tasks {
-  readonly #link: Link;
+  readonly #uplink: Uplink;
   readonly #client: LegacyClient;
   readonly #session: Scope;
   readonly #entries = new Map<string, Entry>();
   #created = 0;
 
-  constructor(link: Link, client: LegacyClient, session: Scope) {
-    this.#link = link;
+  constructor(uplink: Uplink, client: LegacyClient, session: Scope) {
+    this.#uplink = uplink;
     this.#client = client;
     this.#session = session;
   }
@@ -37,10 +38,10 @@ export class Tasks {
 
   /** Answers a call that has `task`, and does its `work` in the background. */
   create(params: Fields, work: (task: Task, call: Scope) => Promise<Reply>): Reply {
-    const link = this.#link;
+    const uplink = this.#uplink;
     const ttl = this.#ttlOf(params.object("task"));
     this.#session.throwIfAborted();
-    const room = new TaskRoom(link.options, link.caller, params.json.length);
+    const room = new TaskRoom(uplink.options, uplink.caller, params.json.length);
     const life = new Scope(this.#session);
     const call = new Scope(life);
     const task = new Task(this.#client, call, ttl);
@@ -50,7 +51,7 @@ export class Tasks {
       room.free();
     });
     life.after(ttl, () => life.abort(new BridgeError("invalid_params", "The task has expired")));
-    limitCall(call, link.options);
+    limitCall(call, uplink.options);
     const created = task.describe();
     // The client must learn of the task before it hears anything about it.
     setImmediate(async () => {
@@ -84,7 +85,7 @@ export class Tasks {
   }
 
   #ttlOf(task: Fields | undefined): number {
-    const { taskMs } = this.#link.options.timeouts;
+    const { taskMs } = this.#uplink.options.timeouts;
     const ttl = task && (task.value("ttl") ?? taskMs);
     if (typeof ttl !== "number" || ttl < 0) {
       throw new BridgeError(

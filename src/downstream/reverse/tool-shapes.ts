@@ -3,21 +3,21 @@ import { detached } from "../../protocol/json.ts";
 import { legacyToolResult } from "../../protocol/to-legacy-content.ts";
 import { legacyTools } from "../../protocol/to-legacy-tools.ts";
 import { toolPages } from "../../protocol/tool-list.ts";
-import type { Link } from "./link.ts";
 import type { Scope } from "./scope.ts";
+import type { Uplink } from "./uplink.ts";
 
 const MAX_WRAPPED = 10_000;
 
 /** Keeps a tool's results in the shape of the output schema that the client was given for it. */
 export class ToolShapes {
-  readonly #link: Link;
+  readonly #uplink: Uplink;
   readonly #tasks: boolean;
   #wrapped: Set<string> | undefined;
   /** The list has been seen to its end. */
   #listed = false;
 
-  constructor(link: Link, tasks: boolean) {
-    this.#link = link;
+  constructor(uplink: Uplink, tasks: boolean) {
+    this.#uplink = uplink;
     this.#tasks = tasks;
   }
 
@@ -35,7 +35,7 @@ export class ToolShapes {
   /** Reads the list for a client that has not, since it may know the schemas from an earlier session. */
   async learn(call: Scope): Promise<void> {
     try {
-      for await (const page of toolPages((params) => this.#link.send("tools/list", params, call)))
+      for await (const page of toolPages((params) => this.#uplink.send("tools/list", params, call)))
         this.list(page);
     } catch {
       // The call has its result, and must not fail for the list's sake.
@@ -45,7 +45,7 @@ export class ToolShapes {
   }
 
   result(name: string | undefined, result: Fields): Fields {
-    return legacyToolResult(result, this.#link.features, this.#wrapped?.has(name ?? "") ?? false);
+    return legacyToolResult(result, this.#uplink.features, this.#wrapped?.has(name ?? "") ?? false);
   }
 
   #note(name: string, wrapped: boolean): void {

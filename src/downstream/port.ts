@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server, ServerResponse } from "node:http";
-import type { AddressInfo, Socket } from "node:net";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Authenticator } from "../auth/callers.ts";
 import { METADATA_PATH } from "../auth/resource.ts";
@@ -9,7 +9,8 @@ import type { Address } from "../config/settings.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { toJson } from "../protocol/json.ts";
 import { drainingError } from "../routing/gate.ts";
-import type { Route, Services } from "../routing/route.ts";
+import type { Route } from "../routing/route.ts";
+import type { Services } from "../routing/services.ts";
 import { isAdminPath, type Status, serveAdmin } from "./admin.ts";
 import type { Clients } from "./clients.ts";
 import { Endpoint } from "./endpoint.ts";
@@ -17,6 +18,7 @@ import { type HttpResponder, HttpResponders } from "./http-responder.ts";
 import { Origins } from "./origins.ts";
 import { Paths, pathOf } from "./paths.ts";
 import { refuse } from "./responder.ts";
+import { declineUpgrade, lastResponse } from "./upgrade.ts";
 
 /**
  * Above the idle timeout of the usual load balancers, so that they close a connection first and never
@@ -25,7 +27,7 @@ import { refuse } from "./responder.ts";
 const KEEP_ALIVE_MS = 75_000;
 const BACKLOG = 4096;
 
-export interface ListenerOptions {
+export interface PortOptions {
   readonly address: Address;
   readonly services: Services;
   readonly status: Status;
@@ -36,15 +38,15 @@ export interface ListenerOptions {
 }
 
 /** One HTTP port. */
-export class Listener {
-  readonly #options: ListenerOptions;
+export class Port {
+  readonly #options: PortOptions;
   readonly #server: Server;
   readonly #origins: Origins;
   readonly #responders: HttpResponders;
   readonly #endpoint: Endpoint | undefined;
   #paths: Paths;
 
-  constructor(options: ListenerOptions) {
+  constructor(options: PortOptions) {
     const { address, services, mcp } = options;
     this.#options = options;
     this.#origins = new Origins(services.settings, isLoopback(address.host));
@@ -127,7 +129,8 @@ export class Listener {
 
   async #upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
     const { mcp, services, status } = this.#options;
-    if (request.headers.upgrade?.toLowerCase() !== "websocket") return this.#decline(request, socket, head);
+    if (request.headers.upgrade?.toLowerCase() !== "websocket")
+      return declineUpgrade(this.#server, request, socket, head);
     socket.on("error", () => socket.destroy());
     try {
       const mount = this.#paths.find(request.url ?? "");
@@ -143,30 +146,8 @@ export class Listener {
         await acceptWebSocket(request, socket, head, services.settings.limits),
       );
     } catch (error) {
-      if (!socket.writable) return;
-      const response = new ServerResponse(request);
-      response.shouldKeepAlive = false;
-      response.assignSocket(socket as Socket);
-      response.once("finish", () => (socket as Socket).destroySoon());
-      refuse(this.#responders.for(response), error);
+      if (socket.writable) refuse(this.#responders.for(lastResponse(request, socket)), error);
     }
-  }
-
-  /**
-   * Java's client offers an upgrade to HTTP/2 with every request, and Node has then let go of the connection.
-   * It is handed back for this one request, since each handover adds listeners to it.
-   */
-  #decline({ method, url, rawHeaders }: IncomingMessage, socket: Duplex, head: Buffer): void {
-    const lines = rawHeaders.flatMap((name, at) =>
-      at % 2 || /^(?:upgrade|connection)$/i.test(name) ? [] : `${name}: ${rawHeaders[at + 1]}\r\n`,
-    );
-    socket.unshift(
-      Buffer.concat([
-        Buffer.from(`${method} ${url} HTTP/1.1\r\n${lines.join("")}connection: close\r\n\r\n`, "latin1"),
-        head,
-      ]),
-    );
-    this.#server.emit("connection", socket);
   }
 
   #notFound(): BridgeError {

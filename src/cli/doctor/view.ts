@@ -11,7 +11,7 @@ import { closedByBridge, deadline } from "../../upstream/context.ts";
 import { BRIDGE_INFO, discover, greetingOf, refused } from "../../upstream/handshake.ts";
 import type { Access } from "../../upstream/link.ts";
 
-export interface Visit {
+export interface View {
   readonly revision: string;
   readonly transport: TransportKind;
   /** When the handshake was done, by `performance.now()`. */
@@ -23,7 +23,7 @@ export interface Visit {
  * Connects as a client with these capabilities, and lists the tools. The server's process is gone
  * afterwards.
  */
-export async function visit({ context, connector }: Access, era: Era, capabilities: Json): Promise<Visit> {
+export async function viewWith({ context, connector }: Access, era: Era, capabilities: Json): Promise<View> {
   const legacy = era === "legacy";
   const { peer, hello } = await connector.open(LOCAL_CALLER, legacy ? greetingOf(capabilities) : undefined);
 

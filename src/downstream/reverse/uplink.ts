@@ -1,31 +1,18 @@
-import type { Timeouts } from "../../config/settings.ts";
 import type { Handler } from "../../protocol/call.ts";
-import { BridgeError, type Reason, serverFault } from "../../protocol/errors.ts";
+import { type BridgeError, type Reason, serverFault } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { detached, type Json } from "../../protocol/json.ts";
 import { failed, type Notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
-import type { Quota } from "../../protocol/quota.ts";
 import type { Features } from "../../protocol/revisions.ts";
 import type { Signal } from "../../protocol/signal.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
 import { modernProfile } from "../../protocol/to-legacy-handshake.ts";
-import type { Logger } from "../../telemetry/log.ts";
-import type { Scope } from "./scope.ts";
-
-/** What all the sessions of a server share. */
-export interface ReverseOptions {
-  /** The server's name. */
-  readonly name: string;
-  readonly log: Logger;
-  readonly timeouts: Timeouts;
-  readonly heldBytes: Quota;
-  readonly tasks: Quota;
-}
+import type { ReverseOptions } from "./options.ts";
 
 /** A session's way to its server: it stamps each request with what the client said once, at `initialize`. */
-export class Link {
+export class Uplink {
   readonly profile: Profile;
   logLevel: Json | undefined;
   readonly #handler: Handler;
@@ -71,18 +58,6 @@ export class Link {
   fault(reason: Reason, did: string): BridgeError {
     return serverFault(this.options.name, reason, did);
   }
-}
-
-/** Aborts a call once it has run for `callMs`, questions and polling included. */
-export function limitCall(call: Scope, { name, timeouts: { callMs } }: ReverseOptions): void {
-  call.after(callMs, () => {
-    call.abort(
-      new BridgeError(
-        "timeout",
-        `The call to "${name}" did not finish within ${callMs} ms (timeouts.callMs)`,
-      ),
-    );
-  });
 }
 
 function ignore(): void {}

@@ -1,0 +1,112 @@
+import { BridgeError } from "./errors.ts";
+import { Fields } from "./fields.ts";
+import { formatMessage } from "./format.ts";
+import { detached } from "./json.ts";
+import { type Id, type Message, NULL_ID, notification, type Request, type Response } from "./message.ts";
+import { Scanner } from "./scanner.ts";
+
+/** JSON that is no message. It is answered under its own id, if that could be read. */
+export interface Invalid {
+  readonly kind: "invalid";
+  readonly id: Id;
+  readonly error: BridgeError;
+}
+
+export type Parsed = Message | Invalid | { readonly kind: "batch"; readonly items: (Message | Invalid)[] };
+
+/** A client's JSON is validated whole. Of a server's, only as much is checked as framing needs. */
+export type Sender = "client" | "server";
+
+export const MAX_BATCH = 1000;
+const MAX_PADDING = 1024;
+const MAX_NAME_BYTES = 1024;
+const LINE_BREAKS = /[\r\n]+/g;
+const STRING_OR_INTEGER = /^(?:"|-?\d+$)/;
+
+/** Reads one message, or a batch, from a byte string. It never throws. */
+export function parseMessage(bytes: string, sender: Sender): Parsed {
+  try {
+    const strict = sender === "client";
+    const parsed = read(bytes, strict);
+    // In valid JSON a line break is white space, and it would break stdio and SSE framing.
+    if (!bytes.includes("\n") && !bytes.includes("\r")) return parsed;
+    return read(bytes.replace(LINE_BREAKS, ""), strict);
+  } catch (error) {
+    return { kind: "invalid", id: NULL_ID, error: BridgeError.from(error) };
+  }
+}
+
+function read(bytes: string, strict: boolean): Parsed {
+  const scanner = new Scanner(bytes, strict);
+  if (!scanner.atArray) {
+    const envelope = readEnvelope(scanner);
+    scanner.finish();
+    return interpret(envelope, strict, bytes.length);
+  }
+  const envelopes: (Fields | undefined)[] = [];
+  for (let more = scanner.enter(); more; more = scanner.nextElement()) {
+    if (envelopes.push(readEnvelope(scanner)) > MAX_BATCH) {
+      throw new BridgeError("invalid_request", `A batch may hold ${MAX_BATCH} messages at most`);
+    }
+  }
+  scanner.finish();
+  if (envelopes.length === 0) return invalid(NULL_ID, "A batch must not be empty");
+  return { kind: "batch", items: envelopes.map((envelope) => interpret(envelope, strict, bytes.length)) };
+}
+
+function readEnvelope(scanner: Scanner): Fields | undefined {
+  if (scanner.atObject) return Fields.read(scanner);
+  scanner.value();
+  return undefined;
+}
+
+/** `arrived` is the length of the bytes that the envelope came in. */
+function interpret(envelope: Fields | undefined, strict: boolean, arrived: number): Message | Invalid {
+  if (!envelope) return invalid(NULL_ID, "A message must be a JSON object");
+  // Some servers' serialisers write null for what is absent.
+  const given = envelope.get("id");
+  const sent = !strict && given === NULL_ID ? undefined : given;
+  const id = sent !== undefined && STRING_OR_INTEGER.test(sent) ? sent : NULL_ID;
+  if (strict && envelope.string("jsonrpc") !== "2.0") return invalid(id, '"jsonrpc" must be "2.0"');
+
+  const method = envelope.string("method");
+  if (method === undefined && (envelope.get("method") ?? "null") === "null")
+    return readResponse(envelope, id);
+  if (method === undefined) return invalid(id, '"method" must be a string');
+  if (sent !== undefined && id === NULL_ID) return invalid(id, '"id" must be a string or an integer');
+  const params = envelope.object("params") ?? Fields.EMPTY;
+  if (strict) {
+    if (id.length + method.length > MAX_NAME_BYTES) {
+      return invalid(NULL_ID, `"id" and "method" may be ${MAX_NAME_BYTES} bytes long together`);
+    }
+    if (params === Fields.EMPTY && envelope.has("params")) return invalid(id, '"params" must be an object');
+    const fault = faultInMeta(params);
+    if (fault) return { kind: "invalid", id, error: new BridgeError("malformed_params", fault) };
+  }
+  if (sent === undefined) return notification(method, params);
+  const request: Request = { kind: "request", id, method, params };
+  // Limits count a request by its params, so it must not keep padding or the rest of a batch alive.
+  if (!strict || arrived - params.json.length < MAX_PADDING) return request;
+  return interpret(Fields.parse(detached(formatMessage(request))), false, 0);
+}
+
+function readResponse(envelope: Fields, id: Id): Response | Invalid {
+  const result = envelope.object("result");
+  if (result) return { kind: "response", id, reply: { result } };
+  const error = envelope.object("error");
+  if (error) return { kind: "response", id, reply: { error } };
+  return invalid(id, 'A message needs a "method", or an object as its "result" or "error"');
+}
+
+// The official SDK drops a request with such a `_meta` and never answers it.
+function faultInMeta(params: Fields): string | undefined {
+  const meta = params.object("_meta");
+  if (!meta) return params.has("_meta") ? '"_meta" must be an object' : undefined;
+  const token = meta.get("progressToken");
+  if (token === undefined || token.startsWith('"')) return undefined;
+  return Number.isSafeInteger(Number(token)) ? undefined : '"progressToken" must be a string or an integer';
+}
+
+function invalid(id: Id, message: string): Invalid {
+  return { kind: "invalid", id, error: new BridgeError("invalid_request", message) };
+}
