@@ -7,7 +7,7 @@ import { LOG_LEVELS, Meta } from "../protocol/meta.ts";
 import { nameKeyOf } from "../protocol/mirror.ts";
 import { profileOf } from "../protocol/profile.ts";
 import { MODERN } from "../protocol/revisions.ts";
-import { LISTEN, namesIn, stampNotification, stampReply } from "../protocol/subscriptions.ts";
+import { LISTEN, stampNotification, stampReply } from "../protocol/subscriptions.ts";
 
 const REMOVED = new Set([
   "initialize",
@@ -81,7 +81,7 @@ function checkParams(method: string, params: Fields): void {
     if (!filter) throw malformed('"notifications" is required, as an object');
     for (const key of ["resourceSubscriptions", "taskIds"]) {
       expect(filter, key, "an array");
-      if (namesIn(filter, key).length > MAX_LISTENED)
+      if (filter.strings(key).length > MAX_LISTENED)
         throw malformed(`"${key}" may hold ${MAX_LISTENED} names at most`);
     }
   }

@@ -143,6 +143,12 @@ export class Fields {
     return Number.isNaN(number) ? undefined : number;
   }
 
+  /** The strings in a member that is an array, without repeats. */
+  strings(key: string): string[] {
+    const items = this.value(key);
+    return Array.isArray(items) ? [...new Set(items.filter((item) => typeof item === "string"))] : [];
+  }
+
   /** A member, built. */
   value(key: string): unknown {
     const json = this.get(key);
@@ -158,11 +164,25 @@ export class Fields {
     }
   }
 
-  /** A copy with these members set or removed. Existing keys keep their place. */
+  /** A copy with these few members set or removed. Existing keys keep their place. */
   with(changes: Changes): Fields {
     let last = this.#last;
     for (const key in changes) last = changed(last, key, changes[key]);
     return last === this.#last ? this : new Fields(last, this.#source);
+  }
+
+  /** A copy with each member as `change` returns it, in one pass. Undefined removes it. */
+  map(change: (value: Json, key: string) => Json | undefined): Fields {
+    let last: Member | undefined;
+    let same = true;
+    for (const member of membersAfter(undefined, this.#last)) {
+      const before = jsonOf(member.value);
+      const after = change(before, member.key);
+      same &&= after === before;
+      if (same) last = member;
+      else if (after !== undefined) last = chain(last, member.key, after, 0);
+    }
+    return same ? this : new Fields(last, this.#source);
   }
 
   /** A copy with these members of `_meta` set or removed. An emptied `_meta` is dropped. */

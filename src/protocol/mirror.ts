@@ -24,6 +24,8 @@ const PRIMITIVES = new Set<unknown>(["string", "integer", "boolean"]);
 /** Keywords that hold instances, not schemas. */
 const DATA_KEYWORDS = new Set(["const", "default", "enum", "examples"]);
 const MAX_SCHEMA_NODES = 100_000;
+const MAX_PATH_LENGTH = 32;
+const MAX_MIRRORED = 128;
 
 /** An argument that a tool's schema mirrors into a header. */
 export interface MirroredParam {
@@ -60,16 +62,20 @@ export function mirroredParams(schema: unknown): MirroredParam[] | { fault: stri
     if (typeof node !== "object" || node === null) continue;
     for (const [keyword, value] of Object.entries(node)) {
       if (keyword === "properties" && isRecord(value)) {
-        for (const [name, child] of Object.entries(value)) queue.push([child, path && [...path, name]]);
+        const parent = path && path.length < MAX_PATH_LENGTH ? path : undefined;
+        for (const [name, child] of Object.entries(value)) queue.push([child, parent && [...parent, name]]);
       } else if (keyword === ANNOTATION) {
         if (!path?.length)
-          return { fault: `${ANNOTATION} is not on a property reached through "properties"` };
+          return {
+            fault: `${ANNOTATION} is not on a property reached through "properties", ${MAX_PATH_LENGTH} deep at most`,
+          };
         if (typeof value !== "string" || !HEADER_NAME.test(value))
           return { fault: `${ANNOTATION} is no header name` };
         if (!isPrimitive(node)) return { fault: `${ANNOTATION} is not on a string, integer or boolean` };
         const header = PARAM_PREFIX + value.toLowerCase();
         if (params.some((param) => param.header === header)) return { fault: `${header} is used twice` };
-        params.push({ header, path });
+        if (params.push({ header, path }) > MAX_MIRRORED)
+          return { fault: `over ${MAX_MIRRORED} arguments are mirrored` };
       } else if (typeof value === "object" && !DATA_KEYWORDS.has(keyword)) {
         queue.push([value, undefined]);
       }
@@ -81,8 +87,9 @@ export function mirroredParams(schema: unknown): MirroredParam[] | { fault: stri
 /** The `Mcp-Param-*` headers for the parameters of a `tools/call`. */
 export function paramHeaders(mirrored: readonly MirroredParam[], params: Fields): Record<string, string> {
   const headers: Record<string, string> = {};
+  const parents: Parents = new Map();
   for (const { header, path } of mirrored) {
-    const value = argumentAt(params, path);
+    const value = argumentAt(params, path, parents);
     if (value !== undefined) headers[header] = encodeHeader(String(value));
   }
   return headers;
@@ -94,8 +101,10 @@ export function checkParamHeaders(
   params: Fields,
   headers: Readonly<Record<string, string>>,
 ): void {
+  if (mirrored.length === 0) return;
+  const parents: Parents = new Map();
   for (const { header, path } of mirrored) {
-    const value = argumentAt(params, path);
+    const value = argumentAt(params, path, parents);
     const sent = headers[header];
     if (sent === undefined ? value === undefined : agrees(decodeHeader(sent), value)) continue;
     const fault = sent === undefined ? "is missing for" : "does not match";
@@ -108,11 +117,18 @@ function isPrimitive({ type }: { type?: unknown }): boolean {
   return types.length > 0 && types.every((name) => PRIMITIVES.has(name));
 }
 
-function argumentAt(params: Fields, path: readonly string[]): unknown {
+/** The objects on the way to the arguments, by path, so that each is read once. */
+type Parents = Map<string, Fields | undefined>;
+
+function argumentAt(params: Fields, path: readonly string[], parents: Parents): unknown {
   let parent: Fields | undefined = params;
   let key = "arguments";
-  // Strictly, since a server might take the other one of a repeated key.
-  for (const next of path) [parent, key] = [Fields.parse(parent?.get(key), true), next];
+  for (const [depth, next] of path.entries()) {
+    const place = JSON.stringify(path.slice(0, depth));
+    // Strictly, since a server might take the other one of a repeated key.
+    if (!parents.has(place)) parents.set(place, Fields.parse(parent?.get(key), true));
+    [parent, key] = [parents.get(place), next];
+  }
   const value = parent?.value(key);
   return typeof value === "object" ? undefined : value;
 }

@@ -47,12 +47,6 @@ export function changedBy(method: string): string | undefined {
   return CHANGING_LISTS.find((list) => list.method === method)?.capability;
 }
 
-/** A list of names in a listen's filter, such as `resourceSubscriptions`, without repeats. */
-export function namesIn(filter: Fields | undefined, key: string): string[] {
-  const names = filter?.value(key);
-  return Array.isArray(names) ? [...new Set(names.filter((name) => typeof name === "string"))] : [];
-}
-
 /** Throws unless a legacy session that has these subscriptions may have this one too. */
 export function checkSubscription(held: Pick<ReadonlySet<string>, "has" | "size">, uri: string): void {
   if (uri.length > MAX_URI_LENGTH) {

@@ -36,18 +36,13 @@ function plainForm(params: Fields): Fields | undefined {
   const schema = params.object("requestedSchema");
   const properties = schema?.object("properties");
   if (!schema || !properties) return params;
-  const required = schema.value("required");
-  const changes: Record<string, Fields | undefined> = Object.create(null);
-  for (const name of properties.keys()) {
-    const field = properties.object(name);
-    if (field?.string("type") === "array") {
-      if (Array.isArray(required) && required.includes(name)) return undefined;
-      changes[name] = undefined;
-    } else if (field?.has("oneOf")) {
-      changes[name] = withEnumNames(field);
-    }
-  }
-  const requestedSchema = schema.with({ properties: properties.with(changes) });
+  const plain = properties.map((json) => {
+    const field = Fields.parse(json);
+    if (field?.string("type") === "array") return undefined;
+    return field?.has("oneOf") ? withEnumNames(field).json : json;
+  });
+  if (schema.strings("required").some((name) => properties.has(name) && !plain.has(name))) return undefined;
+  const requestedSchema = schema.with({ properties: plain });
   return params.with({ mode: undefined, requestedSchema });
 }
 

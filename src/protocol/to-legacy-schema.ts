@@ -46,7 +46,7 @@ export function wrapValue(value: Json): Json {
 export function legacyInputSchema(json: Json | undefined): Json {
   const schema = Fields.parse(json) ?? Fields.EMPTY;
   const properties = schema.object("properties");
-  const spelled = properties && mapMembers(properties, (value) => BOOLEAN_SCHEMAS.get(value) ?? value);
+  const spelled = properties?.map((value) => BOOLEAN_SCHEMAS.get(value) ?? value);
   const typed = schema.string("type") === "object" ? schema : schema.with({ type: OBJECT });
   return (spelled === properties ? typed : typed.with({ properties: spelled })).json;
 }
@@ -90,13 +90,11 @@ function visit(json: Json, place: string, depth: number, walk: Walk): Json {
   if (!schema) return json;
   if (defeatsValidator(schema)) walk.usable = false;
   if (depth > 0) noteAnchors(schema, walk);
-  const changed = mapMembers(schema, (value, keyword) => {
+  const changed = schema.map((value, keyword) => {
     if (keyword === "$ref" || keyword === "$dynamicRef") return moved(schema.string(keyword), walk) ?? value;
     if (HOLDS_SCHEMAS.test(keyword)) return below(value, keyword);
     const named = NAMES_SCHEMAS.test(keyword) && Fields.parse(value);
-    return named
-      ? mapMembers(named, (child, name) => below(child, `${keyword}/${escaped(name)}`)).json
-      : value;
+    return named ? named.map((child, name) => below(child, `${keyword}/${escaped(name)}`)).json : value;
   });
   // Draft 7 would apply `items` to the prefix as well. It ignores this keyword, which says the same.
   if (!changed.has("prefixItems") || !changed.has("items")) return changed.json;
@@ -147,14 +145,4 @@ function compiles(pattern: string): boolean {
 
 function escaped(name: string): string {
   return name.replaceAll("~", "~0").replaceAll("/", "~1");
-}
-
-function mapMembers(object: Fields, change: (value: Json, key: string) => Json): Fields {
-  const changes: Record<string, Json> = Object.create(null);
-  for (const key of object.keys()) {
-    const before = object.get(key);
-    const after = before && change(before, key);
-    if (after && after !== before) changes[key] = after;
-  }
-  return object.with(changes);
 }

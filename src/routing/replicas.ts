@@ -6,7 +6,7 @@ import { Fields } from "../protocol/fields.ts";
 import type { Reply } from "../protocol/message.ts";
 import type { Profile } from "../protocol/profile.ts";
 import { carriesQuestions } from "../protocol/questions.ts";
-import { LISTEN, namesIn } from "../protocol/subscriptions.ts";
+import { LISTEN } from "../protocol/subscriptions.ts";
 import { callBinding, callerBinding, HandleRecords, startOver } from "../upstream/handles.ts";
 import type { Home, Server } from "../upstream/server.ts";
 import { continues, type Gate } from "./gate.ts";
@@ -138,7 +138,7 @@ export class Replicas implements Handler {
 
   async #listen(call: Call): Promise<Reply> {
     const filter = call.params.object("notifications") ?? Fields.EMPTY;
-    const ids = namesIn(filter, "taskIds");
+    const ids = filter.strings("taskIds");
     if (ids.length === 0) return this.#toHome(call);
     const owners = await Promise.all(ids.map((id) => this.#ownerOfTask(id, call.caller)));
     const parts = [...new Set(owners)].map(

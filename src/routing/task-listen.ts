@@ -3,7 +3,7 @@ import { Fields } from "../protocol/fields.ts";
 import { ListenOpening } from "../protocol/listen-opening.ts";
 import type { Notification, Reply } from "../protocol/message.ts";
 import { follow, Stop } from "../protocol/signal.ts";
-import { ACKNOWLEDGED, namesIn } from "../protocol/subscriptions.ts";
+import { ACKNOWLEDGED } from "../protocol/subscriptions.ts";
 
 /** Some of a listen's filter, and the way to the replica that can serve it. */
 export interface Part {
@@ -21,7 +21,7 @@ export async function mergeListens(call: Call, parts: readonly Part[]): Promise<
     const rest = agreed.find((filter) => !filter.has("taskIds") && filter.size > 0) ?? Fields.EMPTY;
     opening.acknowledge(
       rest,
-      agreed.flatMap((filter) => namesIn(filter, "taskIds")),
+      agreed.flatMap((filter) => filter.strings("taskIds")),
     );
   };
   call.signal.throwIfAborted();

@@ -87,3 +87,19 @@ test("the walk over any schema ends in a verdict", () => {
   fc.assert(fc.property(fc.anything({ key }), holds), seeded);
   assert.match(mirroredParams({ allOf: Array(200_000).fill({}) }).fault, /too large/);
 });
+
+test("up to 128 arguments are mirrored, up to 32 levels deep", () => {
+  const wide = (count) => ({
+    properties: Object.fromEntries(
+      Array.from({ length: count }, (_, at) => [at, annotated("string", `H${at}`)]),
+    ),
+  });
+  const deep = (levels) =>
+    JSON.parse(
+      `${'{"properties":{"a":'.repeat(levels)}{"type":"string","x-mcp-header":"A"}${"}}".repeat(levels)}`,
+    );
+  assert.equal(mirroredParams(wide(128)).length, 128);
+  assert.match(mirroredParams(wide(129)).fault, /over 128/);
+  assert.equal(mirroredParams(deep(32))[0].path.length, 32);
+  for (const levels of [33, 30_000]) assert.match(mirroredParams(deep(levels)).fault, /32 deep at most/);
+});

@@ -132,3 +132,14 @@ test("a repeated key is found among many", () => {
   const members = Array.from({ length: 100 }, (_, at) => `"k${at}":0`);
   assert.throws(() => Fields.parse(`{${members},"k3":1}`, true), /"k3" is repeated/);
 });
+
+test("mapping changes or removes each member, and keeps the bytes before the first change", () => {
+  const fields = Fields.parse('{ "a" : 1.10, "b": 2, "c": 3, "d": [ 4 ] }');
+  const change = (value, key) => (key === "b" ? undefined : key === "c" ? "true" : value);
+  assert.equal(fields.map(change).json, '{ "a" : 1.10,"c":true,"d":[ 4 ]}');
+  assert.equal(fields.map(() => undefined).json, "{}");
+  assert.equal(
+    fields.map((value) => value),
+    fields,
+  );
+});

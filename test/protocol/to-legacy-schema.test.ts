@@ -125,3 +125,11 @@ test("the client compiles whatever mix of keywords it is given", () => {
   const compiles = (schema) => assert.equal(listed(schema).name, "a");
   fc.assert(fc.property(node, compiles), { seed: 7, numRuns: 200 });
 });
+
+test("a schema in which 100,000 properties change is rewritten whole", () => {
+  const properties = Object.fromEntries(Array.from({ length: 100_000 }, (_, at) => [`p${at}`, true]));
+  const [{ inputSchema }] = fromJson(
+    legacyTools(toJson([{ name: "a", inputSchema: object(properties) }]), false),
+  );
+  assert.deepEqual(Object.values(inputSchema.properties), Array(100_000).fill({}));
+});

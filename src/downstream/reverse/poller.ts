@@ -74,8 +74,7 @@ export class Poller {
   /** Polling goes on while the client thinks, since the server may withdraw a question or finish. */
   #raise(outstanding: Fields): void {
     this.#interview.keepOnly(outstanding);
-    const known = outstanding.keys().filter((key) => this.#asked.has(key));
-    const fresh = outstanding.with(Object.fromEntries(known.map((key) => [key, undefined])));
+    const fresh = outstanding.map((request, key) => (this.#asked.has(key) ? undefined : request));
     if (fresh.size === 0) return;
     for (const key of fresh.keys()) this.#asked.add(detached(key));
     this.#answer(fresh).catch((error) => this.#scope.abort(BridgeError.from(error)));

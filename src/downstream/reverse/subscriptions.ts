@@ -3,7 +3,7 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { detached } from "../../protocol/json.ts";
 import { codeOf, EMPTY_REPLY, type Notification, notification, type Reply } from "../../protocol/message.ts";
-import { checkSubscription, namesIn, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { checkSubscription, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import type { Offer } from "../../protocol/to-legacy-handshake.ts";
 import { doubling } from "../../transport/doubling.ts";
 import { Listen, type ListenEvents } from "./listen.ts";
@@ -159,5 +159,5 @@ export class Subscriptions implements ListenEvents {
 }
 
 function urisOf(filter: Fields | undefined): ReadonlySet<string> {
-  return new Set(namesIn(filter, "resourceSubscriptions"));
+  return new Set(filter?.strings("resourceSubscriptions"));
 }

@@ -5,7 +5,6 @@ import {
   announcedLists,
   CHANGING_LISTS,
   filterOf,
-  namesIn,
   offersSubscriptions,
   RESOURCE_UPDATED,
 } from "../../protocol/subscriptions.ts";
@@ -41,7 +40,7 @@ export class Listeners {
   add(connection: Connection, filter: Fields, notify: Call["notify"]): Listener {
     const { hello } = connection;
     const lists = announcedLists(hello).filter((list) => filter.get(list.filter) === "true");
-    const uris = offersSubscriptions(hello) ? namesIn(filter, "resourceSubscriptions") : [];
+    const uris = offersSubscriptions(hello) ? filter.strings("resourceSubscriptions") : [];
     const subscriptions = uris.map((uri) => this.#subscription(connection, uri));
     const agreed = Promise.all(subscriptions.map(({ placed }) => placed)).then((placed) =>
       filterOf(

@@ -8,7 +8,7 @@ import { nameKeyOf } from "../../protocol/mirror.ts";
 import { requireTasks } from "../../protocol/profile.ts";
 import { carriesQuestions } from "../../protocol/questions.ts";
 import { aborted } from "../../protocol/signal.ts";
-import { LISTEN, namesIn } from "../../protocol/subscriptions.ts";
+import { LISTEN } from "../../protocol/subscriptions.ts";
 import { discovery } from "../../protocol/to-modern.ts";
 import type { Context } from "../context.ts";
 import type { Access } from "../link.ts";
@@ -74,7 +74,7 @@ export class LegacyUpstream implements Handler {
   async #listen(call: Call): Promise<Reply> {
     const { params, caller, signal } = call;
     const filter = params.object("notifications") ?? Fields.EMPTY;
-    const taskIds = namesIn(filter, "taskIds");
+    const taskIds = filter.strings("taskIds");
     if (taskIds.length > 0) requireTasks(call.profile);
 
     const opening = new ListenOpening(call.notify);

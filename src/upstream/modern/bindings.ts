@@ -2,7 +2,6 @@ import type { Call } from "../../protocol/call.ts";
 import type { Fields } from "../../protocol/fields.ts";
 import { toJson } from "../../protocol/json.ts";
 import type { Reply } from "../../protocol/message.ts";
-import { namesIn } from "../../protocol/subscriptions.ts";
 import type { Context } from "../context.ts";
 import { callerBinding, type HandleKind, HandleRecords, unknownHandle } from "../handles.ts";
 import { Ledger } from "../ledger.ts";
@@ -59,7 +58,7 @@ export class Bindings {
   }
 
   async #withOwnTasks(call: Call, filter: Fields): Promise<Call> {
-    const ids = namesIn(filter, "taskIds");
+    const ids = filter.strings("taskIds");
     const owned = await Promise.all(ids.map((id) => this.#owns(call.caller, "taskId", id)));
     const notifications = filter.with({ taskIds: toJson(ids.filter((_id, at) => owned[at])) });
     return { ...call, params: call.params.with({ notifications }) };
