@@ -1,9 +1,17 @@
 import type { LegacyClient, LegacyService } from "../protocol/call.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import type { Fields } from "../protocol/fields.ts";
-import { EMPTY_REPLY, type Id, type Notification, type Reply, type Request } from "../protocol/message.ts";
+import {
+  cancellationOf,
+  EMPTY_REPLY,
+  type Id,
+  type Notification,
+  type Reply,
+  type Request,
+} from "../protocol/message.ts";
 import { isModern } from "../protocol/meta.ts";
 import type { Signal } from "../protocol/signal.ts";
+import { LISTEN } from "../protocol/subscriptions.ts";
 import type { Route } from "../routing/route.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
@@ -76,7 +84,11 @@ export class Client implements LegacyClient {
     if (isModern(params)) {
       checkVersion(versionOf(request));
       const notify = (message: Notification) => signal.aborted || this.notify(message, id);
-      return serveModern(this.route, request, { caller: this.caller, signal, notify });
+      const reply = serveModern(this.route, request, { caller: this.caller, signal, notify });
+      // The specification has a server end a listen with a result, and also with this. So it follows the result.
+      const ended = ({ result }: Reply) => result && setImmediate(notify, cancellationOf(id));
+      if (method === LISTEN) reply.then(ended, ignore);
+      return reply;
     }
     if (method === "initialize") return this.#initialize(request, signal);
     const legacy = this.#legacy;
@@ -138,7 +150,7 @@ export class Client implements LegacyClient {
   }
 }
 
-/** For a failed `initialize`, which its own reply reports. */
+/** For a failure that its request's own reply reports. */
 function ignore(): undefined {
   return undefined;
 }

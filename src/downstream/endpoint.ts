@@ -111,12 +111,16 @@ export class Endpoint {
 
 /** By its `_meta`. One that has forgotten it still shows by its header, and is told what it lacks. */
 function claimsModern(parsed: Parsed, { headers }: IncomingMessage): boolean {
-  if (parsed.kind === "request" && isModern(parsed.params)) return true;
+  if (parsed.kind === "batch" ? parsed.items.some(isModernRequest) : isModernRequest(parsed)) return true;
   if (parsed.kind === "request" && parsed.method === "initialize") return false;
   const version = headers["mcp-protocol-version"];
   return (
     version !== undefined && !isLegacyRevision(String(version)) && headers["mcp-session-id"] === undefined
   );
+}
+
+function isModernRequest(parsed: Parsed): boolean {
+  return parsed.kind === "request" && isModern(parsed.params);
 }
 
 /** Undefined if the request names no session. */

@@ -2,7 +2,6 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Duplex } from "node:stream";
-import type { Authenticator } from "../auth/callers.ts";
 import { METADATA_PATH } from "../auth/resource.ts";
 import { isLoopback } from "../config/address.ts";
 import type { Address } from "../config/settings.ts";
@@ -12,13 +11,13 @@ import { drainingError } from "../routing/gate.ts";
 import type { Route } from "../routing/route.ts";
 import type { Services } from "../routing/services.ts";
 import { isAdminPath, type Status, serveAdmin } from "./admin.ts";
-import type { Clients } from "./clients.ts";
 import { Endpoint } from "./endpoint.ts";
 import { type HttpResponder, HttpResponders } from "./http-responder.ts";
 import { Origins } from "./origins.ts";
 import { Paths, pathOf } from "./paths.ts";
 import { refuse } from "./responder.ts";
 import { declineUpgrade, lastResponse } from "./upgrade.ts";
+import { admitWebSocket, type Reception } from "./websockets.ts";
 
 /**
  * Above the idle timeout of the usual load balancers, so that they close a connection first and never
@@ -34,7 +33,7 @@ export interface PortOptions {
   /** Whether it serves health and metrics. */
   readonly admin: boolean;
   /** Set if it serves the routes. */
-  readonly mcp?: { readonly authenticator: Authenticator; readonly clients: Clients };
+  readonly mcp?: Reception;
 }
 
 /** One HTTP port. */
@@ -128,7 +127,7 @@ export class Port {
   }
 
   async #upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
-    const { mcp, services, status } = this.#options;
+    const { mcp, status } = this.#options;
     if (request.headers.upgrade?.toLowerCase() !== "websocket")
       return declineUpgrade(this.#server, request, socket, head);
     socket.on("error", () => socket.destroy());
@@ -137,14 +136,7 @@ export class Port {
       this.#origins.check(request);
       if (!mcp || mount?.transport !== "mcp") throw this.#notFound();
       if (status.draining) throw drainingError();
-      const caller = await mcp.authenticator.identify(request);
-      const { acceptWebSocket } = await import("../transport/client-websocket.ts");
-      mcp.clients.makeRoom(caller);
-      mcp.clients.add(
-        mount.route,
-        caller,
-        await acceptWebSocket(request, socket, head, services.settings.limits),
-      );
+      await admitWebSocket(mcp, mount.route, request, socket, head);
     } catch (error) {
       if (socket.writable) refuse(this.#responders.for(lastResponse(request, socket)), error);
     }

@@ -172,6 +172,8 @@ export class StreamableChannel implements ClientChannel {
     if (response && stream.events) this.#emit(stream, response);
     else if (response) post.responses.push(response);
     if (post.awaited.size > 0) return;
+    // Requests are owed JSON or a stream, even if all were cancelled.
+    if (post.responses.length === 0 && post.acceptsStream) this.#becomeEvents(stream);
     clearTimeout(post.timer);
     if (stream.events) stream.responder?.end();
     else if (stream.responder) sendJson(stream.responder, post);

@@ -47,6 +47,10 @@ export function notification(method: string, params = Fields.EMPTY): Notificatio
   return { kind: "notification", method, params };
 }
 
+export function cancellationOf(requestId: Id): Notification {
+  return notification(CANCELLATION, Fields.EMPTY.with({ requestId }));
+}
+
 /** The reply for something that was thrown. */
 export function failed(error: unknown): Reply {
   const failure = BridgeError.from(error);

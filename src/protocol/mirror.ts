@@ -130,6 +130,8 @@ function argumentAt(params: Fields, path: readonly string[], parents: Parents): 
     [parent, key] = [parents.get(place), next];
   }
   const value = parent?.value(key);
+  // As a number, it would pass for its neighbours.
+  if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) return parent?.get(key);
   return typeof value === "object" ? undefined : value;
 }
 

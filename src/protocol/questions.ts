@@ -1,4 +1,5 @@
-import type { Fields } from "./fields.ts";
+import { missingCapability } from "./errors.ts";
+import { Fields } from "./fields.ts";
 import type { Profile } from "./profile.ts";
 
 export const ELICIT = "elicitation/create";
@@ -8,6 +9,11 @@ export const LIST_ROOTS = "roots/list";
 export interface Question {
   readonly method: string;
   readonly params: Fields;
+}
+
+/** The question that a member of `inputRequests` stands for. */
+export function questionIn(request: Fields | undefined): Question {
+  return { method: request?.string("method") ?? "", params: request?.object("params") ?? Fields.EMPTY };
 }
 
 export function isQuestion(method: string): boolean {
@@ -31,6 +37,11 @@ export function lackedBy(profile: Profile, question: Question): Record<string, u
   if (question.params.has("tools") || question.params.has("toolChoice"))
     return profile.samplingTools ? undefined : { sampling: { tools: {} } };
   return profile.sampling ? undefined : { sampling: {} };
+}
+
+export function requireAskable(profile: Profile, question: Question): void {
+  const lacked = lackedBy(profile, question);
+  if (lacked) throw missingCapability(lacked);
 }
 
 /** Whether an answer has the shape that its question's method demands. */

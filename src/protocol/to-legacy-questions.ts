@@ -1,6 +1,8 @@
-/** A modern server's questions, in the form that a legacy revision knows. */
+/** Modern questions and answers, in the form that a legacy revision knows. */
+
 import { Fields } from "./fields.ts";
 import { type Json, jsonArray, toJson } from "./json.ts";
+import { Meta } from "./meta.ts";
 import { ELICIT, isUrlQuestion, type Question, SAMPLE } from "./questions.ts";
 import type { Features } from "./revisions.ts";
 import { elementsOf } from "./scanner.ts";
@@ -15,6 +17,22 @@ export function legacyQuestion(question: Question, features: Features): Fields |
   if (question.method === SAMPLE) return legacySampling(params, features);
   const isForm = question.method === ELICIT && !isUrlQuestion(question);
   return isForm && !features.richChoices ? plainForm(params) : params;
+}
+
+/** A modern client's answer, for the legacy server that asked. It names the task that its question named. */
+export function legacyAnswer({ method, params }: Question, answer: Fields, features: Features): Fields {
+  const named = answer.withMeta({ [Meta.relatedTask]: params.meta.get(Meta.relatedTask) });
+  if (method !== SAMPLE || features.samplingTools) return named;
+  const blocks = elementsOf(named.get("content"));
+  return legacyMessage(blocks ? named.with({ content: oneBlock(blocks) }) : named, features);
+}
+
+/** Of several blocks, their text. */
+function oneBlock(blocks: readonly Json[]): Json {
+  const texts = blocks.flatMap((block) => Fields.parse(block)?.string("text") ?? []);
+  const [first] = blocks;
+  if (first && (blocks.length === 1 || texts.length === 0)) return first;
+  return toJson({ type: "text", text: texts.join("\n") });
 }
 
 function legacySampling(params: Fields, features: Features): Fields {

@@ -1,8 +1,9 @@
 import type { LegacyClient, LegacyService } from "../protocol/call.ts";
 import { BridgeError, methodNotFound } from "../protocol/errors.ts";
 import { Fields } from "../protocol/fields.ts";
-import { detached, isRecord } from "../protocol/json.ts";
+import { detached, isRecord, toJson } from "../protocol/json.ts";
 import {
+  EMPTY_REPLY,
   INITIALIZED,
   type Notification,
   notification,
@@ -11,6 +12,7 @@ import {
 } from "../protocol/message.ts";
 import { LOG_LEVELS } from "../protocol/meta.ts";
 import { LIST_ROOTS } from "../protocol/questions.ts";
+import { negotiate } from "../protocol/revisions.ts";
 import type { Signal } from "../protocol/signal.ts";
 import {
   announcedLists,
@@ -33,9 +35,11 @@ import { InFlight } from "./in-flight.ts";
 const SETTLE_MS = 1000;
 const MAX_QUESTIONS = 1000;
 
-/** The params of a client's `initialize`, with the roots capability as the settings have it. */
-export function greetingFrom({ context }: Access, params: Fields): Fields {
+/** The params of a client's `initialize`, at a revision that the bridge knows, and with the roots as set. */
+export function greetingFrom({ context }: Access, sent: Fields): Fields {
   const { roots } = context.settings;
+  const requested = sent.string("protocolVersion");
+  const params = requested ? sent.with({ protocolVersion: toJson(negotiate(requested)) }) : sent;
   const capabilities = params.object("capabilities");
   if (roots === "client" || !capabilities) return params;
   return params.with({
@@ -99,7 +103,8 @@ export class Pipe implements LegacyService, LinkOwner<Greeted> {
         this.#send(method, sent, signal),
       );
       if (reply.result) this.#remember(request, reply.result);
-      return reply;
+      // A bridge that is only full or stopping must not pass for a dead one.
+      return method === "ping" && reply.failure?.status === 503 ? EMPTY_REPLY : reply;
     } finally {
       this.#inFlight.delete(request);
       this.#lastUse = performance.now();

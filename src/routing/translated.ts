@@ -26,6 +26,7 @@ export class Translated {
         return service.busy;
       },
       request: (request, signal) => {
+        if (request.method === "ping") return service.request(request, signal);
         this.#calls.take(caller);
         return service.request(request, signal).finally(() => this.#calls.give(caller));
       },

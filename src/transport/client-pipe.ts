@@ -3,7 +3,7 @@ import { BridgeError } from "../protocol/errors.ts";
 import { formatMessage } from "../protocol/format.ts";
 import { type Json, jsonArray, WIRE } from "../protocol/json.ts";
 import { CANCELLATION, failed, type Id, type Message, NULL_ID } from "../protocol/message.ts";
-import { type Invalid, parseMessage } from "../protocol/parse.ts";
+import { type Invalid, isUnanswerable, parseMessage } from "../protocol/parse.ts";
 import { type Glimpse, glimpse } from "./glimpse.ts";
 import { Inbox } from "./inbox.ts";
 import { Outbox } from "./outbox.ts";
@@ -50,7 +50,8 @@ export class ClientPipe extends Inbox {
     if (parsed.kind === "batch") this.#readBatch(parsed.items);
     else if (parsed.kind !== "invalid") this.#accept(parsed);
     else if (parsed.error.reason === "parse_error") this.#reject(undefined, parsed.error);
-    else this.#reject(glimpse(bytes) ?? { kind: "request", id: parsed.id }, parsed.error);
+    else if (!isUnanswerable(parsed))
+      this.#reject(glimpse(bytes) ?? { kind: "request", id: parsed.id }, parsed.error);
   }
 
   oversized(head: string, tail: string): void {
@@ -103,8 +104,8 @@ export class ClientPipe extends Inbox {
         batch.waiting++;
         this.#batches.set(item.id, [...(this.#batches.get(item.id) ?? []), batch]);
       }
-      if (item.kind === "invalid") batch.answers.push(refusal(item.id, item.error));
-      else this.#accept(item);
+      if (item.kind !== "invalid") this.#accept(item);
+      else if (!isUnanswerable(item)) batch.answers.push(refusal(item.id, item.error));
     }
     this.#settle(batch);
   }

@@ -130,8 +130,9 @@ export class HttpCall implements ExchangeListener {
 
   #refused(page: Page): void {
     const { id } = this.request;
-    if (!this.#modern && !this.#opensSession && this.link.noticeExpiry(page, id)) {
-      this.#fail(this.#inbox.expired({ retryable: true }));
+    const expiry = this.#modern || this.#opensSession ? undefined : this.link.noticeExpiry(page, id);
+    if (expiry?.retryable) {
+      this.#fail(this.#inbox.expired(expiry));
       return;
     }
     // The probe must not take a server's passing trouble for its answer.

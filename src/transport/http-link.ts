@@ -7,7 +7,7 @@ import { encodeHeader, nameKeyOf } from "../protocol/mirror.ts";
 import type { SendOptions } from "./channel.ts";
 import type { Page } from "./http-body.ts";
 import { type ExchangeListener, HttpExchange, type HttpRequest } from "./http-exchange.ts";
-import { saysExpired } from "./http-pages.ts";
+import { expiryIn } from "./http-pages.ts";
 import type { Remote } from "./remote.ts";
 
 /** Makes one channel's HTTP requests, with the headers of the message's era. */
@@ -57,10 +57,10 @@ export class HttpLink {
   }
 
   /** Says whether a page tells of the session's end, and if so passes the news on. */
-  noticeExpiry(page: Page, id?: Id): boolean {
-    const expired = (this.sessionId ?? this.endpoint) !== undefined && saysExpired(page, id);
-    if (expired) this.onExpired();
-    return expired;
+  noticeExpiry(page: Page, id?: Id): ReturnType<typeof expiryIn> {
+    const expiry = (this.sessionId ?? this.endpoint) === undefined ? undefined : expiryIn(page, id);
+    if (expiry) this.onExpired();
+    return expiry;
   }
 
   abortAll(): void {

@@ -11,6 +11,9 @@ const UNINITIALIZED = /server not initialized/i;
 /** The codes that the SDKs give their transports' errors. */
 const TRANSPORT_CODES = new Set<unknown>([-32000, -32001, Code.invalidRequest]);
 
+/** These say that something is missing other than the session, and some servers give them a 404 too. */
+const REQUEST_CODES = new Set<unknown>([Code.methodNotFound, Code.invalidParams, Code.resourceNotFound]);
+
 export function isSuccess({ status }: Page): boolean {
   return status >= 200 && status < 300;
 }
@@ -22,15 +25,21 @@ export function errorIn({ bytes }: Page): Response | undefined {
   return isError && bytes.includes('"jsonrpc"') ? parsed : undefined;
 }
 
-/** Whether the server does not know the session. The request is then sent again, so it must not have run. */
-export function saysExpired(page: Page, id?: Id): boolean {
-  if (page.status !== 404 && page.status !== 400) return false;
+/**
+ * Set if the server no longer knows the session. A `retryable` request is sent again, so it must not
+ * have run.
+ */
+export function expiryIn(page: Page, id?: Id): { retryable: boolean } | undefined {
+  if (page.status !== 404 && page.status !== 400) return undefined;
   const error = errorIn(page);
   const text = error?.reply.error?.string("message") ?? page.bytes;
   const unknown = (SESSION.test(text) && UNKNOWN.test(text)) || UNINITIALIZED.test(text);
-  if (error === undefined || error.id !== id) return page.status === 404 || unknown;
+  const gone = page.status === 404;
+  if (error === undefined || error.id !== id) return gone || unknown ? { retryable: true } : undefined;
   // An error under the request's own id may be the tool's, about a session of its own.
-  return unknown && TRANSPORT_CODES.has(codeOf(error.reply));
+  const code = codeOf(error.reply);
+  if (unknown && TRANSPORT_CODES.has(code)) return { retryable: true };
+  return gone && !REQUEST_CODES.has(code) ? { retryable: false } : undefined;
 }
 
 /** Whether the answer to an `initialize` calls for a try at HTTP+SSE. */

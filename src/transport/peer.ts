@@ -1,10 +1,11 @@
 import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
-import { Fields } from "../protocol/fields.ts";
+import type { Fields } from "../protocol/fields.ts";
 import type { Json } from "../protocol/json.ts";
 import {
   CANCELLATION,
   COMPLETE_REPLY,
+  cancellationOf,
   failed,
   type Id,
   type Message,
@@ -22,7 +23,7 @@ import type { Channel, SendOptions } from "./channel.ts";
 /** What the other side does of its own accord. `related` is our request that it belongs to, if known. */
 export interface PeerEvents {
   /** The signal aborts if the request is withdrawn or the channel closes; no reply is sent then. */
-  request(request: Request, signal: Signal, related: Id | undefined): Promise<Reply>;
+  request?(request: Request, signal: Signal, related: Id | undefined): Promise<Reply>;
   notification(notification: Notification, related: Id | undefined): void;
 }
 
@@ -130,7 +131,7 @@ export class Peer {
     const pending = this.#pending.get(id);
     // The legacy revisions forbid cancelling the handshake.
     if (!pending || pending.method === "initialize") return;
-    this.notify(notification(CANCELLATION, Fields.EMPTY.with({ requestId: id })), pending.related);
+    this.notify(cancellationOf(id), pending.related);
   }
 
   /** Stops waiting for a request. Its `settle` will not run. */
@@ -168,6 +169,7 @@ export class Peer {
   }
 
   #serve(request: Request, related: Id | undefined): void {
+    if (!this.events.request) return;
     const { id } = request;
     if (this.#incoming.has(id)) {
       const error = new BridgeError("invalid_request", "A request with this id is still in flight");

@@ -1,5 +1,6 @@
 import { Fields } from "../protocol/fields.ts";
-import { isRecord } from "../protocol/json.ts";
+import { isRecord, type Json } from "../protocol/json.ts";
+import type { Reply } from "../protocol/message.ts";
 import { ANNOTATION, type MirroredParam, mirroredParams } from "../protocol/mirror.ts";
 import { elementsOf } from "../protocol/scanner.ts";
 import { type ListPage, toolPages } from "../protocol/tool-list.ts";
@@ -19,12 +20,15 @@ export const PLAIN_TOOL: ToolFacts = { mirrored: [], taskSupport: undefined, rep
 const PATIENCE_MS = 5000;
 const FRESH_MS = 30_000;
 
-export async function listTools(listPage: ListPage): Promise<Fields[]> {
-  const tools: Fields[] = [];
-  for await (const page of toolPages(listPage)) {
-    for (const tool of elementsOf(page.get("tools")) ?? []) tools.push(Fields.parse(tool) ?? Fields.EMPTY);
-  }
-  return tools;
+/** The `tools` of each page. */
+export async function listTools(listPage: ListPage): Promise<(Json | undefined)[]> {
+  const pages: (Json | undefined)[] = [];
+  for await (const page of toolPages(listPage)) pages.push(page.get("tools"));
+  return pages;
+}
+
+export function toolsOn(pages: readonly (Json | undefined)[]): Fields[] {
+  return pages.flatMap((page) => elementsOf(page) ?? []).map((tool) => Fields.parse(tool) ?? Fields.EMPTY);
 }
 
 /** A tool's mirrored arguments, or what is wrong with its annotations. */
@@ -37,6 +41,8 @@ export class Catalog {
   readonly #listPage: ListPage;
   #tools: ReadonlyMap<string, ToolFacts> | undefined;
   #loading: Promise<ReadonlyMap<string, ToolFacts>> | undefined;
+  /** What the facts were read from. */
+  #pages: readonly (Json | undefined)[] = [];
   #staleAt = 0;
 
   constructor(listPage: ListPage) {
@@ -50,6 +56,11 @@ export class Catalog {
     return this.#tools.get(name) ?? PLAIN_TOOL;
   }
 
+  /** A client has been given this reply to `tools/list`, and will call the tools as it describes them. */
+  shown({ result }: Reply): void {
+    if (result && this.#tools && !this.#pages.includes(result.get("tools"))) this.invalidate();
+  }
+
   invalidate(): void {
     this.#tools = undefined;
     this.#loading = undefined;
@@ -58,12 +69,15 @@ export class Catalog {
   #load(): Promise<ReadonlyMap<string, ToolFacts>> {
     if (this.#loading) return this.#loading;
     const listed = listTools(this.#listPage).catch(() => undefined);
-    const loading = within(PATIENCE_MS, listed).then((list) => {
-      const tools = list ? new Map(list.map(entryOf)) : (this.#tools ?? new Map<string, ToolFacts>());
+    const loading = within(PATIENCE_MS, listed).then((pages) => {
+      const tools = pages
+        ? new Map(toolsOn(pages).map(entryOf))
+        : (this.#tools ?? new Map<string, ToolFacts>());
       if (this.#loading === loading) {
         this.#tools = tools;
+        this.#pages = pages ?? this.#pages;
         this.#loading = undefined;
-        this.#staleAt = performance.now() + (list ? FRESH_MS : 0);
+        this.#staleAt = performance.now() + (pages ? FRESH_MS : 0);
       }
       return tools;
     });

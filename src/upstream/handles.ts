@@ -2,9 +2,11 @@
 
 import { hash, randomUUID } from "node:crypto";
 import type { Call } from "../protocol/call.ts";
-import { BridgeError } from "../protocol/errors.ts";
+import { BridgeError, methodNotFound } from "../protocol/errors.ts";
 import type { Fields } from "../protocol/fields.ts";
 import { canonical, fromJson, isRecord } from "../protocol/json.ts";
+import { nameKeyOf } from "../protocol/mirror.ts";
+import { requireTasks } from "../protocol/profile.ts";
 import { CONDUCT } from "../protocol/to-modern.ts";
 import type { Context } from "./context.ts";
 
@@ -39,6 +41,12 @@ export function callerBinding(caller: string): string {
 export function unknownHandle(kind: HandleKind): BridgeError {
   const other = kind === "requestState" ? "another caller or call" : "another caller";
   return new BridgeError("invalid_params", `The ${kind} is unknown, has expired, or belongs to ${other}`);
+}
+
+/** Throws unless this is a request of the tasks extension. Others, such as a list, could reach anyone's. */
+export function checkTaskRequest({ method, profile }: Call): void {
+  if (!nameKeyOf(method)) throw methodNotFound();
+  requireTasks(profile);
 }
 
 /** A retry as the first request of a new call. */

@@ -1,6 +1,7 @@
 import { Fields } from "../../protocol/fields.ts";
-import { failed, type Notification, PROGRESS, type Reply } from "../../protocol/message.ts";
+import { failed, type Notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
+import { RisingProgress } from "../../protocol/progress.ts";
 import { legacyNotification } from "../../protocol/to-legacy.ts";
 import { CONDUCT } from "../../protocol/to-modern.ts";
 import { doubling } from "../../transport/doubling.ts";
@@ -27,23 +28,16 @@ export async function drive(
   let params = original;
   let interview: Interview | undefined;
   let silentRounds = 0;
-  let progress = Number.NEGATIVE_INFINITY;
-  let earlierProgress = progress;
-  // Progress must rise throughout the client's one request, and a server may start over in each round.
+  const progress = new RisingProgress();
   const notify = (notification: Notification) => {
-    if (notification.method === PROGRESS) {
-      const reached = notification.params.number("progress") ?? 0;
-      if (reached <= earlierProgress) return;
-      progress = reached;
-    }
-    audience.notify(legacyNotification(notification));
+    if (progress.admits(notification)) audience.notify(legacyNotification(notification));
   };
   try {
     for (;;) {
       call.throwIfAborted();
       const reply = await uplink.send(method, params, call, notify);
       const type = reply.result?.string("resultType");
-      if (!reply.result || (type !== "input_required" && type !== "task")) {
+      if (!reply.result || (type !== "input_required" && (type !== "task" || method !== "tools/call"))) {
         call.throwIfAborted();
         if (type !== undefined && type !== "complete")
           throw uplink.fault("upstream_invalid", "sent a type of result that this client cannot take");
@@ -58,7 +52,7 @@ export async function drive(
       if (requests.size === 0) await pace(uplink, silentRounds++, requestState !== undefined, call);
       const inputResponses = requests.size > 0 ? await interview.ask(requests, call) : undefined;
       params = original.with({ inputResponses, requestState });
-      earlierProgress = progress;
+      progress.rerun();
     }
   } finally {
     interview?.end();

@@ -4,7 +4,14 @@ import { Fields } from "../../protocol/fields.ts";
 import { toJson } from "../../protocol/json.ts";
 import { codeOf, type Notification, notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
-import { fits, isQuestion, isUrlQuestion, lackedBy, type Question } from "../../protocol/questions.ts";
+import {
+  fits,
+  isQuestion,
+  isUrlQuestion,
+  lackedBy,
+  type Question,
+  questionIn,
+} from "../../protocol/questions.ts";
 import { lacking } from "../../protocol/to-legacy.ts";
 import { legacyQuestion } from "../../protocol/to-legacy-questions.ts";
 import { Scope } from "./scope.ts";
@@ -67,9 +74,9 @@ export class Interview {
 
   #prepare(request: Fields | undefined): Question {
     const uplink = this.#uplink;
-    const method = request?.string("method") ?? "";
+    const question = questionIn(request);
+    const { method } = question;
     if (!isQuestion(method)) throw uplink.fault("upstream_invalid", "asks a question of an unknown kind");
-    const question = { method, params: request?.object("params") ?? Fields.EMPTY };
     const lacked = lackedBy(uplink.profile, question);
     if (lacked) throw lacking(uplink.options.name, lacked);
     const params = legacyQuestion(question, uplink.features);

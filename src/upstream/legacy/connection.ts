@@ -14,6 +14,7 @@ import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
 import { checkParamHeaders } from "../../protocol/mirror.ts";
 import { tell } from "../../protocol/notices.ts";
 import { requireTasks } from "../../protocol/profile.ts";
+import { type Features, LEGACY, negotiate } from "../../protocol/revisions.ts";
 import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { legacyParams, modernReply, runsTasks } from "../../protocol/to-modern.ts";
 import type { Deadline, Peer } from "../../transport/peer.ts";
@@ -53,6 +54,7 @@ export class Connection implements Stage {
   /** The result of `initialize`. */
   readonly hello: Fields;
   readonly capabilities: Fields;
+  readonly features: Features;
   readonly floor: Floor<Run>;
   readonly barrier: Barrier;
   readonly runs = new ChurnMap<Id, Run>();
@@ -81,6 +83,7 @@ export class Connection implements Stage {
     this.peer = peer;
     this.hello = hello;
     this.capabilities = hello.object("capabilities") ?? Fields.EMPTY;
+    this.features = LEGACY[negotiate(hello.string("protocolVersion"))];
     this.floor = new Floor(habits, schedule);
     this.barrier = new Barrier(peer);
     this.#serverInfo = hello.get("serverInfo");
@@ -109,7 +112,11 @@ export class Connection implements Stage {
       const notify = (message: Notification) => this.announces(message) || tell(call, message);
       return this.peer.request(method, legacyParams(params), { signal, notify, deadline: this.#deadline });
     };
-    if (isList(method)) return this.#lists.cached(method, params) ?? this.#lists.fetch(method, params, send);
+    if (isList(method)) {
+      const page = this.#lists.cached(method, params) ?? (await this.#lists.fetch(method, params, send));
+      if (method === "tools/list") this.#catalog?.shown(page);
+      return page;
+    }
     if (!this.#mixesCallers) return modernReply(await send(), this.#serverInfo);
     const reply = await this.bystanders.during(call.caller, send());
     if (reply.failure) this.bystanders.cancelled(call.caller);

@@ -7,6 +7,7 @@ import { bytesIn } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { tell } from "../../protocol/notices.ts";
 import type { Profile } from "../../protocol/profile.ts";
+import type { RisingProgress } from "../../protocol/progress.ts";
 import { fits, type Question } from "../../protocol/questions.ts";
 import type { Signal } from "../../protocol/signal.ts";
 import { inputRequest, legacyParams } from "../../protocol/to-modern.ts";
@@ -60,6 +61,8 @@ export class OpenCall {
   wire: Wire | undefined;
   /** The request that is waiting on it, if any: that one gets its progress and log messages. */
   audience: Call | undefined;
+  /** Set once it may run twice for one request. */
+  progress: RisingProgress | undefined;
   /** Told of every change. */
   watcher: (() => void) | undefined;
 
@@ -162,7 +165,7 @@ export class OpenCall {
 
   /** Passes on progress or a log message, if a request is waiting that wants it. */
   notify(message: Notification): void {
-    if (this.audience) tell(this.audience, message);
+    if (this.audience && this.progress?.admits(message) !== false) tell(this.audience, message);
   }
 
   finish(outcome: Reply): void {

@@ -1,10 +1,11 @@
 import type { Call } from "../../protocol/call.ts";
 import { ChurnMap } from "../../protocol/churn.ts";
-import { BridgeError, missingCapability } from "../../protocol/errors.ts";
+import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { bytesIn, CANCELLED_REPLY, failed, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
-import { lackedBy } from "../../protocol/questions.ts";
+import { type Profile, requireTasks } from "../../protocol/profile.ts";
+import { questionIn, requireAskable } from "../../protocol/questions.ts";
 import { Quota } from "../../protocol/quota.ts";
 import type { Deadline } from "../../transport/peer.ts";
 import { type Context, deadline } from "../context.ts";
@@ -74,7 +75,8 @@ export class Parking {
 
   handle(call: Call): Promise<Reply> {
     const handle = call.params.string("requestState");
-    return handle === undefined ? this.#start(call).reply : this.#retry(call, handle);
+    if (handle === undefined) return this.#start(call).reply;
+    return this.#retry(call, handle).then((reply) => suited(reply, call.profile));
   }
 
   close(): void {
@@ -116,8 +118,7 @@ export class Parking {
     }
     const shown = new Map<string, OpenQuestion>();
     for (const question of open.questions) {
-      const lacked = lackedBy(call.profile, question);
-      if (lacked) throw missingCapability(lacked);
+      requireAskable(call.profile, question);
       shown.set(freeKey(question, shown), question);
     }
     // A first request may bring answers along, as it may to a modern server.
@@ -202,6 +203,14 @@ export class Parking {
     this.#records.delete(handle);
     parked.open.abandon(CANCELLED_REPLY);
   }
+}
+
+/** A repeated retry gets what was made for an earlier one, which may have had more capabilities. */
+function suited(reply: Reply, profile: Profile): Reply {
+  if (reply.result?.string("resultType") === "task") requireTasks(profile);
+  const requests = reply.result?.object("inputRequests") ?? Fields.EMPTY;
+  for (const key of requests.keys()) requireAskable(profile, questionIn(requests.object(key)));
+  return reply;
 }
 
 function inputRequired(open: OpenCall, requestState: string, shown: Shown): Reply {

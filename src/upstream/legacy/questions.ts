@@ -1,12 +1,13 @@
 /** Takes a legacy server's requests, and gives each question to its call. */
 
-import { BridgeError, missingCapability } from "../../protocol/errors.ts";
+import { BridgeError, missingCapability, type Reason } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { fromJson } from "../../protocol/json.ts";
 import { failed, type Id, type Reply, type Request } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { ELICIT, isQuestion, LIST_ROOTS, lackedBy } from "../../protocol/questions.ts";
 import type { Signal } from "../../protocol/signal.ts";
+import { legacyAnswer } from "../../protocol/to-legacy-questions.ts";
 import { defaultReply } from "../handshake.ts";
 import type { Ruling } from "./floor.ts";
 import type { Asked, OpenQuestion } from "./open-call.ts";
@@ -32,11 +33,13 @@ export class Questions {
   }
 
   take(request: Request, signal: Signal, related: Id | undefined): Promise<Reply> {
-    const { context, peer } = this.#stage;
+    const { context, peer, features } = this.#stage;
     const roots = request.method === LIST_ROOTS ? this.#setting : undefined;
     if (!isQuestion(request.method) || roots === "none") return defaultReply(request);
     if (typeof roots === "object") return Promise.resolve(fixedRoots(roots));
-    return new Promise((respond) => {
+    return new Promise((resolve) => {
+      const respond = (reply: Reply) =>
+        resolve(reply.result ? { result: legacyAnswer(request, reply.result, features) } : reply);
       const asked = { request, signal, respond };
       if (peer.serving > context.limits.parked + MAX_PER_CALL)
         this.#refuse(asked, "too many questions are open");
@@ -73,7 +76,8 @@ export class Questions {
     const { owner, askedBy } = ruling;
     const lacked = lackedBy(owner.open.profile, asked.request);
     if (lacked) {
-      this.#refuse(asked, "the client lacks the capability");
+      const reason = asked.request.method === ELICIT ? "invalid_params" : undefined;
+      this.#refuse(asked, "the client lacks the capability", reason);
       // A guess is no ground to fail a call.
       if (!askedBy) owner.open.abandon(failed(missingCapability(lacked)));
     } else if (owner.open.questions.length >= MAX_PER_CALL) {
@@ -125,15 +129,11 @@ export class Questions {
     run.give(question);
   }
 
-  #refuse({ request, respond }: Asked, cause: string): void {
+  #refuse({ request, respond }: Asked, cause: string, reason: Reason = "question_refused"): void {
     const { metrics, log } = this.#stage.context;
     metrics.question("refused");
     log.debug({ method: request.method, cause }, "refused a question");
-    respond(
-      failed(
-        new BridgeError("question_refused", `The bridge cannot put this question to a client: ${cause}`),
-      ),
-    );
+    respond(failed(new BridgeError(reason, `The bridge cannot put this question to a client: ${cause}`)));
   }
 }
 

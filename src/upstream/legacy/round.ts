@@ -63,6 +63,7 @@ export class Round {
     this.#state = "stopped";
     this.#open.watcher = undefined;
     this.#open.audience = undefined;
+    this.#open.progress = undefined;
     this.#stopped(stop);
   }
 }

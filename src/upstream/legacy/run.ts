@@ -1,6 +1,7 @@
 import type { ChurnMap } from "../../protocol/churn.ts";
 import type { Fields } from "../../protocol/fields.ts";
 import { CANCELLED_REPLY, type Id, type Notification, type Reply } from "../../protocol/message.ts";
+import type { Features } from "../../protocol/revisions.ts";
 import type { Barrier } from "./barrier.ts";
 import type { Bystanders } from "./bystanders.ts";
 import type { Contender, Floor, Ticket } from "./floor.ts";
@@ -10,6 +11,8 @@ import { ServerTask, type TaskLine } from "./server-task.ts";
 
 /** What the runs on one connection share. */
 export interface Stage extends TaskLine {
+  /** Of the server's revision. */
+  readonly features: Features;
   readonly floor: Floor<Run>;
   readonly barrier: Barrier;
   /** By the ids of their requests. */

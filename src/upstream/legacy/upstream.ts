@@ -1,16 +1,15 @@
 import type { Call, Handler } from "../../protocol/call.ts";
-import { methodNotFound } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { ListenOpening } from "../../protocol/listen-opening.ts";
 import { COMPLETE_REPLY, failed, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
-import { nameKeyOf } from "../../protocol/mirror.ts";
 import { requireTasks } from "../../protocol/profile.ts";
 import { carriesQuestions } from "../../protocol/questions.ts";
 import { aborted } from "../../protocol/signal.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
 import { discovery } from "../../protocol/to-modern.ts";
 import type { Context } from "../context.ts";
+import { checkTaskRequest } from "../handles.ts";
 import type { Access } from "../link.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Parking } from "./parking.ts";
@@ -65,9 +64,7 @@ export class LegacyUpstream implements Handler {
   }
 
   async #aboutTask(call: Call): Promise<Reply> {
-    // The server's own task methods would reach other callers' tasks.
-    if (!nameKeyOf(call.method)) throw methodNotFound();
-    requireTasks(call.profile);
+    checkTaskRequest(call);
     return this.tasks.handle(call);
   }
 

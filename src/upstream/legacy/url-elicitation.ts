@@ -1,7 +1,9 @@
 /** Error -32042: the server has turned a call away, unrun, until its user has visited a URL. */
+
 import { BridgeError, Code, missingCapability } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/fields.ts";
 import { codeOf, failed, type Reply } from "../../protocol/message.ts";
+import { RisingProgress } from "../../protocol/progress.ts";
 import { ELICIT } from "../../protocol/questions.ts";
 import { elementsOf } from "../../protocol/scanner.ts";
 import { within } from "../../transport/within.ts";
@@ -37,9 +39,11 @@ export async function visitAndRerun(
       completion.expect(visits);
       const answers = await open.ask(visits.map((params) => ({ key: idOf(params), method: ELICIT, params })));
       if (answers.some((answer) => answer?.string("action") !== "accept")) return declined(open.method);
+      open.progress = new RisingProgress();
       // Accepting means only that the page was opened. Many servers never say when it is done.
       reply = await run();
       if (!turnedAway(reply)) break;
+      open.progress?.rerun();
       completion.expect(requiredVisits(reply));
       if ((await within(COMPLETION_MS, completion.done)) && !open.outcome) reply = await run();
     } finally {

@@ -3,7 +3,13 @@ import type { Fields } from "../../protocol/fields.ts";
 import { toJson } from "../../protocol/json.ts";
 import type { Reply } from "../../protocol/message.ts";
 import type { Context } from "../context.ts";
-import { callerBinding, type HandleKind, HandleRecords, unknownHandle } from "../handles.ts";
+import {
+  callerBinding,
+  checkTaskRequest,
+  type HandleKind,
+  HandleRecords,
+  unknownHandle,
+} from "../handles.ts";
 import { Ledger } from "../ledger.ts";
 
 /** The server decides how long its own tasks last, within this. */
@@ -40,7 +46,7 @@ export class Bindings {
     const kind = method.startsWith("tasks/") ? "taskId" : "requestState";
     params.refuseLookalikes(kind);
     params.refuseLookalikes("notifications");
-    // A request about tasks that names none, such as a list, could reach anyone's.
+    if (kind === "taskId") checkTaskRequest(call);
     if ((kind === "taskId" || params.has(kind)) && !(await this.#owns(caller, kind, params.string(kind)))) {
       throw unknownHandle(kind);
     }

@@ -14,7 +14,7 @@ import type { Deadline, Peer, RequestOptions } from "../../transport/peer.ts";
 import { Cache, cacheKey } from "../cache.ts";
 import { Catalog, mirroredBy } from "../catalog.ts";
 import { deadline } from "../context.ts";
-import { BRIDGE_INFO, defaultReply, isRefusal, offersModern } from "../handshake.ts";
+import { BRIDGE_INFO, isRefusal, offersModern } from "../handshake.ts";
 import type { Access } from "../link.ts";
 import { SharedListens } from "./shared-listens.ts";
 
@@ -50,7 +50,8 @@ export class Connection {
       const sole = logsSafe && this.#running.size === 1 ? this.#running.first : undefined;
       if (sole && message.method === LOG_MESSAGE) tell(sole, message);
     };
-    peer.events = { request: defaultReply, notification };
+    // A modern server must send no request, and a client no response.
+    peer.events = { notification };
   }
 
   handle(call: Call): Promise<Reply> {
@@ -100,7 +101,8 @@ export class Connection {
     const key = cacheKey(call.method, call.params);
     if (key === undefined) return this.#fetch(call);
     const common = `${key}${call.profile.json}`;
-    const own = `${common} ${call.caller}`;
+    // A login may have made the bridge somebody else to the server.
+    const own = `${common} ${call.caller} ${await this.#access.context.credentials?.authorization()}`;
     const hit = this.#cache.get(common) ?? this.#cache.get(own);
     if (hit) return hit;
     const { epoch } = this.#cache;
@@ -119,8 +121,10 @@ export class Connection {
 
   async #fetch(call: Call): Promise<Reply> {
     const reply = await this.#send(call);
+    if (call.method !== "tools/list") return reply;
+    this.#catalogs.get(call.profile.json)?.shown(reply);
     // Over HTTP a client must drop tools with invalid annotations, and this call's client does not know of HTTP.
-    if (call.method !== "tools/list" || !reply.result || !this.#http || call.mirrored) return reply;
+    if (!reply.result || !this.#http || call.mirrored) return reply;
     return { result: keepTools(reply.result, (tool) => this.#callable(Fields.parse(tool))) };
   }
 
