@@ -1,4 +1,5 @@
 // The bridge as an OAuth client of one authorization server. It stores nothing.
+
 import {
   auth,
   exchangeAuthorization,
@@ -10,6 +11,7 @@ import {
 } from "@modelcontextprotocol/client";
 import { isLoopback } from "../config/address.ts";
 import type { OAuthSettings } from "../config/settings.ts";
+import { isTransient } from "../transport/http-status.ts";
 import type { Authority } from "./authority.ts";
 import type { Callback } from "./callback.ts";
 import { fetchDocument } from "./fetch-document.ts";
@@ -171,7 +173,7 @@ export class OAuthClient {
       resource,
       clientInformation,
       addClientAuthentication: this.#assertion(),
-      fetchFn: fetchDocument,
+      fetchFn: fetchTokens,
     };
   }
 
@@ -195,6 +197,14 @@ export class OAuthClient {
       expiresAt: lifeMs > 0 ? Date.now() + lifeMs - Math.min(EXPIRY_MARGIN_MS, lifeMs / 10) : undefined,
     };
   }
+}
+
+/** The SDK drops the status of a JSON error, and an outage would then pass for a refusal of the login. */
+async function fetchTokens(url: string | URL, init?: RequestInit): Promise<Response> {
+  const response = await fetchDocument(url, init);
+  if (isTransient(response.status))
+    throw new Error(`the authorization server answered HTTP ${response.status}`);
+  return response;
 }
 
 function checkSecure(kind: string, endpoint: string): void {

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { ConfigError } from "../config/error.ts";
-import { addFlags, type Flags } from "../config/flags.ts";
+import { addFlags, flagsOf } from "../config/flags.ts";
 import { loadSettings } from "../config/load.ts";
 import type { Settings } from "../config/settings.ts";
 import { VERSION } from "../config/version.ts";
@@ -22,7 +22,7 @@ function define<Own>(command: Command, run: (load: () => Settings, flags: Own) =
   addFlags(command)
     .usage("[options] [-- command...]")
     .action(async () => {
-      const flags = command.optsWithGlobals<Flags & Own>();
+      const flags = flagsOf<Own>(command);
       try {
         process.exit(await run(() => loadSettings(flags, serverCommand), flags));
       } catch (error) {
@@ -33,13 +33,18 @@ function define<Own>(command: Command, run: (load: () => Settings, flags: Own) =
     });
 }
 
+/** A misspelt flag's value may be a secret. */
+function usageError(text: string): string {
+  return text.replace(/^error:/, "mcp-bridge:").replace(/(unknown option '[^=']*)=.*'/s, "$1'");
+}
+
 const program = new Command("mcp-bridge")
   .description("Connects MCP clients and servers of any revision, over any transport.")
   .version(VERSION)
   .enablePositionalOptions()
   .addHelpText("after", EXAMPLES)
   .showHelpAfterError("A server's command goes after --. See mcp-bridge --help.")
-  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "mcp-bridge:")) })
+  .configureOutput({ outputError: (text, write) => write(usageError(text)) })
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : USAGE_ERROR));
 
 define(program, async (load) => (await import("./serve.ts")).serve(load));

@@ -1,4 +1,5 @@
 import { isIP } from "node:net";
+import { unescape as percentDecoded } from "node:querystring";
 
 export interface Address {
   /** Without brackets, if it is IPv6. */
@@ -34,6 +35,12 @@ export function isRange(text: string): boolean {
   return family !== 0 && Number(prefix) <= (family === 4 ? 32 : 128);
 }
 
-function unbracketed(host: string): string {
+/** The header that a URL's user and password stand for. */
+export function basicAuthorization({ username, password }: URL): string | undefined {
+  if (!username && !password) return undefined;
+  return `Basic ${Buffer.from(percentDecoded(`${username}:${password}`)).toString("base64")}`;
+}
+
+export function unbracketed(host: string): string {
   return host.startsWith("[") && host.endsWith("]") ? host.slice(1, -1) : host;
 }

@@ -52,6 +52,15 @@ export function addFlags(command: Command): Command {
   return command;
 }
 
+/** The flags on both sides of a subcommand's name. Commander would keep only the first side's repeats. */
+export function flagsOf<Own>(command: Command): Flags & Own {
+  const flags = { ...command.parent?.opts() };
+  for (const [name, value] of Object.entries(command.opts())) {
+    flags[name] = Array.isArray(value) ? [...(flags[name] ?? []), ...value] : value;
+  }
+  return flags as Flags & Own;
+}
+
 /** The flags that variables set. Commander's own `env` would take "false" for a switch that is on. */
 export function flagsFromVariables(env: NodeJS.ProcessEnv): Flags {
   const flags: Record<string, unknown> = {};

@@ -1,7 +1,7 @@
+import { createRequire } from "node:module";
 import { resolve } from "node:path";
-import { unescape as unescapeUrl } from "node:querystring";
-import { parseEnv } from "node:util";
 import type { InferOutput } from "valibot";
+import { basicAuthorization } from "./address.ts";
 import type { Blame } from "./error.ts";
 import type { Draft } from "./file.ts";
 import { Server } from "./schema.ts";
@@ -61,17 +61,16 @@ function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSetting
 
 /** A URL's user and password become the header that they stand for, so that no log shows them. */
 function remote(url: URL, headers: Keys["headers"]): ServerSettings["target"] {
-  if (url.username || url.password) {
-    const user = Buffer.from(unescapeUrl(`${url.username}:${url.password}`)).toString("base64");
-    headers = { authorization: `Basic ${user}`, ...headers };
-    url.username = url.password = "";
-  }
-  return { kind: "url", url: url.href, headers };
+  const authorization = basicAuthorization(url);
+  url.username = url.password = "";
+  return { kind: "url", url: url.href, headers: authorization ? { authorization, ...headers } : headers };
 }
 
 function readEnvFile(path: string, blame: Blame): object {
   const fail = (problem: string) => blame(["envFile"], problem);
-  const env = parseEnv(readText(path, (reason) => fail(`names ${path}, which ${reason}`)));
+  // Node's own parser loses variables after blanks and comments, differently in each release.
+  const dotenv: typeof import("dotenv") = createRequire(import.meta.url)("dotenv");
+  const env = dotenv.parse(readText(path, (reason) => fail(`names ${path}, which ${reason}`)));
   refuseCaller(Object.values(env), fail);
   return env;
 }

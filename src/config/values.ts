@@ -52,8 +52,13 @@ export function section<const E extends v.ObjectEntries>(entries: E) {
   return v.pipe(braces, object);
 }
 
+/** Valibot would drop these keys without a word, and with a lone token all authentication. */
+const UNNAMEABLE = ["__proto__", "constructor", "prototype"];
+
 export function dictionary<K extends v.GenericSchema<string>, S extends v.GenericSchema>(name: K, value: S) {
-  return v.pipe(braces, v.record(name, value));
+  const nameable = (input: unknown) => !UNNAMEABLE.some((key) => Object.hasOwn(Object(input), key));
+  const problem = `must not hold the names ${UNNAMEABLE.join(", ")}`;
+  return v.pipe(braces, v.check(nameable, problem), v.record(name, value));
 }
 
 export function choice<const T extends readonly string[]>(options: T) {

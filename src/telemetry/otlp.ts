@@ -1,6 +1,14 @@
 /** Spans by OpenTelemetry's conventions for MCP. The SDK reads the other `OTEL_*` variables itself. */
 
-import { type Attributes, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
+import {
+  type Attributes,
+  DiagLogLevel,
+  diag,
+  ROOT_CONTEXT,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+} from "@opentelemetry/api";
 import { setGlobalErrorHandler, W3CTraceContextPropagator } from "@opentelemetry/core";
 import {
   defaultResource,
@@ -29,6 +37,10 @@ export async function exportTraces(protocol: "http/protobuf" | "http/json", log:
     : import("@opentelemetry/exporter-trace-otlp-proto"));
   const report = (err: unknown) => log.warn({ err }, "spans could not be exported");
   setGlobalErrorHandler(report);
+  // The SDK tells of settings that it cannot use here alone, and quotes their values.
+  const warn = (message: unknown) =>
+    log.warn("OpenTelemetry: %s", String(message).replace(/['"].*['"]/s, "…"));
+  diag.setLogger({ error: warn, warn, info: warn, debug: warn, verbose: warn }, DiagLogLevel.WARN);
   const provider = new BasicTracerProvider({
     resource: defaultResource()
       .merge(resourceFromAttributes({ "service.name": NAME }))

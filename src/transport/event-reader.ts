@@ -3,6 +3,7 @@ import { detached } from "../protocol/json.ts";
 import { EDGE_BYTES } from "./glimpse.ts";
 
 const EVENT_END = /\n\r?\n|\r\r/g;
+const ENDS_EVENT = /\n\r?\n$/;
 const COMMENTS = /^(?::[^\r\n]*\r?\n|\r?\n){1,100}$/;
 /** Room for an event's `id` and `event` lines, beside its data. */
 const FIELD_BYTES = 1024;
@@ -56,6 +57,8 @@ export class EventReader {
     const keepAlive = (this.#tail === "" || this.#tail.endsWith("\n")) && COMMENTS.test(bytes);
     if (!keepAlive) this.#unfinished += bytes.length;
     this.#parser.feed(bytes);
+    // The parser says nothing of an event without data, such as a heartbeat.
+    if (ENDS_EVENT.test(bytes.slice(-3))) this.#unfinished = 0;
     this.#tail = this.#unfinished === 0 ? "" : this.#tail.slice(-EDGE_BYTES) + bytes;
     if (this.#unfinished <= this.limit + FIELD_BYTES) return;
     // Ending the event early makes the parser hand over what it holds, which shows how the event began.

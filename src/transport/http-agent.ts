@@ -1,17 +1,34 @@
-import { Agent, type Dispatcher, fetch, ProxyAgent } from "undici";
-import { PROXIES, proxyFor } from "./proxy.ts";
+import { Agent, type Dispatcher, fetch, Pool, ProxyAgent } from "undici";
+import { basicAuthorization } from "../config/address.ts";
+import { proxyFor } from "./proxy.ts";
 
 /** A call may be silent for hours, so only connecting has a timeout. */
 const PATIENT = { headersTimeout: 0, bodyTimeout: 0 };
 
-class RoutingAgent extends Agent {
-  readonly #proxies = new Map(PROXIES.map((uri) => [uri, new ProxyAgent({ ...PATIENT, uri })]));
+/** undici's own time for connecting, which it does not apply to a proxy's answer. */
+const TUNNEL_MS = 10_000;
 
+class RoutingAgent extends Agent {
+  readonly #proxies = new Map<string, ProxyAgent>();
+
+  /** It throws if the proxy cannot be used. */
   override dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): boolean {
-    const uri = proxyFor(new URL(String(options.origin)));
-    const proxy = uri && this.#proxies.get(uri);
-    return proxy ? proxy.dispatch(options, handler) : super.dispatch(options, handler);
+    const url = proxyFor(new URL(String(options.origin)));
+    if (!url) return super.dispatch(options, handler);
+    const proxy = this.#proxies.get(url.href) ?? agentThrough(url);
+    this.#proxies.set(url.href, proxy);
+    return proxy.dispatch(options, handler);
   }
+}
+
+function agentThrough(proxy: URL): ProxyAgent {
+  return new ProxyAgent({
+    ...PATIENT,
+    uri: proxy.href,
+    // undici would leave out a user who has no password.
+    token: basicAuthorization(proxy),
+    clientFactory: (origin, options) => new Pool(origin, { ...options, headersTimeout: TUNNEL_MS }),
+  });
 }
 
 /** The process's connections to servers. */

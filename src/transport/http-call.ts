@@ -6,7 +6,8 @@ import type { ExchangeListener, HttpExchange } from "./http-exchange.ts";
 import type { HttpLink } from "./http-link.ts";
 import { errorIn, isSuccess, suggestsSse } from "./http-pages.ts";
 import type { SseResult } from "./http-sse.ts";
-import { isTransient, Reconnection } from "./reconnection.ts";
+import { isTransient } from "./http-status.ts";
+import { Reconnection } from "./reconnection.ts";
 import type { ServerInbox } from "./server-inbox.ts";
 import { within } from "./within.ts";
 

@@ -10,7 +10,8 @@ import {
   headerOf,
   type ResponseHeaders,
 } from "./http-body.ts";
-import { deniesAccess, type Remote } from "./remote.ts";
+import { deniesAccess } from "./http-status.ts";
+import type { Remote } from "./remote.ts";
 
 const MAX_REDIRECTS = 5;
 /** How much of a redirect's or a refusal's body is read in order to keep its connection. */
@@ -116,7 +117,7 @@ export class HttpExchange implements Dispatcher.DispatchHandler {
 
   onResponseError(_controller: Controller, error: Error): void {
     // undici refuses a bad header within `dispatch`.
-    if (this.#state === UNSENT) queueMicrotask(() => this.#fail(this.remote.unreachable(error)));
+    if (this.#state === UNSENT) this.#unreachable(error);
     else if (this.#state !== OVER) this.#end(this.remote.broken(error));
   }
 
@@ -151,7 +152,15 @@ export class HttpExchange implements Dispatcher.DispatchHandler {
   #dispatch(): void {
     if (this.#state === OVER) return;
     const { method, url, headers, body } = this.request;
-    agent.dispatch({ origin: url.origin, path: url.pathname + url.search, method, headers, body }, this);
+    try {
+      agent.dispatch({ origin: url.origin, path: url.pathname + url.search, method, headers, body }, this);
+    } catch (error) {
+      this.#unreachable(error as Error);
+    }
+  }
+
+  #unreachable(error: Error): void {
+    queueMicrotask(() => this.#fail(this.remote.unreachable(error)));
   }
 
   #redirect(status: number, headers: ResponseHeaders): void {

@@ -2,7 +2,8 @@ import type { Channel } from "./channel.ts";
 import type { HttpOutcome } from "./http-body.ts";
 import type { ExchangeListener } from "./http-exchange.ts";
 import type { HttpLink } from "./http-link.ts";
-import { isTransient, Reconnection } from "./reconnection.ts";
+import { isTransient } from "./http-status.ts";
+import { Reconnection } from "./reconnection.ts";
 
 /** A legacy session's GET stream, which is kept open for as long as the server offers it. */
 export class GetStream implements ExchangeListener {

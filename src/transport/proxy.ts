@@ -1,11 +1,12 @@
 // Which proxy a connection goes through. Libraries differ on NO_PROXY, so HTTP and WebSocket both ask here.
+
 import { isLoopback } from "../config/address.ts";
+import { BridgeError } from "../protocol/errors.ts";
 
 const variable = (name: string) => process.env[name.toLowerCase()] ?? process.env[name];
 
-const PLAIN_PROXY = variable("HTTP_PROXY") || undefined;
-const SECURE_PROXY = variable("HTTPS_PROXY") || PLAIN_PROXY;
-export const PROXIES = [PLAIN_PROXY, SECURE_PROXY].filter((proxy) => proxy !== undefined);
+const PROXIES = { HTTP_PROXY: variable("HTTP_PROXY"), HTTPS_PROXY: variable("HTTPS_PROXY") };
+const SCHEMES = /^(?:https?|socks5?):$/;
 /** Each stands for a host and its subdomains, perhaps with a port. */
 const EXEMPT = (
   variable("NO_PROXY")
@@ -13,12 +14,19 @@ const EXEMPT = (
     .match(/[^,\s]+/g) ?? []
 ).map((entry) => entry.replace(/^\*?\./, ""));
 
-/** The proxy's URL, if there is one. Its loopback is not ours, so that is never proxied. */
-export function proxyFor({ protocol, hostname, port }: URL): string | undefined {
+/** The proxy, if there is one. Its loopback is not ours, so that is never proxied. */
+export function proxyFor({ protocol, hostname, port }: URL): URL | undefined {
   const secure = protocol === "https:" || protocol === "wss:";
-  const proxy = secure ? SECURE_PROXY : PLAIN_PROXY;
-  if (proxy === undefined || isLoopback(hostname)) return undefined;
+  const name = secure && PROXIES.HTTPS_PROXY ? "HTTPS_PROXY" : "HTTP_PROXY";
+  const proxy = PROXIES[name];
+  if (!proxy || isLoopback(hostname)) return undefined;
   const names = [`.${hostname}`, `.${hostname}:${port || (secure ? 443 : 80)}`];
-  const exempt = EXEMPT.some((entry) => entry === "*" || names.some((name) => name.endsWith(`.${entry}`)));
-  return exempt ? undefined : proxy;
+  if (EXEMPT.some((entry) => entry === "*" || names.some((name) => name.endsWith(`.${entry}`))))
+    return undefined;
+  // As for curl, a bare address is an HTTP proxy's.
+  const url = URL.parse(proxy.includes("://") ? proxy : `http://${proxy}`);
+  if (url && SCHEMES.test(url.protocol)) return url;
+  throw new BridgeError("upstream_unavailable", `${name} must be an http:// or https:// URL`, {
+    retryable: true,
+  });
 }

@@ -28,8 +28,3 @@ export class Reconnection implements Cursor {
     return Math.max(backoffMs(this.failures), Math.min(this.retryMs, MAX_RETRY_MS));
   }
 }
-
-/** Whether a stream that was refused with this status may be granted later. */
-export function isTransient(status: number): boolean {
-  return status >= 500 || status === 408 || status === 409 || status === 429;
-}

@@ -1,6 +1,9 @@
-import type { BridgeError } from "../protocol/errors.ts";
+import { BridgeError } from "../protocol/errors.ts";
 import type { Credentials, Target } from "./dial.ts";
 import type { ServerInbox } from "./server-inbox.ts";
+
+/** undici tells a proxy's status in no other way. */
+const PROXY_REFUSAL = /^Proxy response \((\d+)\)/;
 
 /** A server at a URL: how to address it, and what to say when that fails. No error quotes the URL. */
 export class Remote {
@@ -32,17 +35,15 @@ export class Remote {
 
   /** Nothing was written, so the request cannot have run. */
   unreachable(error: Error): BridgeError {
-    return this.inbox.error("upstream_unavailable", `cannot be reached${codeOf(error)}`, { retryable: true });
+    if (error instanceof BridgeError) return error;
+    const status = Number(PROXY_REFUSAL.exec(error.message)?.[1]) || undefined;
+    const did = `cannot be reached${status ? `: the proxy answered with HTTP ${status}` : codeOf(error)}`;
+    return this.inbox.error("upstream_unavailable", did, { retryable: true, data: { status } });
   }
 
   broken(error: Error): BridgeError {
     return this.inbox.error("upstream_closed", `dropped the connection${codeOf(error)}`);
   }
-}
-
-/** Whether a status asks for other credentials. */
-export function deniesAccess(status: number): boolean {
-  return status === 401 || status === 403;
 }
 
 function codeOf({ code }: NodeJS.ErrnoException): string {

@@ -5,8 +5,9 @@ import type { Message } from "../protocol/message.ts";
 import type { Channel, Receiver } from "./channel.ts";
 import type { DialOptions, Target } from "./dial.ts";
 import { closeWebSocket, frameSink, isTooLarge, maxPayload, readFrames, SUBPROTOCOL } from "./frames.ts";
+import { deniesAccess } from "./http-status.ts";
 import { proxyFor } from "./proxy.ts";
-import { deniesAccess, Remote } from "./remote.ts";
+import { Remote } from "./remote.ts";
 import { ServerPipe } from "./server-pipe.ts";
 import { within } from "./within.ts";
 
@@ -51,7 +52,7 @@ export class WebSocketChannel implements Channel {
       const sent = await remote.credentials?.authorization();
       if (!this.#pipe.open) return;
       const refusal = await this.#upgrade(sent, agent).catch((error) => {
-        throw error instanceof BridgeError ? error : remote.unreachable(error);
+        throw remote.unreachable(error);
       });
       if (!refusal) return;
       const { statusCode: status = 0, headers } = refusal;

@@ -91,7 +91,7 @@ test("an outage of the authorization server costs no login", async (t) => {
   const { call } = bridge(interactive);
   assert.equal(await call(), 200);
   issuer.expireAccessTokens();
-  await assert.rejects(call(), { reason: "upstream_unavailable", message: /server_error/ });
+  await assert.rejects(call(), { reason: "upstream_unavailable", message: /HTTP 503/ });
   issuer.behaviour.intercept = () => undefined;
   t.mock.timers.tick(2000);
   assert.equal(await call(), 200);

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { json } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
+import { WebSocket } from "ws";
 import {
   type AuthorizationServer,
   serve,
@@ -170,6 +172,13 @@ describe("callers", { timeout: 240_000 }, () => {
       assert.equal((await session.request("ping", {}, await jwt({ exp: 1 }))).status, 401);
       await session.close();
     }
+  });
+
+  test("a WebSocket ends once its JWT has expired", async () => {
+    const { headers } = await jwt({ exp: Math.ceil(Date.now() / 1000) + 3 });
+    const socket = new WebSocket(`${bridge.url}/modern`, "mcp", { headers });
+    await once(socket, "open");
+    assert.equal((await once(socket, "close"))[0], 1000);
   });
 
   test("a caller's name stays one plain word in arguments, variables and headers", async () => {

@@ -14,7 +14,7 @@ import { until } from "../support/polling.ts";
 import { accept, retryOf } from "../support/questions.ts";
 import { CALLERS, type Scene, scenes } from "../support/scenes.ts";
 import { openSession } from "../support/session-client.ts";
-import { EXTENSION, RELATED, taskOf, WITH_TASKS } from "../support/task-client.ts";
+import { RELATED, taskOf, WITH_TASKS } from "../support/task-client.ts";
 
 const ANN = { headers: { "x-user": "ann" } };
 const ASK = { name: "ask" };

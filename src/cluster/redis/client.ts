@@ -1,4 +1,6 @@
+import { isIP } from "node:net";
 import { createClient, type RedisClientType } from "@keyv/redis";
+import { unbracketed } from "../../config/address.ts";
 
 /** A silent socket may lead nowhere any more, as after a failover, and is replaced. */
 const SILENCE_MS = 5000;
@@ -11,15 +13,28 @@ export function clientFor(url: string): RedisClientType {
     reconnectStrategy: (attempts: number) => Math.min(50 * attempts, 250),
   };
   try {
-    return createClient({ url, socket, disableOfflineQueue: true });
+    const { protocol, hostname } = new URL(url);
+    // The library sends no name in the TLS handshake, and hosted services route by it.
+    const named = protocol === "rediss:" && !isIP(unbracketed(hostname));
+    return createClient({
+      url,
+      socket: named ? { ...socket, tls: true, servername: hostname } : socket,
+      disableOfflineQueue: true,
+    });
   } catch {
     // The library's error carries the URL, and so the password.
     throw new Error("The Redis URL is not of the form redis[s]://[[user]:password@]host[:port][/database]");
   }
 }
 
-/** Starts to connect, and returns the way to disconnect. Failures are the client's "error" events. */
-export function connect(client: RedisClientType): () => void {
+export interface Dialled {
+  /** Drops a working socket for a new one, which may lead to another node. */
+  redial(): void;
+  disconnect(): void;
+}
+
+/** Starts to connect. Failures are the client's "error" events. */
+export function connect(client: RedisClientType): Dialled {
   let dialling = true;
   let wanted = true;
   // `destroy` would miss a socket that is still being dialled, and that would keep the process alive.
@@ -30,11 +45,27 @@ export function connect(client: RedisClientType): () => void {
   client.on("reconnecting", () => update(true));
   client.on("connect", () => update(false));
   client.on("error", () => update(false));
-  client.connect().catch(() => {});
-  return () => {
-    wanted = false;
-    update(dialling);
+  const dial = () => {
+    dialling = true;
+    client.connect().catch(() => {});
   };
+  dial();
+  return {
+    redial() {
+      if (!wanted || !client.isReady) return;
+      client.destroy();
+      dial();
+    },
+    disconnect() {
+      wanted = false;
+      update(dialling);
+    },
+  };
+}
+
+/** Whether the node is no primary any more. After a failover it may stay up, and keep its sockets. */
+export function isDemoted(cause: unknown): boolean {
+  return /\bREADONLY\b/.test(describe(cause));
 }
 
 /** A failure in words that are safe to show. */

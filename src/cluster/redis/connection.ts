@@ -1,8 +1,9 @@
 import { EventEmitter } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { RedisClientType } from "@keyv/redis";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import { clientFor, connect, describe } from "./client.ts";
+import { clientFor, connect, type Dialled, describe, isDemoted } from "./client.ts";
 
 const TICK_MS = 250;
 /** The deadline counts ticks, so that a stall of this process is not blamed on Redis. */
@@ -36,7 +37,7 @@ export class Connection extends EventEmitter<Events> {
   #state: State = { kind: "starting", waiting: [] };
   #heartbeat: Operation<void> | undefined;
   #ticker: NodeJS.Timeout | undefined;
-  #disconnects: (() => void)[] = [];
+  #sockets: Dialled[] = [];
   #silentTicks = 0;
   #beating = false;
   #subscribed = false;
@@ -79,7 +80,7 @@ export class Connection extends EventEmitter<Events> {
       if (++this.#silentTicks === SILENT_TICKS) this.#fail(`no answer in ${SILENT_TICKS * TICK_MS} ms`);
       this.#beat();
     }, TICK_MS);
-    this.#disconnects = [this.client, this.#subscriber].map(connect);
+    this.#sockets = [this.client, this.#subscriber].map(connect);
   }
 
   /** Operations reach Redis in the order of their calls. Rejects with `store_unavailable`. */
@@ -121,7 +122,7 @@ export class Connection extends EventEmitter<Events> {
     this.#enter({ kind: "closed", error: unavailable("this replica is stopping") });
     // Keyv would connect again for an operation that it has begun but not yet sent.
     await new Promise(setImmediate);
-    for (const disconnect of this.#disconnects) disconnect();
+    for (const socket of this.#sockets) socket.disconnect();
   }
 
   get #ready(): boolean {
@@ -137,8 +138,17 @@ export class Connection extends EventEmitter<Events> {
       if (this.#ready) this.#recover();
     } catch (error) {
       this.#fail(error);
+      if (isDemoted(error)) await this.#redial();
     }
     this.#beating = false;
+  }
+
+  async #redial(): Promise<void> {
+    this.#subscribed = false;
+    for (const socket of this.#sockets) socket.redial();
+    this.emit("cut");
+    // The name may lead to the old node for a while yet.
+    await sleep(TICK_MS);
   }
 
   #recover(): void {

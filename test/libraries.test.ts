@@ -1,0 +1,211 @@
+// Places where a library, or Node, does something else than one would expect of it.
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { connect as connectTcp, createServer as createTcpServer } from "node:net";
+import { pipeline } from "node:stream";
+import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createServer as createTlsServer } from "node:tls";
+import { promisify } from "node:util";
+import { pino } from "pino";
+import { createTraces } from "../src/telemetry/traces.ts";
+import { EventReader } from "../src/transport/event-reader.ts";
+import { oauthRig } from "./auth/rig.ts";
+import { command, join, recovered } from "./cluster/rig.ts";
+import { save, server, top } from "./config/rig.ts";
+import { beyondLoopback } from "./support/beyond-loopback.ts";
+import { MAIN } from "./support/bridge.ts";
+import { startRedis } from "./support/redis.ts";
+import { listen, sendJson, serveHttp } from "./transport/rig.ts";
+
+const run = promisify(execFile);
+
+describe("eventsource-parser", () => {
+  test("heartbeats that have no data do not add up to an event that is too long", () => {
+    const seen = [];
+    const reader = new EventReader(1024, {
+      event: (data) => seen.push(data),
+      oversized: () => seen.push("oversized"),
+    });
+    for (let beat = 0; beat < 157; beat++) reader.feed("event: ping\n\n");
+    reader.feed('data: {"a":');
+    reader.feed("1}\n\n");
+    assert.deepEqual(seen, ['{"a":1}']);
+  });
+});
+
+describe("undici", () => {
+  const ok = ({ message }, response) => sendJson(response, { id: message.id, result: {} });
+
+  /** One ping from a process of its own, since the proxy is read at start-up. */
+  async function ping(url, env) {
+    const code = `
+      const { connect, remote } = await import(${JSON.stringify(new URL("transport/rig.ts", import.meta.url))});
+      const outcome = await connect({ after() {} }, remote(${JSON.stringify(url)})).then(
+        ({ call }) => call("ping"),
+        (error) => ({ thrown: error.message }),
+      );
+      process.stdout.write(JSON.stringify(outcome), () => process.exit());`;
+    const args = ["--import=tsx", "--input-type=module", "-e", code];
+    const { stdout } = await run(process.execPath, args, { env, timeout: 45_000 });
+    return JSON.parse(stdout);
+  }
+
+  /** A server beyond loopback, and a proxy that tunnels to it alone, if `admits` agrees. */
+  async function behindProxy(t, admits = (_headers): boolean => true) {
+    const { url } = await serveHttp(t, ok);
+    const proxy = createServer().on("connect", ({ headers }, socket) => {
+      if (!admits(headers)) return void socket.end("HTTP/1.1 407 Who\r\n\r\n");
+      socket.write("HTTP/1.1 200 OK\r\n\r\n");
+      pipeline(socket, connectTcp(Number(new URL(url).port), "127.0.0.1"), socket, () => {});
+    });
+    return { near: url, far: beyondLoopback(url), proxy: await listen(t, proxy) };
+  }
+
+  test("a proxy that is named without a scheme is an HTTP proxy", async (t) => {
+    const { far, proxy } = await behindProxy(t);
+    assert.deepEqual(await ping(far, { HTTP_PROXY: proxy }), { result: {} });
+  });
+
+  test("a proxy of a kind that cannot be used does no harm to a server on loopback", async (t) => {
+    const { near, proxy } = await behindProxy(t);
+    assert.deepEqual(await ping(near, { HTTPS_PROXY: `socks5h://${proxy}` }), { result: {} });
+  });
+
+  test("a proxy of a kind that cannot be used is named by its variable", async (t) => {
+    const { far, proxy } = await behindProxy(t);
+    const { error } = await ping(far, { HTTP_PROXY: `socks4://${proxy}` });
+    assert.match(error.message, /^HTTP_PROXY must be/);
+  });
+
+  test("a proxy's user is sent even if it has no password", async (t) => {
+    const admits = (headers) => headers["proxy-authorization"] === `Basic ${btoa("key:")}`;
+    const { far, proxy } = await behindProxy(t, admits);
+    assert.deepEqual(await ping(far, { HTTP_PROXY: `http://key@${proxy}` }), { result: {} });
+  });
+
+  test("a proxy's refusal of an HTTP request names its status", async (t) => {
+    const { far, proxy } = await behindProxy(t, () => false);
+    const { error } = await ping(far, { HTTP_PROXY: `http://${proxy}` });
+    assert.match(error.message, /\b407\b/);
+  });
+
+  test("a proxy that never grants the tunnel fails the request within the time for connecting", async (t) => {
+    const { url } = await serveHttp(t, ok);
+    const silent = createServer().on("connect", (_request, socket) => socket.on("error", () => {}));
+    const env = { HTTP_PROXY: `http://${await listen(t, silent)}` };
+    const { error } = await ping(beyondLoopback(url), env).catch(() => assert.fail("No reply in 45 s"));
+    assert.deepEqual(error.data, { reason: "upstream_unavailable", retryable: true });
+  });
+});
+
+describe("the Redis client", () => {
+  test("a rediss:// host's name is sent in the TLS handshake", async (t) => {
+    const names = [];
+    const front = createTlsServer({
+      SNICallback(name, done) {
+        names.push(name);
+        done(new Error("No certificate"));
+      },
+    });
+    const host = (await listen(t, front)).replace("127.0.0.1", "localhost");
+    const handshake = once(front, "tlsClientError");
+    await join(t, `rediss://${host}`);
+    await handshake;
+    assert.equal(names[0], "localhost");
+  });
+
+  test("after a failover that leaves the old primary a replica, the new primary is found", async (t) => {
+    const [old, next] = await Promise.all([startRedis(), startRedis()]);
+    t.after(() => Promise.all([old.stop(), next.stop()]));
+    // Like a name in DNS, it decides only where new connections go.
+    let primary = old;
+    const front = createTcpServer((socket) =>
+      pipeline(socket, connectTcp(primary.port, "127.0.0.1"), socket, () => {}),
+    );
+    const replica = await join(t, `redis://${await listen(t, front)}`);
+    await recovered(replica);
+
+    primary = next;
+    await command(old, "REPLICAOF", "127.0.0.1", String(next.port));
+    const write = () => replica.records.put("key", "value", 60_000);
+    const deadline = performance.now() + 15_000;
+    while ((await write().catch((error) => error)) && performance.now() < deadline) await sleep(100);
+    await write();
+  });
+});
+
+describe("the SDK's OAuth client", () => {
+  for (const [status, error] of [
+    [503, "Service Unavailable"],
+    [429, "rate_limit_exceeded"],
+  ] as const) {
+    test(`HTTP ${status} from the token endpoint costs no login, whatever its JSON says`, async (t) => {
+      const { issuer, bridge, logIn } = await oauthRig(t);
+      await logIn();
+      issuer.expireAccessTokens();
+      issuer.behaviour.intercept = (path) =>
+        path === "/token" ? Response.json({ error }, { status }) : undefined;
+      await assert.rejects(bridge().call());
+      issuer.behaviour.intercept = () => undefined;
+      assert.equal(await bridge().call(), 200);
+    });
+  }
+});
+
+describe("dotenv", () => {
+  for (const [what, text, env] of [
+    ["a line of spaces", "A=1\n  \nB=2\n", { A: "1", B: "2" }],
+    ["an indented comment", "A=1\n  # the key\nB=2\n", { A: "1", B: "2" }],
+    ["a tab before a name", "A=1\n\tB=2\n", { A: "1", B: "2" }],
+    ["a last comment without a line break", "A=1\n# B=2", { A: "1" }],
+    ["a space after an empty value", "A= \nB=2\n", { A: "", B: "2" }],
+  ] as const) {
+    test(`an envFile with ${what} gives the variables that it names`, () => {
+      assert.deepEqual(server({ command: "x", envFile: save(text, "env") }).target.env, env);
+    });
+  }
+});
+
+describe("valibot", () => {
+  test("a name that it would drop is refused, so that a lone token cannot vanish", () => {
+    for (const name of ["prototype", "constructor", "__proto__"]) {
+      assert.throws(
+        () => top({ auth: { tokens: { [name]: "secret" } } }),
+        /auth.tokens must not hold the names/,
+      );
+    }
+  });
+});
+
+describe("commander", () => {
+  const bridge = (...args) => run(process.execPath, [MAIN, ...args]).catch((failure) => failure);
+
+  test("a repeated flag counts on both sides of a subcommand", async () => {
+    const file = save("", "seen");
+    const note = `fs.writeFileSync(${JSON.stringify(file)}, [process.env.A, process.env.B].join())`;
+    await bridge("--env", "A=1", "doctor", "--env", "B=2", "--", process.execPath, "-e", note);
+    assert.equal(readFileSync(file, "utf8"), "1,2");
+  });
+
+  test("the value of a misspelt flag is not printed", async () => {
+    const { stderr } = await bridge("--headers=Authorization: Bearer hunter2");
+    assert.match(stderr, /unknown option/);
+    assert.doesNotMatch(stderr, /hunter2/);
+  });
+});
+
+describe("OpenTelemetry", () => {
+  test("a collector's address that is no URL is reported", async (t) => {
+    const logs = [];
+    process.env.OTEL_EXPORTER_OTLP_ENDPOINT = "127.0.0.1:1";
+    t.after(() => delete process.env.OTEL_EXPORTER_OTLP_ENDPOINT);
+    const traces = await createTraces([], process.env, pino({}, { write: (line) => logs.push(line) }));
+    await traces.close();
+    assert.match(logs.join(), /export URL/);
+    assert.doesNotMatch(logs.join(), /127\.0\.0\.1:1/);
+  });
+});
