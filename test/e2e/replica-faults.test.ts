@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import { json } from "node:stream/consumers";
 import { describe, test } from "node:test";
-import { gaugeReaches, settled, startFleet } from "../support/fleet.ts";
+import { command } from "../cluster/rig.ts";
+import { gaugeReaches, monitor, settled, startFleet } from "../support/fleet.ts";
 import { createLedger, park, reportOf, WITH_TASKS } from "../support/ledger.ts";
 import { legacySession } from "../support/legacy-session.ts";
 import { eventually } from "../support/polling.ts";
@@ -94,6 +96,52 @@ describe("a fault among replicas", { concurrency: 3, timeout: 240_000 }, () => {
     await cut;
     await ledger.saw("cancelled", "orphan");
     for (const gauge of ["calls", "listeners"]) await gaugeReaches(bridges[0], gauge, 0);
+  });
+
+  /** An HTTP+SSE client reads no reply from a POST's response, so only a status can fail its request. */
+  async function refusalOnSse(session, url: string, key: string) {
+    const params = { name: "write", arguments: { key } };
+    const body = JSON.stringify({ jsonrpc: "2.0", id: key, method: "tools/call", params });
+    const response = await session.http("POST", body, {}, url);
+    const refusal = await json(response);
+    assert.deepEqual([response.statusCode, refusal.id], [502, null]);
+    return failureOf(refusal);
+  }
+
+  test("an HTTP+SSE request that cannot be relayed is refused by its status, and gets no other reply", async (t) => {
+    const { redis, urls, ledger } = await twoReplicas(t);
+    const [owner, other] = urls("legacy");
+    const session = await legacySession("sse", owner);
+    await redis.kill();
+    assert.equal((await refusalOnSse(session, other, "unsent")).retryable, true);
+    reportOf(await session.callTool("write", { key: "next" }));
+    assert.deepEqual([session.strays, ledger.entries("began", "unsent")], [[], []]);
+  });
+
+  test("an HTTP+SSE request whose relay fails after it has arrived gets one reply, on its stream", async (t) => {
+    const { redis, bridges, urls, ledger } = await twoReplicas(t);
+    const [owner, other] = urls("legacy");
+    const session = await legacySession("sse", owner);
+    reportOf(await session.callTool("write", { key: "before" }, { url: other }));
+    const commands = await monitor(redis);
+
+    // The request reaches the owner's socket, and the owner's acceptance never gets back.
+    bridges[0].kill("SIGSTOP");
+    const refusal = refusalOnSse(session, other, "arrived");
+    try {
+      await commands.saw(/"PUBLISH".*arrived/);
+      await command(redis, "ACL", "SETUSER", "default", "-publish");
+    } finally {
+      bridges[0].kill("SIGCONT");
+    }
+    assert.deepEqual(await refusal, { reason: "outcome_unknown", retryable: false });
+    await ledger.saw("effect", "arrived");
+    reportOf(await session.callTool("write", { key: "next" }));
+    assert.deepEqual(
+      session.strays.map((reply) => [reply.id, reportOf(reply).key]),
+      [["arrived", "arrived"]],
+    );
+    assert.equal(ledger.entries("began", "arrived").length, 1);
   });
 
   test("with Redis down at the start, a replica is ready, does what it can alone, and joins later", async (t) => {

@@ -82,7 +82,7 @@ export function gaugeReaches(bridge: Bridge, name: string, value: number, labels
   return eventually(async () => assert.equal((await scrape(bridge))(name, labels), value, name));
 }
 
-/** Records the commands that Redis is sent. `stop` gives them all. */
+/** Records the commands that Redis is sent. `stop` gives them all, and `stop.saw` waits for one. */
 export async function monitor(redis: TestRedis) {
   const socket = connect(redis.port, "127.0.0.1").unref();
   const lines: string[] = [];
@@ -90,12 +90,14 @@ export async function monitor(redis: TestRedis) {
   const password = decodeURIComponent(new URL(redis.url).password);
   socket.on("error", () => {}).write(`${password && `AUTH "${password}"\r\n`}MONITOR\r\n`);
   while (lines.length < (password ? 2 : 1)) await once(input, "line");
-  return async function stop() {
+  const saw = (pattern: RegExp) => eventually(() => assert.match(lines.join("\n"), pattern));
+  async function stop() {
     await command(redis, "ECHO", "the end");
-    await eventually(() => assert.match(lines.join("\n"), /"the end"/));
+    await saw(/"the end"/);
     socket.destroy();
     return lines.filter((line) => /^\+\d/.test(line) && !line.includes('"the end"'));
-  };
+  }
+  return Object.assign(stop, { saw });
 }
 
 export const bearer = (token: string) => ({ headers: { authorization: `Bearer ${token}` } });
