@@ -12,6 +12,10 @@ const PROGRESS = "notifications/progress";
 const UPDATED = "notifications/resources/updated";
 const JOB = { name: "job", _meta: { progressToken: "p" } };
 
+const progressOn = ({ events }: Wire): Wire[] =>
+  events.entries.filter(({ method }: Wire) => method === PROGRESS).map(({ params }: Wire) => params);
+const tokensOn = (stream: Wire) => progressOn(stream).map(({ progressToken }) => progressToken);
+
 describe("a legacy client", { concurrency: true }, () => {
   scenes("of a legacy server", {}, (scene) => {
     scene("has a session of its own, with its own greeting, until DELETE", async ({ url, server }) => {
@@ -53,6 +57,49 @@ describe("a legacy client", { concurrency: true }, () => {
       call.say("done");
       assert.equal(textOf(await stream.done), "done");
     });
+
+    scene("gets progress on the stream of the request that has its token", async ({ url, server }) => {
+      const old = await openSession(url);
+      const standalone = await old.get();
+      const tokens = [1, "1", "last"];
+      const [streams, calls]: Wire[][] = [[], []];
+      for (const progressToken of tokens) {
+        streams.push(await old.open("tools/call", { name: "job", _meta: { progressToken } }));
+        calls.push(await server.next("job"));
+      }
+      for (const { notify, params } of calls) notify("progress", { ...params._meta, progress: 1 });
+      for (const call of calls) call.say("done");
+      for (const stream of streams) assert.equal(textOf(await stream.done), "done");
+      await old.delete();
+      await standalone.done;
+      assert.deepEqual([...streams, standalone].map(tokensOn), [[1], ["1"], ["last"], []]);
+    });
+
+    scene(
+      "is not disturbed by progress that comes after its request has finished",
+      async ({ url, server }) => {
+        const old = await openSession(url);
+        const finished = await old.open("tools/call", JOB);
+        const call = await server.next("job");
+        call.say("done");
+        assert.equal(textOf(await finished.done), "done");
+        const late = () => call.notify("progress", { ...call.params._meta, progress: 9 });
+        late();
+        await call.session.sync();
+
+        const running = await old.open("tools/call", { name: "job", _meta: { progressToken: "next" } });
+        const next = await server.next("job");
+        late();
+        next.notify("progress", { ...next.params._meta, progress: 1 });
+        next.say("undisturbed");
+        assert.deepEqual((await running.done).replies.map(textOf), ["undisturbed"]);
+        assert.deepEqual(
+          progressOn(running).filter(({ progressToken }) => progressToken === "next"),
+          [{ progressToken: "next", progress: 1 }],
+        );
+        assert.equal(textOf(await old.callTool("where")), "legacy 0");
+      },
+    );
 
     scene("survives its server's crash, with its level and subscriptions", async ({ url, server }) => {
       const old = await openSession(url);
