@@ -101,6 +101,34 @@ describe("a legacy client", { concurrency: true }, () => {
       },
     );
 
+    scene("need not answer its server's ping, even while it thinks", async ({ url, server }) => {
+      const old = await openSession(url);
+      const stream = await old.open("tools/call", { name: "ask" });
+      const { id } = await stream.next("elicitation/create");
+      assert.deepEqual((await (await server.next("ask")).request("ping").answer).result, {});
+      await old.send({ id, result: accept("at last") });
+      assert.equal(textOf(await stream.done), "at last");
+      assert.ok(!stream.events.entries.some(({ method }) => method === "ping"));
+    });
+
+    scene("is served if it accepts anything or only JSON, or names a charset", async ({ url, server }) => {
+      for (const headers of [
+        { accept: "*/*" },
+        { accept: "application/json" },
+        { "content-type": "application/json; charset=utf-8" },
+      ]) {
+        const old = await openSession(url, { headers });
+        const calling = old.request("tools/call", JOB);
+        const call = await server.next("job");
+        call.notify("progress", { ...call.params._meta, progress: 1 });
+        call.say("done");
+        const served = await calling;
+        assert.equal(textOf(served), "done");
+        if (headers.accept === "application/json")
+          assert.equal(served.headers["content-type"], headers.accept);
+      }
+    });
+
     scene("survives its server's crash, with its level and subscriptions", async ({ url, server }) => {
       const old = await openSession(url);
       const stream = await old.get();
