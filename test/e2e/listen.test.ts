@@ -1,9 +1,12 @@
 // Notifications of a legacy server for a modern client: on a listen, and on a call's own stream.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import type { IncomingMessage } from "node:http";
 import { connect } from "node:net";
+import { createInterface } from "node:readline";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import { CALLERS, scenes, textOf } from "../support/scenes.ts";
+import { openSession, sendHttp } from "../support/session-client.ts";
 
 const UPDATED = "notifications/resources/updated";
 const TOOLS_CHANGED = "notifications/tools/list_changed";
@@ -177,6 +180,22 @@ scenes(
       const exchange = await silent.done;
       assert.match(exchange.text, /^:.*\n/);
       assert.equal(textOf(exchange), "at last");
+    });
+
+    scene("a legacy client's idle streams get keep-alive comments too", async ({ url }) => {
+      const headers = { "x-user": "ann" };
+      const old = await openSession(url, { headers });
+      const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "job" } });
+      const streams = await Promise.all([
+        sendHttp(url, { method: "POST", headers: old.headers }, body),
+        sendHttp(url, { headers: old.headers }),
+        sendHttp(url.replace("/mcp", "/sse"), { headers }),
+      ]);
+      async function firstComment(input: IncomingMessage) {
+        for await (const line of createInterface({ input })) if (line.startsWith(":")) return line;
+      }
+      assert.deepEqual(await Promise.all(streams.map(firstComment)), Array(3).fill(": keep-alive"));
+      for (const stream of streams) stream.destroy();
     });
 
     scene("progress reaches its own call, though two use one token", async ({ client, server }) => {
