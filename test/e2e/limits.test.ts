@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { json, text } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,6 +10,7 @@ import { legacySession, TRANSPORTS } from "../support/legacy-session.ts";
 import { MODERN, modernClient } from "../support/modern-client.ts";
 import { eventually } from "../support/polling.ts";
 import { ASKABLE, retryOf } from "../support/questions.ts";
+import { greeting, sendHttp } from "../support/session-client.ts";
 import { post, unread } from "../support/unread.ts";
 
 const KIB = 1024;
@@ -391,6 +393,25 @@ describe("peers that do not keep up, with a heap of 64 MB", SLOW, () => {
       await session.close();
     });
   }
+
+  test("an HTTP+SSE reader that stops is cut off, and its call cancelled", async () => {
+    const key = "unheard";
+    const url = fleet.urls("modern")[0].replace("/mcp", "/sse");
+    const stream = await sendHttp(url, {});
+    await once(stream, "readable");
+    const [query] = /\?sessionId=.+/.exec(stream.read());
+    const send = async (message) => {
+      const body = JSON.stringify({ jsonrpc: "2.0", ...message });
+      return (await sendHttp(url + query, { method: "POST" }, body)).resume().statusCode;
+    };
+    await send({ id: 1, method: "initialize", params: greeting() });
+    const params = { name: "write", arguments: { key, ...FLOOD }, _meta: { progressToken: 1 } };
+    assert.equal(await send({ id: 2, method: "tools/call", params }), 202);
+    reportOf(await fleet.clients("modern")[0].callTool("write", { key: "beside" }));
+    await ledger.saw("cancelled", key);
+    await assert.rejects(stream.toArray(), { code: "ECONNRESET" });
+    assert.equal(await send({ id: 3, method: "ping" }), 404);
+  });
 
   test("a WebSocket that stops reading is closed, and its call cancelled", async () => {
     const session = await legacySession("websocket", fleet.urls("modern")[0]);
