@@ -3,14 +3,20 @@ import { once } from "node:events";
 import { json, text } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { say } from "../servers/conformance/fixture.ts";
+import { serveOnHttp } from "../servers/puppet/http.ts";
+import { Puppet } from "../servers/puppet/puppet.ts";
+import { serveOnStdio } from "../servers/puppet/stdio.ts";
+import { serveOnSse, serveOnWebSocket } from "../servers/puppet/streams.ts";
 import { type Bridge, startBridge } from "../support/bridge.ts";
 import { clientOf, type Fleet, gaugeReaches, scrape, startFleet, stopNow } from "../support/fleet.ts";
 import { createLedger, park, reportOf, WITH_TASKS } from "../support/ledger.ts";
 import { legacySession, TRANSPORTS } from "../support/legacy-session.ts";
 import { MODERN, modernClient } from "../support/modern-client.ts";
 import { eventually } from "../support/polling.ts";
-import { ASKABLE, retryOf } from "../support/questions.ts";
-import { greeting, sendHttp } from "../support/session-client.ts";
+import { ASKABLE, accept, retryOf } from "../support/questions.ts";
+import { textOf } from "../support/scenes.ts";
+import { greeting, openSession, sendHttp } from "../support/session-client.ts";
 import { post, unread } from "../support/unread.ts";
 
 const KIB = 1024;
@@ -145,6 +151,16 @@ describe("the default limits, with a heap of 256 MB", SLOW, () => {
     refused(await client.request("subscriptions/listen", { notifications: filter(10_001) }), /10000 names/);
   });
 
+  test("a listen may name 10,000 tasks", async () => {
+    const client = clientOf(bridge, "legacy", { capabilities: WITH_TASKS });
+    const filter = (length) => ({ taskIds: Array.from({ length }, (_, at) => `task-${at}`) });
+    const listen = await client.listen(filter(10_000));
+    assert.equal(listen.status, 200);
+    listen.close();
+    const over = await client.request("subscriptions/listen", { notifications: filter(10_001) });
+    refused(over, /"taskIds" may hold 10000 names/);
+  });
+
   for (const server of ["legacy", "modern"]) {
     test(`a legacy session may have 1,024 subscriptions on a ${server} server, of 4,096 characters`, async (t) => {
       const client = await session(t, "websocket", server);
@@ -158,8 +174,9 @@ describe("the default limits, with a heap of 256 MB", SLOW, () => {
 
   test("a request's id and method may take 1 KiB, and the params of initialize 64 KiB", async (t) => {
     const list = (size) => clientOf(bridge, "modern").request("tools/list", {}, { id: "x".repeat(size) });
-    assert.ok((await list(1000)).result);
-    refused(await list(1024), /1024 bytes/);
+    const room = KIB - '""tools/list'.length;
+    assert.ok((await list(room)).result);
+    refused(await list(room + 1), /1024 bytes/);
     const greet = (size) => session(t, "streamable", "modern", { greeting: { padding: "x".repeat(size) } });
     assert.ok((await greet(64 * KIB - 200)).greeting.result);
     refused((await greet(64 * KIB)).greeting, /65536 bytes/);
@@ -224,6 +241,119 @@ describe("the default limits, with a heap of 256 MB", SLOW, () => {
     assert.equal((await ask(256)).structuredContent.answers.length, 256);
     assert.equal((await ask(257)).isError, true);
     assert.equal((await scrape(bridge))("questions_total", "refused"), 1);
+  });
+});
+
+describe("more limits, with a heap of 64 MB", { ...SLOW, concurrency: 3 }, () => {
+  async function puppetOn(t, serve, config = {}, script = {}) {
+    const server = new Puppet(script);
+    const { settings, stop } = await serve(server);
+    const bridge = await capped(t, { ...config, mcpServers: { puppet: settings } });
+    t.after(stop);
+    return { server, bridge };
+  }
+
+  for (const [over, serve] of Object.entries({
+    stdio: serveOnStdio,
+    "Streamable HTTP": serveOnHttp,
+    "HTTP+SSE": serveOnSse,
+    WebSocket: serveOnWebSocket,
+  })) {
+    test(`responseBytes is exact on ${over}, and a message larger than the heap is not taken in`, async (t) => {
+      const { server, bridge } = await puppetOn(t, serve, { limits: { responseBytes: MIB } });
+      async function answer(size) {
+        const calling = clientOf(bridge, "puppet").callTool("job");
+        const { id, write } = await server.next("job");
+        const message = (text) => JSON.stringify({ jsonrpc: "2.0", id, result: say(text) });
+        write(message("x".repeat(size - message("").length)), true);
+        return calling;
+      }
+      assert.ok(textOf(await answer(MIB)).length > MIB - 100);
+      for (const size of [MIB + 1, 80 * MIB])
+        refused(await answer(size), /1048576 bytes \(limits.responseBytes\)/);
+      assert.match(textOf(await clientOf(bridge, "puppet").callTool("where")), /^legacy/);
+    });
+  }
+
+  test("a direct pipe may have 1,000 questions open, and an answer makes room", async (t) => {
+    const { server, bridge } = await puppetOn(t, serveOnStdio);
+    const old = await openSession(bridge.url);
+    const stream = await old.open("tools/call", { name: "job" });
+    const call = await server.next("job");
+    const [first] = Array.from({ length: 1000 }, (_, at) => call.elicit(`Number ${at + 1}`));
+    refused(await call.elicit("Too many").answer, /1000 questions open/);
+    await old.send({ id: (await stream.next("elicitation/create")).id, result: accept("first") });
+    assert.deepEqual((await first.answer).result, accept("first"));
+    call.elicit("One more");
+    await stream.events.first(({ params }) => params?.message === "One more");
+    assert.equal(stream.events.entries.filter(({ method }) => method === "elicitation/create").length, 1001);
+  });
+
+  test("the outcomes of 10,000 retries are kept, and not those of 11,000", async (t) => {
+    const bridge = await capped(t, {});
+    // A WebSocket takes modern requests too, and this many of them far sooner.
+    const socket = await legacySession("websocket", `${bridge.url}/legacy`);
+    t.after(() => socket.close());
+    const _meta = {
+      "io.modelcontextprotocol/protocolVersion": MODERN,
+      "io.modelcontextprotocol/clientCapabilities": ASKABLE,
+    };
+    const params = { name: "ask", arguments: { key: "rounds", questions: 12_000 }, _meta };
+    const oldest = retryOf(params, await socket.request("tools/call", params));
+    const outcome = await socket.request("tools/call", oldest);
+    let latest = outcome;
+    async function retry(times) {
+      for (let at = 0; at < times; at++) latest = await socket.request("tools/call", retryOf(params, latest));
+    }
+    await retry(9999);
+    assert.deepEqual((await socket.request("tools/call", oldest)).result, outcome.result);
+    await retry(1000);
+    refused(await socket.request("tools/call", oldest), /has expired/);
+  });
+
+  test("200 lines of a server's stderr are logged in ten seconds, of 8 KiB each, and the rest counted", async (t) => {
+    const bridge = await capped(t, {});
+    const complain = async (stderr) =>
+      reportOf(await clientOf(bridge, "legacy").callTool("write", { key: "stderr", stderr }));
+    await complain([8 * KIB, 8 * KIB + 1, 80 * MIB, ...Array(198).fill(1)]);
+    const { lines } = await bridge.waitForLog(({ msg }) => /stderr out of the log/.test(msg));
+    assert.equal(lines, 1);
+    await complain([2]);
+    await bridge.waitForLog(({ msg }) => msg === "!!");
+    assert.deepEqual(
+      bridge.logs.filter(({ stream }) => stream === "stderr").map(({ msg }) => msg),
+      [
+        "!".repeat(8 * KIB),
+        ...Array(2).fill("(a line of more than 8192 bytes)"),
+        ...Array(197).fill("!"),
+        "!!",
+      ],
+    );
+  });
+
+  test("a collected task is kept until half of heldBytes is in use, and one that is not collected beyond", async (t) => {
+    const bridge = await capped(t, {
+      limits: { heldBytes: 8 * MIB, heldBytesPerCaller: 8 * MIB },
+      mcpServers: { tasks: { ...legacy, taskAfterMs: 1 } },
+    });
+    const client = clientOf(bridge, "tasks", { capabilities: WITH_TASKS });
+    const get = (taskId) => client.request("tasks/get", { taskId });
+    async function finish(key, bytes) {
+      const { taskId } = (await client.callTool("write", { key, bytes, held: true })).result;
+      ledger.release(key);
+      await ledger.saw("effect", key);
+      // The server's reply to this is behind the task's result.
+      await client.request("acme/unknown");
+      return taskId;
+    }
+    const awaited = await finish("awaited", MIB);
+    const collected = await finish("collected", MIB);
+    assert.equal((await get(collected)).result.status, "completed");
+    await finish("under-half", 2 * MIB - 64 * KIB);
+    assert.equal((await get(collected)).result.status, "completed");
+    await finish("over-half", 64 * KIB);
+    refused(await get(collected), /has expired/);
+    assert.equal((await get(awaited)).result.status, "completed");
   });
 });
 

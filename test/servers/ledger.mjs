@@ -56,6 +56,7 @@ async function act({ arguments: args, _meta }, answers, signal) {
   const late = { progressToken: _meta?.progressToken, progress: 1, message: key };
   if (args.late)
     signal.addEventListener("abort", () => send({ method: "notifications/progress", params: late }));
+  for (const length of args.stderr ?? []) process.stderr.write(`${"!".repeat(length)}\n`);
   if (crash) process.exit(7);
   if (freezeMs) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, freezeMs);
   for (let step = 1; step <= progress; step++) {
