@@ -15,6 +15,7 @@ import { accept, questionsOf, retryOf } from "../support/questions.ts";
 import { textOf } from "../support/scenes.ts";
 import { greeting } from "../support/session-client.ts";
 
+const MIB = 1024 * 1024;
 const _meta = {
   "io.modelcontextprotocol/protocolVersion": MODERN,
   "io.modelcontextprotocol/clientCapabilities": { elicitation: {} },
@@ -25,6 +26,7 @@ async function start(t: Wire, script: Script = {}, serverArgs: string[] = []) {
   const { settings, stop } = await serveOnStdio(server, serverArgs);
   const { command, args, env } = stdioBridge({
     args: ["--log-level", "trace", "--", settings.command, ...settings.args],
+    env: { NODE_OPTIONS: "--max-old-space-size=64" },
   });
   const child = spawn(command, args, { env, stdio: ["pipe", "pipe", "ignore"] });
   const exited = once(child, "close");
@@ -88,6 +90,25 @@ describe("--listen stdio", { concurrency: true, timeout: 120_000 }, () => {
     assert.equal((await server.next("notifications/cancelled")).params.requestId, call.id);
     await request(4, "tools/list", { _meta });
     assert.ok(!output.entries.some(({ id }) => id === "work"));
+  });
+
+  test("takes a line of requestBytes, and refuses a longer one, even one larger than its heap", async (t) => {
+    const { server, child, output } = await start(t);
+    function call(id: number, size: number) {
+      const message = (padding: string) =>
+        JSON.stringify({
+          jsonrpc: "2.0",
+          id,
+          method: "tools/call",
+          params: { name: "where", arguments: { padding }, _meta },
+        });
+      child.stdin.write(`${message("x".repeat(size - message("").length))}\n`);
+      return output.next((reply) => reply.id === id, `the reply to ${id}`);
+    }
+    assert.match((await call(1, 8 * MIB + 1)).error.message, /8388608 bytes \(limits.requestBytes\)/);
+    assert.match((await call(2, 80 * MIB)).error.message, /limits.requestBytes/);
+    assert.equal(textOf(await call(3, 8 * MIB)), "legacy 0");
+    assert.equal(server.seen("where").length, 1);
   });
 
   test("serves a client that probes as modern and then shakes hands", async (t) => {
