@@ -1,4 +1,5 @@
 // A raw legacy client on each network transport. Unlike an SDK it shows statuses, and knows when it is cut off.
+// It answers questions by itself. For a test that plays each step and reads each stream, see session-client.ts.
 import { EventEmitter, once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";

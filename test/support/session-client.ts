@@ -1,4 +1,5 @@
 // A raw legacy client over Streamable HTTP. It shares no code with the bridge, and hides nothing.
+// The test plays each step. For a client that runs by itself on any transport, see legacy-session.ts.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { request as httpRequest, type IncomingMessage, type RequestOptions } from "node:http";
