@@ -156,7 +156,8 @@ describe("a legacy client", { concurrency: true }, () => {
 
     scene("cancels nothing by disconnecting, and resumes from Last-Event-ID", async ({ url, server }) => {
       const old = await openSession(url);
-      const [stream, other] = [await old.open("tools/call", JOB), await old.open("tools/call", JOB)];
+      const stream = await old.open("tools/call", JOB);
+      const other = await old.open("tools/call", { name: "job", _meta: { progressToken: "other" } });
       const [call, otherCall] = [await server.next("job"), await server.next("job")];
       const progress = (progress: number) => call.notify("progress", { ...call.params._meta, progress });
       progress(1);
