@@ -275,6 +275,34 @@ describe("more limits, with a heap of 64 MB", { ...SLOW, concurrency: 3 }, () =>
     });
   }
 
+  test("a tool may mirror 128 arguments, nested 32 deep, and with more it runs unchecked", async (t) => {
+    const mirrored = (header) => ({ type: "string", "x-mcp-header": header });
+    const nest = (depth, leaf, wrap) => (depth === 0 ? leaf : wrap(nest(depth - 1, leaf, wrap)));
+    const wide = (length) => ({
+      name: `wide${length}`,
+      schema: { properties: { ...Array.from({ length }, (_, at) => mirrored(`H${at}`)) } },
+      args: { 0: "x" },
+    });
+    const deep = (depth) => ({
+      name: `deep${depth}`,
+      schema: nest(depth, mirrored("H"), (a) => ({ properties: { a } })),
+      args: nest(depth, "x", (a) => ({ a })),
+    });
+    const [under, over] = [
+      [wide(128), deep(32)],
+      [wide(129), deep(33)],
+    ];
+    const tools = [...under, ...over].map(({ name, schema }) => ({
+      name,
+      inputSchema: { type: "object", ...schema },
+    }));
+    const on = { "tools/call": (call) => call.say("ran") };
+    const client = clientOf((await puppetOn(t, serveOnStdio, {}, { tools, on })).bridge, "puppet");
+    for (const { name, args } of under)
+      refused(await client.callTool(name, args), /mcp-param-h0? is missing/i);
+    for (const { name, args } of over) assert.equal(textOf(await client.callTool(name, args)), "ran");
+  });
+
   test("a direct pipe may have 1,000 questions open, and an answer makes room", async (t) => {
     const { server, bridge } = await puppetOn(t, serveOnStdio);
     const old = await openSession(bridge.url);
