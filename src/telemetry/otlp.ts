@@ -40,7 +40,10 @@ export async function exportTraces(protocol: "http/protobuf" | "http/json", log:
   // The SDK tells of settings that it cannot use here alone, and quotes their values.
   const warn = (message: unknown) =>
     log.warn("OpenTelemetry: %s", String(message).replace(/['"].*['"]/s, "…"));
-  diag.setLogger({ error: warn, warn, info: warn, debug: warn, verbose: warn }, DiagLogLevel.WARN);
+  diag.setLogger(
+    { error: warn, warn, info: warn, debug: warn, verbose: warn },
+    { logLevel: DiagLogLevel.WARN, suppressOverrideMessage: true },
+  );
   const provider = new BasicTracerProvider({
     resource: defaultResource()
       .merge(resourceFromAttributes({ "service.name": NAME }))

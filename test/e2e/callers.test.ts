@@ -13,17 +13,12 @@ import { type Bridge, MAIN, startBridge } from "../support/bridge.ts";
 import { bearer, clientOf, stopNow } from "../support/fleet.ts";
 import { createLedger, park, reportOf } from "../support/ledger.ts";
 import { legacySession, TRANSPORTS } from "../support/legacy-session.ts";
-import { MODERN } from "../support/modern-client.ts";
+import { MODERN_META } from "../support/modern-client.ts";
 
 const AUDIENCE = "https://bridge.example/mcp";
 const PAGE = "https://app.example";
 const tokens = { ann: "token-of-ann", bob: "token-of-bob", backend: "token-of-backend" };
 const named = (person) => ({ headers: { ...bearer(tokens.backend).headers, "x-person": person } });
-
-const MODERN_META = {
-  "io.modelcontextprotocol/protocolVersion": MODERN,
-  "io.modelcontextprotocol/clientCapabilities": {},
-};
 
 describe("callers", { timeout: 240_000 }, () => {
   const ledger = createLedger();

@@ -5,6 +5,7 @@ import { startBridge } from "../support/bridge.ts";
 import { clientOf, startFleet, stopNow } from "../support/fleet.ts";
 import { answersFor, createLedger, park, reportOf, WITH_TASKS } from "../support/ledger.ts";
 import { legacySession, TRANSPORTS } from "../support/legacy-session.ts";
+import { MODERN_META } from "../support/modern-client.ts";
 import { eventually } from "../support/polling.ts";
 import { answerTo, retryOf } from "../support/questions.ts";
 
@@ -87,6 +88,16 @@ describe("a drain", { concurrency: 4, timeout: 240_000 }, () => {
       assert.deepEqual(await bridge.exited, CLEAN);
     });
   }
+
+  test("ends a listen on a WebSocket with its result, and then a cancellation", async (t) => {
+    const { bridge, url } = await alone(t, "legacy");
+    const session = await legacySession("websocket", url);
+    const listen = session.request("subscriptions/listen", { notifications: {}, _meta: MODERN_META });
+    await session.next("notifications/subscriptions/acknowledged");
+    await drain(bridge);
+    assert.equal((await listen).result.resultType, "complete");
+    assert.equal((await session.next("notifications/cancelled")).params.requestId, listen.id);
+  });
 
   test("lets a large result reach a client that is slow to read it", async (t) => {
     const { ledger, bridge, url } = await alone(t, "legacy");

@@ -12,7 +12,7 @@ import { type Bridge, startBridge } from "../support/bridge.ts";
 import { clientOf, type Fleet, gaugeReaches, scrape, startFleet, stopNow } from "../support/fleet.ts";
 import { createLedger, park, reportOf, WITH_TASKS } from "../support/ledger.ts";
 import { legacySession, TRANSPORTS } from "../support/legacy-session.ts";
-import { MODERN, modernClient } from "../support/modern-client.ts";
+import { MODERN, MODERN_META, modernClient } from "../support/modern-client.ts";
 import { eventually } from "../support/polling.ts";
 import { ASKABLE, accept, retryOf } from "../support/questions.ts";
 import { textOf } from "../support/scenes.ts";
@@ -652,10 +652,7 @@ describe("what a client leaves in its sessions, with a heap of 64 MB", { ...SLOW
       "padded listens",
       "modern",
       (url) => async (at) => {
-        const _meta = {
-          "io.modelcontextprotocol/protocolVersion": MODERN,
-          "io.modelcontextprotocol/clientCapabilities": {},
-        };
+        const _meta = MODERN_META;
         const params = { notifications: { resourceSubscriptions: [`test://resource/${at}`] }, _meta };
         const body =
           JSON.stringify({ jsonrpc: "2.0", id: at, method: "subscriptions/listen", params }) +

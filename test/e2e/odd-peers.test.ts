@@ -1,8 +1,9 @@
 // Peers that stray from the protocol cost their own requests at most.
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect } from "node:net";
-import { MODERN } from "../support/modern-client.ts";
+import { MODERN, MODERN_META } from "../support/modern-client.ts";
 import { eventually } from "../support/polling.ts";
 import { CALLERS, scenes, textOf } from "../support/scenes.ts";
 
@@ -11,10 +12,7 @@ const DEBUG = { meta: { "io.modelcontextprotocol/logLevel": "debug" } };
 const TASKS = { capabilities: { extensions: { "io.modelcontextprotocol/tasks": {} } } };
 
 function rawCall(url: string, name: string, headers = "") {
-  const _meta = {
-    "io.modelcontextprotocol/protocolVersion": MODERN,
-    "io.modelcontextprotocol/clientCapabilities": {},
-  };
+  const _meta = MODERN_META;
   const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, _meta } });
   const { pathname, host } = new URL(url);
   const mirrored = `mcp-protocol-version: ${MODERN}\r\nmcp-method: tools/call\r\nmcp-name: ${name}\r\n`;

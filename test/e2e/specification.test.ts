@@ -1,4 +1,5 @@
 // Requirements of the specification that the conformance suite does not test.
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -9,7 +10,7 @@ import { say, type Wire } from "../servers/conformance/fixture.ts";
 import { CAPABILITIES, formOf, INFO } from "../servers/puppet/puppet.ts";
 import { startBridge } from "../support/bridge.ts";
 import { legacySession } from "../support/legacy-session.ts";
-import { MODERN, modernClient } from "../support/modern-client.ts";
+import { MODERN_META, modernClient } from "../support/modern-client.ts";
 import { until } from "../support/polling.ts";
 import { accept, retryOf } from "../support/questions.ts";
 import { CALLERS, type Scene, scenes } from "../support/scenes.ts";
@@ -93,10 +94,7 @@ describe("the specification", { timeout: 180_000 }, () => {
       "an Mcp-Param header that differs from its integer beyond the safe range is refused",
       { tools: [mirroring("integer")], on: ANSWERS_CALLS },
       async ({ client }) => {
-        const _meta = {
-          "io.modelcontextprotocol/protocolVersion": MODERN,
-          "io.modelcontextprotocol/clientCapabilities": {},
-        };
+        const _meta = MODERN_META;
         const params = `{"name":"job","arguments":{"at":9007199254740993},"_meta":${JSON.stringify(_meta)}}`;
         const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":${params}}`;
         const call = await client.callTool(
@@ -110,10 +108,7 @@ describe("the specification", { timeout: 180_000 }, () => {
 
     scene("a modern request in a legacy session's batch is not run without its headers", async (it) => {
       const session = await openSession(it.url, { ...ANN, revision: "2025-03-26" });
-      const _meta = {
-        "io.modelcontextprotocol/protocolVersion": MODERN,
-        "io.modelcontextprotocol/clientCapabilities": {},
-      };
+      const _meta = MODERN_META;
       const request = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "where", _meta } };
       const { status, text } = await (await session.post([request])).done;
       assert.deepEqual([status, it.server.seen("where").length], [400, 0], text);

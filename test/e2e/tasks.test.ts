@@ -88,7 +88,10 @@ describe("tasks", { concurrency: true, timeout: 180_000 }, () => {
         });
         for (const word of ["first", "second"])
           assert.ok((await send("update", { inputResponses: { [key]: accept(word), unknown: 1 } })).result);
-        assert.deepEqual((await answer).result, accept("first"));
+        assert.deepEqual((await answer).result, {
+          ...accept("first"),
+          _meta: { [RELATED]: { taskId: own.taskId } },
+        });
         assert.equal((await send("get")).result.status, "working");
         assert.equal(answers().length, 1);
       }

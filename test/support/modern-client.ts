@@ -5,6 +5,11 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import { createParser } from "eventsource-parser";
 
 export const MODERN = "2026-07-28";
+/** The least that makes a request modern. */
+export const MODERN_META = {
+  "io.modelcontextprotocol/protocolVersion": MODERN,
+  "io.modelcontextprotocol/clientCapabilities": {},
+};
 export const ALL_CAPABILITIES = { elicitation: { form: {}, url: {} }, sampling: {}, roots: {} };
 
 const CLIENT_INFO = { name: "test-client", version: "1.0.0" };
