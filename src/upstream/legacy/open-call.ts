@@ -63,8 +63,6 @@ export class OpenCall {
   audience: Call | undefined;
   /** Set once it may run twice for one request. */
   progress: RisingProgress | undefined;
-  /** Told of every change. */
-  watcher: (() => void) | undefined;
 
   readonly #requestBytes: number;
   /** A question stays here, as answered, until its answer has had its turn. */
@@ -72,6 +70,7 @@ export class OpenCall {
   /** Whether the open questions are all that the server asks for now. */
   #gathered = false;
   #outcome: Reply | undefined;
+  #watcher: (() => void) | undefined;
 
   constructor(call: Call) {
     const { method, params } = call;
@@ -110,6 +109,22 @@ export class OpenCall {
     return this.questions.reduce((sum, { params }) => sum + params.json.length, own);
   }
 
+  get watched(): boolean {
+    return this.#watcher !== undefined;
+  }
+
+  /**
+   * Names who is told of every change. It is a method because V8 puts a function literal that is assigned
+   * to a property in the old generation, from where it would keep the whole call alive.
+   */
+  watch(watcher: (() => void) | undefined): void {
+    this.#watcher = watcher;
+  }
+
+  changed(): void {
+    this.#watcher?.();
+  }
+
   add(question: OpenQuestion): void {
     this.#questions ??= new Map();
     this.#questions.set(question, "open");
@@ -118,7 +133,7 @@ export class OpenCall {
   /** The server has asked all that it asks for now. */
   present(): void {
     this.#gathered = this.questions.length > 0;
-    this.watcher?.();
+    this.changed();
   }
 
   /** Puts questions of the bridge's own. Resolves to their answers; undefined for one that gets none. */
@@ -134,7 +149,7 @@ export class OpenCall {
   withdraw(question: OpenQuestion): void {
     if (!this.#questions?.delete(question)) return;
     this.#gathered &&= this.questions.length > 0;
-    this.watcher?.();
+    this.changed();
   }
 
   /** Takes a client's answers, and says whether any was still wanted. If one is malformed, none is taken. */
@@ -171,7 +186,7 @@ export class OpenCall {
   finish(outcome: Reply): void {
     if (this.#outcome) return;
     this.#outcome = outcome;
-    this.watcher?.();
+    this.changed();
   }
 
   /** Lets go of the call: its questions are cancelled, and then the call itself if it has no outcome yet. */

@@ -140,11 +140,11 @@ export class Parking {
     const expiry = setTimeout(() => this.#expire(parked), timeouts.parkMs);
     const parked: Parked = { kind: "parked", handle, binding, open, shown, expiry, bytes };
     this.#held.set(handle, parked);
-    open.watcher = () => {
+    open.watch(() => {
       const now = open.bytes;
       heldBytes.add(caller, now - parked.bytes);
       parked.bytes = now;
-    };
+    });
     // The record must outlast the replay of a retry that came at the last moment.
     const kept = this.#records.keep(handle, binding, open.repeatable, 2 * timeouts.parkMs);
     return kept.then(inputRequired.bind(undefined, open, handle, shown));
@@ -183,7 +183,7 @@ export class Parking {
     const watched = this.#watch(open, call, binding);
     const failure = open.outcome?.failure;
     // Its outcome or its next questions may have come while it was parked.
-    open.watcher?.();
+    open.changed();
     if (!failure || !SESSION_ENDS.has(failure.reason)) return watched;
     const message = `The session ended while this call waited for its answer: ${failure.message}`;
     return { round: watched.round, reply: Promise.resolve(failed(new BridgeError("session_lost", message))) };
@@ -191,7 +191,7 @@ export class Parking {
 
   #unpark({ open, expiry, bytes }: Parked): void {
     clearTimeout(expiry);
-    open.watcher = undefined;
+    open.watch(undefined);
     this.#quota.give(open.caller);
     this.#context.heldBytes.give(open.caller, bytes);
   }

@@ -40,11 +40,11 @@ export class Round {
       this.#taskTimer = setTimeout(() => tasks.fits(open.caller) && this.#stop("task"), taskAfterMs);
     }
     open.profile = call.profile;
-    open.watcher = () => {
+    open.watch(() => {
       const { state } = open;
       if (mayBeTask && open.task && state !== "done") this.#stop("task");
       else if (state !== "working") this.#stop(state);
-    };
+    });
     this.join(call);
   }
 
@@ -61,7 +61,7 @@ export class Round {
     clearTimeout(this.#taskTimer);
     for (const { signal } of this.#waiting) signal.removeEventListener("abort", this.#left);
     this.#state = "stopped";
-    this.#open.watcher = undefined;
+    this.#open.watch(undefined);
     this.#open.audience = undefined;
     this.#open.progress = undefined;
     this.#stopped(stop);

@@ -128,7 +128,7 @@ export class Run implements Contender, Wire {
     const { floor, runs, tasks } = this.#stage;
     const task = new ServerTask(this.#stage, status, {
       holding: (id, held) => (held ? runs.set(id, this) : runs.delete(id)),
-      changed: () => this.open.watcher?.(),
+      changed: () => this.open.changed(),
       finished: (reply) => this.#finish(reply),
     });
     if (this.#ticket.state === "cancelled") {
@@ -142,7 +142,7 @@ export class Run implements Contender, Wire {
     // A task's questions name it, so it must not compete for those that name nobody.
     floor.park(this.#ticket);
     this.open.task = task;
-    this.open.watcher?.();
+    this.open.changed();
   }
 
   #gather(): void {

@@ -47,7 +47,7 @@ export class Tasks {
     heldBytes.add(open.caller, held.bytes);
     this.#held.set(task.id, held);
     this.#awaited.add(held);
-    open.watcher = () => this.#changed(held);
+    open.watch(() => this.#changed(held));
     return this.#records.keep(task.id, callerBinding(open.caller), false, ttlMs).then(() => task.creation);
   }
 
@@ -98,7 +98,7 @@ export class Tasks {
 
   #changed(held: Held): void {
     const { task } = held;
-    if (!task.open.watcher || !task.update()) return;
+    if (!task.open.watched || !task.update()) return;
     const { bytes, caller, state } = task.open;
     this.#context.heldBytes.add(caller, bytes - held.bytes);
     held.bytes = bytes;
@@ -106,7 +106,7 @@ export class Tasks {
     if (state !== "done") return;
     this.#makeRoom(caller);
     if (held.listeners?.size) this.#collect(held);
-    task.open.watcher = undefined;
+    task.open.watch(undefined);
     task.open.abandon(CANCELLED_REPLY);
   }
 
@@ -131,7 +131,7 @@ export class Tasks {
     this.#awaited.delete(held);
     const collected = this.#collected.get(task.open.caller);
     if (collected?.delete(held) && collected.size === 0) this.#collected.delete(task.open.caller);
-    task.open.watcher = undefined;
+    task.open.watch(undefined);
     this.#records.delete(task.id);
     this.#context.tasks.give(task.open.caller);
     this.#context.heldBytes.give(task.open.caller, bytes);
