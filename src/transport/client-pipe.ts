@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { BridgeError } from "../protocol/errors.ts";
-import { formatMessage } from "../protocol/format.ts";
+import { formatMessage, formatPieces } from "../protocol/format.ts";
 import { type Json, jsonArray, WIRE } from "../protocol/json.ts";
 import { CANCELLATION, failed, type Id, type Message, NULL_ID } from "../protocol/message.ts";
 import { type Invalid, isUnanswerable, parseMessage } from "../protocol/parse.ts";
@@ -60,10 +60,9 @@ export class ClientPipe extends Inbox {
   }
 
   send(message: Message): void {
-    const bytes = formatMessage(message);
     const batch = message.kind === "response" ? this.#claim(message.id) : undefined;
-    if (batch) this.#settle(batch, bytes);
-    else this.#write(bytes);
+    if (batch) this.#settle(batch, formatMessage(message));
+    else this.#write(formatPieces(message));
   }
 
   /** Stops delivery, and resolves once what was sent has been written or the client has been given up on. */
@@ -94,7 +93,7 @@ export class ClientPipe extends Inbox {
   // The id of a response is one of ours. An error under it would fail the client's own request of that id.
   #reject(seen: Glimpse | undefined, error: BridgeError): void {
     if (seen?.kind === "response") this.fail(seen.id, error);
-    this.#write(refusal(seen?.kind === "request" ? seen.id : NULL_ID, error));
+    this.#write([refusal(seen?.kind === "request" ? seen.id : NULL_ID, error)]);
   }
 
   #readBatch(items: readonly (Message | Invalid)[]): void {
@@ -121,14 +120,14 @@ export class ClientPipe extends Inbox {
     batch.bytes += answer?.length ?? 0;
     // A thousand large results would not fit in memory, so such a batch is answered in several arrays.
     if (--batch.waiting > 0 && batch.bytes <= this.limits.bufferedBytes) return;
-    if (batch.answers.length > 0) this.#write(jsonArray(batch.answers));
+    if (batch.answers.length > 0) this.#write([jsonArray(batch.answers)]);
     batch.answers = [];
     batch.bytes = 0;
   }
 
-  #write(bytes: Json): void {
+  #write(pieces: readonly string[]): void {
     if (this.#writing !== "open") return;
-    this.outbox.push(bytes);
+    this.outbox.push(pieces);
     if (this.outbox.overflowing) this.#giveUp();
     else this.#watch();
   }

@@ -4,6 +4,11 @@ export type Sink = (pieces: readonly string[], whole: boolean, done: () => void)
 /** A long message goes out in slices, so that a slow reader's progress shows. */
 const SLICE_BYTES = 256 * 1024;
 
+interface Piece {
+  bytes: string;
+  readonly endsMessage: boolean;
+}
+
 /**
  * The messages that wait for one reader. They leave together once the event loop has run all its I/O
  * callbacks, which gathers the requests of many sockets, and costs a lone request no wait.
@@ -13,7 +18,7 @@ export class Outbox {
   backlog = 0;
   /** Bytes that it has. */
   written = 0;
-  #queue: string[] = [];
+  #queue: Piece[] = [];
   #longest = 0;
   /** Set while there is no sink yet, a flush is due or a write is under way. */
   #busy = true;
@@ -33,10 +38,14 @@ export class Outbox {
     this.#flush();
   }
 
-  push(bytes: string): void {
-    this.#queue.push(bytes);
-    this.backlog += bytes.length;
-    this.#longest = Math.max(this.#longest, bytes.length);
+  /** Takes one message. */
+  push(pieces: readonly string[]): void {
+    const before = this.backlog;
+    pieces.forEach((bytes, at) => {
+      this.#queue.push({ bytes, endsMessage: at === pieces.length - 1 });
+      this.backlog += bytes.length;
+    });
+    this.#longest = Math.max(this.#longest, this.backlog - before);
     if (this.#busy) return;
     this.#busy = true;
     setImmediate(this.#flush);
@@ -62,16 +71,19 @@ export class Outbox {
     }
     const pieces: string[] = [];
     let size = 0;
-    let rest = "";
-    for (const bytes of this.#queue) {
-      const room = SLICE_BYTES - size;
-      if (room === 0) break;
-      pieces.push(bytes.slice(0, room));
-      rest = bytes.slice(room);
-      size += bytes.length - rest.length;
+    let taken = 0;
+    let whole = true;
+    for (const piece of this.#queue) {
+      if (!whole || size === SLICE_BYTES) break;
+      const slice = piece.bytes.slice(0, SLICE_BYTES - size);
+      pieces.push(slice);
+      size += slice.length;
+      piece.bytes = piece.bytes.slice(slice.length);
+      if (piece.bytes === "") taken++;
+      whole = piece.bytes === "" && piece.endsMessage;
     }
-    this.#queue.splice(0, pieces.length, ...(rest === "" ? [] : [rest]));
-    this.#sink?.(pieces, rest === "", () => {
+    this.#queue.splice(0, taken);
+    this.#sink?.(pieces, whole, () => {
       this.backlog = Math.max(0, this.backlog - size);
       this.written += size;
       this.#flush();

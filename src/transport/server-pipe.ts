@@ -1,5 +1,5 @@
 import type { BridgeError } from "../protocol/errors.ts";
-import { formatMessage } from "../protocol/format.ts";
+import { formatPieces } from "../protocol/format.ts";
 import type { Id, Message } from "../protocol/message.ts";
 import type { DialOptions } from "./dial.ts";
 import { Outbox, type Sink } from "./outbox.ts";
@@ -42,7 +42,7 @@ export class ServerPipe extends ServerInbox {
       this.overflow();
     } else {
       if (message.kind === "request") this.#unsent?.push(message.id);
-      this.outbox.push(formatMessage(message));
+      this.outbox.push(formatPieces(message));
     }
   }
 

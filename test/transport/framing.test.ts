@@ -122,21 +122,24 @@ test("the messages of one turn of the event loop leave in one write", async () =
   const { outbox, writes } = outboxWithWrites();
   await nextTurn();
   for (const bytes of ["a", "b", "c"]) {
-    outbox.push(bytes);
+    outbox.push([bytes]);
     await new Promise(process.nextTick);
   }
   await outbox.drained();
   assert.deepEqual(writes, ["a\nb\nc\n"]);
 });
 
-test("messages of any sizes are written whole and in order", async () => {
+test("messages of any sizes, in any pieces, are written whole and in order", async () => {
   const size = fc.oneof(fc.integer({ min: 1, max: 600_000 }), fc.constantFrom(1, 2 ** 17, 2 ** 18, 2 ** 19));
-  const property = fc.asyncProperty(fc.array(size, { minLength: 1, maxLength: 6 }), async (sizes) => {
+  const pieces = fc.array(size, { minLength: 1, maxLength: 3 });
+  const property = fc.asyncProperty(fc.array(pieces, { minLength: 1, maxLength: 6 }), async (sizes) => {
     const { outbox, writes } = outboxWithWrites();
-    const messages = sizes.map((length, index) => String(index).repeat(length));
-    for (const bytes of messages) outbox.push(bytes);
+    const messages = sizes.map((lengths, index) =>
+      lengths.map((length, at) => String(index + at).repeat(length)),
+    );
+    for (const message of messages) outbox.push(message);
     await outbox.drained();
-    assert.ok(writes.join("") === `${messages.join("\n")}\n`);
+    assert.ok(writes.join("") === messages.map((message) => `${message.join("")}\n`).join(""));
   });
   await fc.assert(property, { seed: 1, numRuns: 60 });
 });
