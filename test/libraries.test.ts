@@ -162,6 +162,7 @@ describe("dotenv", () => {
     ["an indented comment", "A=1\n  # the key\nB=2\n", { A: "1", B: "2" }],
     ["a tab before a name", "A=1\n\tB=2\n", { A: "1", B: "2" }],
     ["a last comment without a line break", "A=1\n# B=2", { A: "1" }],
+    ["a Windows path in quotes", 'A="C:\\repos\\𐀀"\n', { A: "C:\\repos\\𐀀" }],
     ["a space after an empty value", "A= \nB=2\n", { A: "", B: "2" }],
   ] as const) {
     test(`an envFile with ${what} gives the variables that it names`, () => {

@@ -15,6 +15,7 @@ const REMEMBERED_JWTS = 20_000;
 /** A long-lived JWT is verified again this often, so that it ends when its key is withdrawn. */
 const REMEMBER_MS = 300_000;
 const PERSON_LENGTH = 256;
+const EXPIRED: Validity = { kind: "invalid", problem: "it has expired" };
 const BEARER = /^bearer +/i;
 
 export interface Authenticator {
@@ -24,6 +25,14 @@ export interface Authenticator {
   identify(request: IncomingMessage): string | Promise<string>;
   /** The protected resource metadata that the request asks for, if JWTs are configured. */
   metadata(request: IncomingMessage): object | undefined;
+}
+
+interface Remembered {
+  readonly token: string;
+  readonly caller: string;
+  readonly expiresAt: number;
+  /** When it must be verified again. */
+  readonly until: number;
 }
 
 type Verify = (token: string) => Promise<Validity>;
@@ -45,10 +54,7 @@ class Callers implements Authenticator {
   readonly #verify: Verify | undefined;
   readonly #tokens = new Map<string, string>();
   readonly #tokenCallers = new Set<string>();
-  readonly #jwts = new BoundedMap<
-    string,
-    { readonly token: string; readonly caller: string; readonly until: number }
-  >(REMEMBERED_JWTS);
+  readonly #jwts = new BoundedMap<string, Remembered>(REMEMBERED_JWTS);
   readonly #callerHeader: string | undefined;
   readonly #trusts: (socket: Socket) => boolean;
 
@@ -106,7 +112,11 @@ class Callers implements Authenticator {
 
     const token = authorization.slice(scheme.length);
     const known = this.#verify && this.#jwts.get(signatureOf(token));
-    if (known?.token === token && Date.now() < known.until) return known.caller;
+    if (known?.token === token) {
+      if (Date.now() < known.until) return known.caller;
+      // To say this takes no keys, which may be out of reach.
+      if (Date.now() >= known.expiresAt) return this.#admit(request, token, EXPIRED);
+    }
     const named = this.#tokens.get(digestOf(token));
     if (named !== undefined) return named;
     if (!this.#verify) throw this.#refusal(request, "The bearer token is not valid", "invalid_token");
@@ -121,6 +131,7 @@ class Callers implements Authenticator {
     this.#jwts.set(signatureOf(token), {
       token,
       caller,
+      expiresAt,
       until: Math.min(expiresAt, Date.now() + REMEMBER_MS),
     });
     return caller;

@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import type { JwtSettings } from "../config/settings.ts";
 
 export const METADATA_PATH = "/.well-known/oauth-protected-resource";
-/** Nothing here can end a excerpt header parameter. */
+/** Nothing here can end a quoted header parameter. */
 const HOST = /^[\w.:[\]-]+$/;
 
 /** The URL that the client asked for, less its query. `proxied` says whether `X-Forwarded-*` is believed. */

@@ -56,7 +56,7 @@ export function addFlags(command: Command): Command {
 export function flagsOf<Own>(command: Command): Flags & Own {
   const flags = { ...command.parent?.opts() };
   for (const [name, value] of Object.entries(command.opts())) {
-    flags[name] = Array.isArray(value) ? [...(flags[name] ?? []), ...value] : value;
+    flags[name] = Array.isArray(value) ? [...(flags[name] ?? []), ...value] : (flags[name] ?? value);
   }
   return flags as Flags & Own;
 }

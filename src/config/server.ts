@@ -70,7 +70,11 @@ function readEnvFile(path: string, blame: Blame): object {
   const fail = (problem: string) => blame(["envFile"], problem);
   // Node's own parser loses variables after blanks and comments, differently in each release.
   const dotenv: typeof import("dotenv") = createRequire(import.meta.url)("dotenv");
-  const env = dotenv.parse(readText(path, (reason) => fail(`names ${path}, which ${reason}`)));
+  const text = readText(path, (reason) => fail(`names ${path}, which ${reason}`));
+  // dotenv would find a carriage return in "C:\repos". No file's text holds a lone surrogate.
+  const env = dotenv.parse(text.replaceAll("\\r", "\ud800"));
   refuseCaller(Object.values(env), fail);
-  return env;
+  return Object.fromEntries(
+    Object.entries(env).map(([name, value]) => [name, value.replace(/\ud800/gu, "\\r")]),
+  );
 }

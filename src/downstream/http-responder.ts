@@ -119,8 +119,9 @@ export class HttpResponder implements Responder {
     this.#silentTicks = 0;
     this.#longest = Math.max(this.#longest, events.length);
     // Writes of this tick are corked, and the client has had no chance to take them.
-    const { writableCorked, writableLength } = this.#response;
-    if (!writableCorked && writableLength > this.#all.bufferedBytes + this.#longest) this.#response.destroy();
+    const { req, writableLength } = this.#response;
+    if (!req.socket.writableCorked && writableLength > this.#all.bufferedBytes + this.#longest)
+      this.#response.destroy();
     else this.#response.write(events, WIRE);
   }
 

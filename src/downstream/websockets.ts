@@ -35,7 +35,12 @@ export async function admitWebSocket(
 
 /** A WebSocket shows its credential only once, and must not outlive it. An issuer that is away ends nothing. */
 function endWithCredential(client: Client, identify: () => Promise<string>): void {
-  const refused = (error: unknown) => BridgeError.from(error).reason === "unauthorized" && client.end();
+  const refused = (error: unknown) => {
+    const { reason, message } = BridgeError.from(error);
+    if (reason !== "unauthorized") return;
+    client.route.context.log.info({ cause: message }, "closed a WebSocket");
+    client.end();
+  };
   const timer = setInterval(() => identify().catch(refused), RECHECK_MS).unref();
   void client.peer.ended.then(() => clearInterval(timer));
 }

@@ -23,7 +23,7 @@ const MAX_NAME_BYTES = 1024;
 const LINE_BREAKS = /[\r\n]+/g;
 const STRING_OR_INTEGER = /^(?:"|-?\d+$)/;
 
-/** Whether it is a notification with bad params, which must get no response. */
+/** Whether it is a notification with a bad `_meta`, which must get no response. */
 export function isUnanswerable({ id, error }: Invalid): boolean {
   return id === NULL_ID && error.reason === "malformed_params";
 }

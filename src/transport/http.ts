@@ -1,6 +1,13 @@
 import { ChurnMap } from "../protocol/churn.ts";
-import type { Id, Message, Notification, Reply, Request } from "../protocol/message.ts";
-import { CANCELLATION, INITIALIZED } from "../protocol/message.ts";
+import {
+  CANCELLATION,
+  type Id,
+  INITIALIZED,
+  type Message,
+  type Notification,
+  type Reply,
+  type Request,
+} from "../protocol/message.ts";
 import type { Channel, Receiver, SendOptions, TransportKind } from "./channel.ts";
 import type { DialOptions, Target } from "./dial.ts";
 import { type CallOwner, HttpCall } from "./http-call.ts";

@@ -1,4 +1,4 @@
-/** Writes messages in one system call. Unless `whole`, the last piece goes on in the next call. */
+/** Writes in one system call. Each piece ends a message, but the last only if `whole`. */
 export type Sink = (pieces: readonly string[], whole: boolean, done: () => void) => void;
 
 /** A long message goes out in slices, so that a slow reader's progress shows. */

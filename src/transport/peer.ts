@@ -23,7 +23,7 @@ import type { Channel, SendOptions } from "./channel.ts";
 /** What the other side does of its own accord. `related` is our request that it belongs to, if known. */
 export interface PeerEvents {
   /** The signal aborts if the request is withdrawn or the channel closes; no reply is sent then. */
-  request?(request: Request, signal: Signal, related: Id | undefined): Promise<Reply>;
+  request(request: Request, signal: Signal, related: Id | undefined): Promise<Reply>;
   notification(notification: Notification, related: Id | undefined): void;
 }
 
@@ -169,7 +169,6 @@ export class Peer {
   }
 
   #serve(request: Request, related: Id | undefined): void {
-    if (!this.events.request) return;
     const { id } = request;
     if (this.#incoming.has(id)) {
       const error = new BridgeError("invalid_request", "A request with this id is still in flight");

@@ -26,7 +26,7 @@ export function proxyFor({ protocol, hostname, port }: URL): URL | undefined {
   // As for curl, a bare address is an HTTP proxy's.
   const url = URL.parse(proxy.includes("://") ? proxy : `http://${proxy}`);
   if (url && SCHEMES.test(url.protocol)) return url;
-  throw new BridgeError("upstream_unavailable", `${name} must be an http:// or https:// URL`, {
+  throw new BridgeError("upstream_unavailable", `${name} must be an http://, https:// or socks5:// URL`, {
     retryable: true,
   });
 }

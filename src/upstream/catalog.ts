@@ -1,5 +1,5 @@
 import { Fields } from "../protocol/fields.ts";
-import { isRecord, type Json } from "../protocol/json.ts";
+import { detached, isRecord, type Json } from "../protocol/json.ts";
 import type { Reply } from "../protocol/message.ts";
 import { ANNOTATION, type MirroredParam, mirroredParams } from "../protocol/mirror.ts";
 import { elementsOf } from "../protocol/scanner.ts";
@@ -19,16 +19,16 @@ export const PLAIN_TOOL: ToolFacts = { mirrored: [], taskSupport: undefined, rep
 /** A server that cannot list its tools may still run them. */
 const PATIENCE_MS = 5000;
 const FRESH_MS = 30_000;
+const MAX_TOOLS = 100_000;
 
-/** The `tools` of each page. */
-export async function listTools(listPage: ListPage): Promise<(Json | undefined)[]> {
-  const pages: (Json | undefined)[] = [];
-  for await (const page of toolPages(listPage)) pages.push(page.get("tools"));
-  return pages;
+export async function listTools(listPage: ListPage): Promise<Fields[]> {
+  const pages: Fields[][] = [];
+  for await (const page of toolPages(listPage)) pages.push(toolsOn(page));
+  return pages.flat();
 }
 
-export function toolsOn(pages: readonly (Json | undefined)[]): Fields[] {
-  return pages.flatMap((page) => elementsOf(page) ?? []).map((tool) => Fields.parse(tool) ?? Fields.EMPTY);
+function toolsOn(page: Fields): Fields[] {
+  return (elementsOf(page.get("tools")) ?? []).map((tool) => Fields.parse(tool) ?? Fields.EMPTY);
 }
 
 /** A tool's mirrored arguments, or what is wrong with its annotations. */
@@ -39,10 +39,10 @@ export function mirroredBy(tool: Fields | undefined): ReturnType<typeof mirrored
 /** The facts about a server's tools, fetched when the first call needs them. */
 export class Catalog {
   readonly #listPage: ListPage;
-  #tools: ReadonlyMap<string, ToolFacts> | undefined;
+  #tools: Map<string, ToolFacts> | undefined;
   #loading: Promise<ReadonlyMap<string, ToolFacts>> | undefined;
-  /** What the facts were read from. */
-  #pages: readonly (Json | undefined)[] = [];
+  /** The page that was last taken in, so that the same again costs one comparison. */
+  #shown: Json | undefined;
   #staleAt = 0;
 
   constructor(listPage: ListPage) {
@@ -58,7 +58,12 @@ export class Catalog {
 
   /** A client has been given this reply to `tools/list`, and will call the tools as it describes them. */
   shown({ result }: Reply): void {
-    if (result && this.#tools && !this.#pages.includes(result.get("tools"))) this.invalidate();
+    const tools = this.#tools;
+    if (!result || !tools || this.#shown === result.get("tools")) return;
+    this.#shown = result.get("tools");
+    for (const [name, facts] of toolsOn(result).map(entryOf)) {
+      if (tools.size < MAX_TOOLS || tools.has(name)) tools.set(name, facts);
+    }
   }
 
   invalidate(): void {
@@ -69,15 +74,13 @@ export class Catalog {
   #load(): Promise<ReadonlyMap<string, ToolFacts>> {
     if (this.#loading) return this.#loading;
     const listed = listTools(this.#listPage).catch(() => undefined);
-    const loading = within(PATIENCE_MS, listed).then((pages) => {
-      const tools = pages
-        ? new Map(toolsOn(pages).map(entryOf))
-        : (this.#tools ?? new Map<string, ToolFacts>());
+    const loading = within(PATIENCE_MS, listed).then((list) => {
+      const tools = list ? new Map(list.map(entryOf)) : (this.#tools ?? new Map<string, ToolFacts>());
       if (this.#loading === loading) {
         this.#tools = tools;
-        this.#pages = pages ?? this.#pages;
+        this.#shown = undefined;
         this.#loading = undefined;
-        this.#staleAt = performance.now() + (pages ? FRESH_MS : 0);
+        this.#staleAt = performance.now() + (list ? FRESH_MS : 0);
       }
       return tools;
     });
@@ -91,8 +94,8 @@ function entryOf(tool: Fields): [string, ToolFacts] {
   const hints = tool.value("annotations");
   const facts = {
     mirrored: Array.isArray(mirrored) ? mirrored : [],
-    taskSupport: tool.object("execution")?.string("taskSupport"),
+    taskSupport: detached(tool.object("execution")?.string("taskSupport")),
     repeatable: isRecord(hints) && (hints.readOnlyHint === true || hints.idempotentHint === true),
   };
-  return [tool.string("name") ?? "", facts];
+  return [detached(tool.string("name") ?? ""), facts];
 }

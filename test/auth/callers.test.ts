@@ -174,6 +174,16 @@ test("a verified JWT is remembered, but not past its expiry or for long", async 
   await refusal(callers, lasting, /did not sign/);
 });
 
+test("a remembered JWT is refused as expired even while the issuer is away", async (t) => {
+  const { idp, callers, sign } = await withJwt(t);
+  t.mock.timers.enable({ apis: ["Date"], now: 1e12 });
+  const brief = bearer(await sign({ exp: 1e9 + 60 }));
+  await callers.identify(brief);
+  idp.behaviour.intercept = () => new Response("Down", { status: 503 });
+  t.mock.timers.tick(900_000);
+  await refusal(callers, brief, /expired/);
+});
+
 for (const [outage, response] of [
   ["an error status", () => new Response("Down", { status: 500 })],
   ["a page that is no JSON", () => new Response("<html>")],

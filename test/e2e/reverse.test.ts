@@ -129,6 +129,7 @@ async function serveModern() {
       signal: left.signal,
     };
     const answer = await mcp.fetch(new Request(`http://${headers.host}/mcp`, init));
+    if (response.destroyed) return;
     response.writeHead(answer.status, Object.fromEntries(answer.headers));
     pipeline(answer.body ?? Readable.from([]), response, () => {});
   });

@@ -170,19 +170,6 @@ describe("the specification", { timeout: 180_000 }, () => {
         assert.equal(error?.data?.reason, "upstream_invalid", text);
       },
     );
-
-    scene("no response is ever sent to a modern server", { era: "modern" }, async ({ client, server }) => {
-      const calling = client.callTool("job");
-      const call = await server.next("job");
-      const stray = call.request("ping");
-      call.reply(DONE);
-      await calling;
-      await client.callTool("where");
-      assert.deepEqual(
-        stray.answers().map(({ line }: Wire) => line),
-        [],
-      );
-    });
   });
 
   scenes("as a legacy server", CALLERS, (scene) => {

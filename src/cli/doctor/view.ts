@@ -6,7 +6,7 @@ import { INITIALIZED, notification, type Reply } from "../../protocol/message.ts
 import { modernMeta } from "../../protocol/meta.ts";
 import { type Era, MODERN } from "../../protocol/revisions.ts";
 import type { TransportKind } from "../../transport/channel.ts";
-import { listTools, toolsOn } from "../../upstream/catalog.ts";
+import { listTools } from "../../upstream/catalog.ts";
 import { closedByBridge, deadline } from "../../upstream/context.ts";
 import { BRIDGE_INFO, discover, greetingOf, refused } from "../../upstream/handshake.ts";
 import type { Access } from "../../upstream/link.ts";
@@ -42,7 +42,7 @@ export async function viewWith({ context, connector }: Access, era: Era, capabil
     if (legacy) peer.notify(notification(INITIALIZED));
     const about = legacy ? hello : resultOf("server/discover", await discover(context, peer));
     const greetedAt = performance.now();
-    const tools = about.object("capabilities")?.has("tools") ? toolsOn(await listTools(page)) : [];
+    const tools = about.object("capabilities")?.has("tools") ? await listTools(page) : [];
     return {
       revision: legacy ? (hello.string("protocolVersion") ?? "unknown") : MODERN,
       transport: peer.channel.kind,

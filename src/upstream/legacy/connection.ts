@@ -112,11 +112,7 @@ export class Connection implements Stage {
       const notify = (message: Notification) => this.announces(message) || tell(call, message);
       return this.peer.request(method, legacyParams(params), { signal, notify, deadline: this.#deadline });
     };
-    if (isList(method)) {
-      const page = this.#lists.cached(method, params) ?? (await this.#lists.fetch(method, params, send));
-      if (method === "tools/list") this.#catalog?.shown(page);
-      return page;
-    }
+    if (isList(method)) return this.#lists.cached(method, params) ?? this.#fetchList(method, params, send);
     if (!this.#mixesCallers) return modernReply(await send(), this.#serverInfo);
     const reply = await this.bystanders.during(call.caller, send());
     if (reply.failure) this.bystanders.cancelled(call.caller);
@@ -172,6 +168,12 @@ export class Connection implements Stage {
     if (profile.tasks) tasks.check(caller);
     if (settings.taskOnly === "refuse") requireTasks(profile);
     return params.with({ task: Fields.of({ ttl: timeouts.taskMs }) });
+  }
+
+  async #fetchList(method: string, params: Fields, request: () => Promise<Reply>): Promise<Reply> {
+    const page = await this.#lists.fetch(method, params, request);
+    if (method === "tools/list") this.#catalog?.shown(page);
+    return page;
   }
 
   #toolsPage(params: Fields): Promise<Reply> {

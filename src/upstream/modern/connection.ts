@@ -14,7 +14,7 @@ import type { Deadline, Peer, RequestOptions } from "../../transport/peer.ts";
 import { Cache, cacheKey } from "../cache.ts";
 import { Catalog, mirroredBy } from "../catalog.ts";
 import { deadline } from "../context.ts";
-import { BRIDGE_INFO, isRefusal, offersModern } from "../handshake.ts";
+import { BRIDGE_INFO, defaultReply, isRefusal, offersModern } from "../handshake.ts";
 import type { Access } from "../link.ts";
 import { SharedListens } from "./shared-listens.ts";
 
@@ -50,8 +50,7 @@ export class Connection {
       const sole = logsSafe && this.#running.size === 1 ? this.#running.first : undefined;
       if (sole && message.method === LOG_MESSAGE) tell(sole, message);
     };
-    // A modern server must send no request, and a client no response.
-    peer.events = { notification };
+    peer.events = { request: defaultReply, notification };
   }
 
   handle(call: Call): Promise<Reply> {

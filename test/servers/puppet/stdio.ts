@@ -1,7 +1,6 @@
 // A puppet as a child process of the bridge.
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
-import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { isRunning } from "../../support/processes.ts";
 import type { Puppet, Session } from "./puppet.ts";
@@ -13,8 +12,7 @@ export async function serveOnStdio(puppet: Puppet, args: string[] = []) {
   const server = createServer({ noDelay: true }, (socket) => {
     let session: Session;
     let ready: Promise<unknown>;
-    const lines = createInterface({ input: socket }).on("error", () => {});
-    lines.on("line", (line) => {
+    const take = (line: string) => {
       if (session) return void ready.then(() => puppet.take(session, line));
       session = puppet.open((text) => socket.write(`${text}\n`), {
         ...JSON.parse(line),
@@ -25,8 +23,16 @@ export async function serveOnStdio(puppet: Puppet, args: string[] = []) {
         crash: () => socket.end() && session.ended,
       });
       ready = Promise.resolve(puppet.script.started?.(session));
+    };
+    // Not readline, which from Node 24 on also ends a line at U+2028.
+    let rest = "";
+    socket.setEncoding("utf8").on("data", (chunk: string) => {
+      const lines = chunk.split("\n");
+      lines[0] = rest + lines[0];
+      rest = lines.pop() ?? "";
+      lines.forEach(take);
     });
-    socket.on("close", () => session?.end());
+    socket.on("error", () => {}).on("close", () => session?.end());
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const port = String((server.address() as AddressInfo).port);
