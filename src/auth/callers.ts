@@ -21,6 +21,8 @@ const BEARER = /^bearer +/i;
 export interface Authenticator {
   /** Whether tokens, JWTs or a caller header are configured. */
   readonly enabled: boolean;
+  /** Whether a credential that is accepted now may be refused later, as a JWT is. */
+  readonly expiring: boolean;
   /** The caller. Throws or rejects with a 400 or 401, or with a 503 if the issuer's keys are out of reach. */
   identify(request: IncomingMessage): string | Promise<string>;
   /** The protected resource metadata that the request asks for, if JWTs are configured. */
@@ -39,7 +41,7 @@ type Verify = (token: string) => Promise<Validity>;
 
 export async function createAuthenticator(auth: AuthSettings, log: Logger): Promise<Authenticator> {
   if (!auth.jwt && !auth.callerHeader && Object.keys(auth.tokens).length === 0) {
-    return { enabled: false, identify: () => LOCAL_CALLER, metadata: () => undefined };
+    return { enabled: false, expiring: false, identify: () => LOCAL_CALLER, metadata: () => undefined };
   }
   const verify = auth.jwt && (await import("./jwt.ts")).createJwtVerifier(auth.jwt, log);
   return new Callers(auth, verify);
@@ -68,6 +70,10 @@ class Callers implements Authenticator {
       this.#tokens.set(digestOf(token), caller);
       this.#tokenCallers.add(caller);
     }
+  }
+
+  get expiring(): boolean {
+    return this.#verify !== undefined;
   }
 
   identify(request: IncomingMessage): string | Promise<string> {

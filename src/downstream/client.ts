@@ -86,8 +86,8 @@ export class Client implements LegacyClient {
       const notify = (message: Notification) => signal.aborted || this.notify(message, id);
       const reply = serveModern(this.route, request, { caller: this.caller, signal, notify });
       // The specification has a server end a listen with a result, and also with this. So it follows the result.
-      const ended = ({ result }: Reply) => result && setImmediate(notify, cancellationOf(id));
-      if (method === LISTEN) reply.then(ended, ignore);
+      if (method === LISTEN)
+        reply.then(({ result }) => result && setImmediate(notify, cancellationOf(id)), ignore);
       return reply;
     }
     if (method === "initialize") return this.#initialize(request, signal);

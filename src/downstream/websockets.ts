@@ -30,7 +30,7 @@ export async function admitWebSocket(
     caller,
     await acceptWebSocket(request, socket, head, route.context.limits),
   );
-  if (authenticator.enabled) endWithCredential(client, async () => authenticator.identify(request));
+  if (authenticator.expiring) endWithCredential(client, async () => authenticator.identify(request));
 }
 
 /** A WebSocket shows its credential only once, and must not outlive it. An issuer that is away ends nothing. */

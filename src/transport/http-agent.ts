@@ -1,6 +1,6 @@
 import { Agent, type Dispatcher, fetch, Pool, ProxyAgent } from "undici";
 import { basicAuthorization } from "../config/address.ts";
-import { proxyFor } from "./proxy.ts";
+import { ANY_PROXY, proxyFor } from "./proxy.ts";
 
 /** A call may be silent for hours, so only connecting has a timeout. */
 const PATIENT = { headersTimeout: 0, bodyTimeout: 0 };
@@ -32,7 +32,7 @@ function agentThrough(proxy: URL): ProxyAgent {
 }
 
 /** The process's connections to servers. */
-export const agent: Dispatcher = new RoutingAgent(PATIENT);
+export const agent: Dispatcher = ANY_PROXY ? new RoutingAgent(PATIENT) : new Agent(PATIENT);
 
 /** `fetch` through the same proxy and connections. It has no deadline: pass a signal. */
 export function httpFetch(url: string | URL, init?: RequestInit): Promise<Response> {

@@ -6,6 +6,7 @@ import { BridgeError } from "../protocol/errors.ts";
 const variable = (name: string) => process.env[name.toLowerCase()] ?? process.env[name];
 
 const PROXIES = { HTTP_PROXY: variable("HTTP_PROXY"), HTTPS_PROXY: variable("HTTPS_PROXY") };
+export const ANY_PROXY = Object.values(PROXIES).some(Boolean);
 const SCHEMES = /^(?:https?|socks5?):$/;
 /** Each stands for a host and its subdomains, perhaps with a port. */
 const EXEMPT = (

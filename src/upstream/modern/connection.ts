@@ -100,9 +100,11 @@ export class Connection {
     const key = cacheKey(call.method, call.params);
     if (key === undefined) return this.#fetch(call);
     const common = `${key}${call.profile.json}`;
+    const publicHit = this.#cache.get(common);
+    if (publicHit) return publicHit;
     // A login may have made the bridge somebody else to the server.
     const own = `${common} ${call.caller} ${await this.#access.context.credentials?.authorization()}`;
-    const hit = this.#cache.get(common) ?? this.#cache.get(own);
+    const hit = this.#cache.get(own);
     if (hit) return hit;
     const { epoch } = this.#cache;
     const reply = await this.#fetch(call);
