@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { connect as connectTcp, createServer as createTcpServer } from "node:net";
 import { pipeline } from "node:stream";
 import { describe, test } from "node:test";
@@ -16,10 +15,9 @@ import { EventReader } from "../src/transport/event-reader.ts";
 import { oauthRig } from "./auth/rig.ts";
 import { command, join, recovered } from "./cluster/rig.ts";
 import { save, server, top } from "./config/rig.ts";
-import { beyondLoopback } from "./support/beyond-loopback.ts";
 import { MAIN } from "./support/bridge.ts";
 import { startRedis } from "./support/redis.ts";
-import { listen, sendJson, serveHttp } from "./transport/rig.ts";
+import { listen } from "./transport/rig.ts";
 
 const run = promisify(execFile);
 
@@ -34,71 +32,6 @@ describe("eventsource-parser", () => {
     reader.feed('data: {"a":');
     reader.feed("1}\n\n");
     assert.deepEqual(seen, ['{"a":1}']);
-  });
-});
-
-describe("undici", () => {
-  const ok = ({ message }, response) => sendJson(response, { id: message.id, result: {} });
-
-  /** One ping from a process of its own, since the proxy is read at start-up. */
-  async function ping(url, env) {
-    const code = `
-      const { connect, remote } = await import(${JSON.stringify(new URL("transport/rig.ts", import.meta.url))});
-      const outcome = await connect({ after() {} }, remote(${JSON.stringify(url)})).then(
-        ({ call }) => call("ping"),
-        (error) => ({ thrown: error.message }),
-      );
-      process.stdout.write(JSON.stringify(outcome), () => process.exit());`;
-    const args = ["--import=tsx", "--input-type=module", "-e", code];
-    const { stdout } = await run(process.execPath, args, { env, timeout: 45_000 });
-    return JSON.parse(stdout);
-  }
-
-  /** A server beyond loopback, and a proxy that tunnels to it alone, if `admits` agrees. */
-  async function behindProxy(t, admits = (_headers): boolean => true) {
-    const { url } = await serveHttp(t, ok);
-    const proxy = createServer().on("connect", ({ headers }, socket) => {
-      if (!admits(headers)) return void socket.end("HTTP/1.1 407 Who\r\n\r\n");
-      socket.write("HTTP/1.1 200 OK\r\n\r\n");
-      pipeline(socket, connectTcp(Number(new URL(url).port), "127.0.0.1"), socket, () => {});
-    });
-    return { near: url, far: beyondLoopback(url), proxy: await listen(t, proxy) };
-  }
-
-  test("a proxy that is named without a scheme is an HTTP proxy", async (t) => {
-    const { far, proxy } = await behindProxy(t);
-    assert.deepEqual(await ping(far, { HTTP_PROXY: proxy }), { result: {} });
-  });
-
-  test("a proxy of a kind that cannot be used does no harm to a server on loopback", async (t) => {
-    const { near, proxy } = await behindProxy(t);
-    assert.deepEqual(await ping(near, { HTTPS_PROXY: `socks5h://${proxy}` }), { result: {} });
-  });
-
-  test("a proxy of a kind that cannot be used is named by its variable", async (t) => {
-    const { far, proxy } = await behindProxy(t);
-    const { error } = await ping(far, { HTTP_PROXY: `socks4://${proxy}` });
-    assert.match(error.message, /^HTTP_PROXY must be/);
-  });
-
-  test("a proxy's user is sent even if it has no password", async (t) => {
-    const admits = (headers) => headers["proxy-authorization"] === `Basic ${btoa("key:")}`;
-    const { far, proxy } = await behindProxy(t, admits);
-    assert.deepEqual(await ping(far, { HTTP_PROXY: `http://key@${proxy}` }), { result: {} });
-  });
-
-  test("a proxy's refusal of an HTTP request names its status", async (t) => {
-    const { far, proxy } = await behindProxy(t, () => false);
-    const { error } = await ping(far, { HTTP_PROXY: `http://${proxy}` });
-    assert.match(error.message, /\b407\b/);
-  });
-
-  test("a proxy that never grants the tunnel fails the request within the time for connecting", async (t) => {
-    const { url } = await serveHttp(t, ok);
-    const silent = createServer().on("connect", (_request, socket) => socket.on("error", () => {}));
-    const env = { HTTP_PROXY: `http://${await listen(t, silent)}` };
-    const { error } = await ping(beyondLoopback(url), env).catch(() => assert.fail("No reply in 45 s"));
-    assert.deepEqual(error.data, { reason: "upstream_unavailable", retryable: true });
   });
 });
 

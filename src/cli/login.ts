@@ -3,11 +3,10 @@ import { openBrowser } from "../auth/browser.ts";
 import type { Callback } from "../auth/callback.ts";
 import { type LoginOutcome, logInTo } from "../auth/login.ts";
 import { targetFor } from "../auth/target.ts";
-import type { Cluster } from "../cluster/cluster.ts";
 import type { Settings } from "../config/settings.ts";
 import { LOCAL_CALLER } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
-import type { Logger } from "../telemetry/log.ts";
+import { type Services, vaultOptionsFor } from "../routing/services.ts";
 
 const OUTCOMES: Readonly<Record<LoginOutcome, string>> = {
   "logged-in": "logged in",
@@ -20,24 +19,16 @@ const OUTCOMES: Readonly<Record<LoginOutcome, string>> = {
 const say = (line: string) => process.stdout.write(`${line}\n`);
 
 /** Logs in to each remote server that wants it, and returns the exit code. */
-export async function login(settings: Settings, cluster: Cluster, log: Logger): Promise<number> {
-  const { credentialsKey } = settings;
+export async function login(servers: Settings["servers"], services: Services): Promise<number> {
   const terminal = new Terminal();
   let remote = 0;
   let failed = 0;
-  for (const [name, server] of settings.servers) {
+  for (const [name, server] of servers) {
     const target = targetFor(server.target, LOCAL_CALLER);
     if (target.kind !== "url") continue;
     remote++;
     try {
-      const options = {
-        name,
-        url: target.url,
-        oauth: server.oauth,
-        cluster,
-        credentialsKey,
-        log: log.child({ server: name }),
-      };
+      const options = vaultOptionsFor(name, target.url, server, services);
       const outcome = await logInTo(options, target.headers, (url, callback) =>
         terminal.visit(name, url, callback),
       );

@@ -65,7 +65,7 @@ define(program.command("login").description("log in to the remote servers that n
   ]);
   const settings = load();
   const services = await startServices(settings, createLogger(settings.logLevel), false);
-  return login(settings, services.cluster, services.log).finally(() => stopServices(services));
+  return login(settings.servers, services).finally(() => stopServices(services));
 });
 
 await program.parseAsync(process.argv.slice(0, cut));

@@ -1,10 +1,11 @@
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { ChurnSet } from "../protocol/churn.ts";
+import type { Pieces } from "../protocol/format.ts";
 import { WIRE } from "../protocol/json.ts";
 import type { Quota } from "../protocol/quota.ts";
 import { type Signal, Stop } from "../protocol/signal.ts";
-import type { Headers, Pieces, Responder } from "./responder.ts";
+import type { Headers, Responder } from "./responder.ts";
 
 const TICK_MS = 5000;
 /** Load balancers cut a connection that is idle for a minute, and some after 30 s. */

@@ -1,11 +1,9 @@
 import { BridgeError } from "../protocol/errors.ts";
-import { formatMessage, formatPieces } from "../protocol/format.ts";
+import { formatMessage, formatPieces, type Pieces } from "../protocol/format.ts";
 import { failed, type Id, type Message, NULL_ID, type Reply } from "../protocol/message.ts";
 import type { Signal } from "../protocol/signal.ts";
 
 export type Headers = Readonly<Record<string, string>>;
-
-export type Pieces = readonly string[];
 
 /** The response to one HTTP request, on this replica or through the relay. Bodies are byte strings. */
 export interface Responder {

@@ -4,13 +4,16 @@ import type { Message } from "./message.ts";
 
 const LARGE_BYTES = 64 * 1024;
 
+/** Byte strings that are written one after the other. */
+export type Pieces = readonly string[];
+
 /** The bytes of a message, with no line break in them. */
 export function formatMessage(message: Message): Json {
   return `${opening(message)}${payloadOf(message)?.json ?? ""}}` as Json;
 }
 
 /** The same bytes, in pieces if they are many. Joining those would copy the payload once more. */
-export function formatPieces(message: Message): readonly string[] {
+export function formatPieces(message: Message): Pieces {
   const payload = payloadOf(message);
   if (!payload || payload.json.length < LARGE_BYTES) return [formatMessage(message)];
   return [opening(message), payload.head, `${payload.tail}}`];

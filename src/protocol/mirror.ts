@@ -87,9 +87,7 @@ export function mirroredParams(schema: unknown): MirroredParam[] | { fault: stri
 /** The `Mcp-Param-*` headers for the parameters of a `tools/call`. */
 export function paramHeaders(mirrored: readonly MirroredParam[], params: Fields): Record<string, string> {
   const headers: Record<string, string> = {};
-  const parents: Parents = new Map();
-  for (const { header, path } of mirrored) {
-    const value = argumentAt(params, path, parents);
+  for (const [{ header }, value] of mirroredValues(mirrored, params)) {
     if (value !== undefined) headers[header] = encodeHeader(String(value));
   }
   return headers;
@@ -102,9 +100,7 @@ export function checkParamHeaders(
   headers: Readonly<Record<string, string>>,
 ): void {
   if (mirrored.length === 0) return;
-  const parents: Parents = new Map();
-  for (const { header, path } of mirrored) {
-    const value = argumentAt(params, path, parents);
+  for (const [{ header, path }, value] of mirroredValues(mirrored, params)) {
     const sent = headers[header];
     if (sent === undefined ? value === undefined : agrees(decodeHeader(sent), value)) continue;
     const fault = sent === undefined ? "is missing for" : "does not match";
@@ -119,6 +115,14 @@ function isPrimitive({ type }: { type?: unknown }): boolean {
 
 /** The objects on the way to the arguments, by path, so that each is read once. */
 type Parents = Map<string, Fields | undefined>;
+
+function* mirroredValues(
+  mirrored: readonly MirroredParam[],
+  params: Fields,
+): Generator<[MirroredParam, unknown]> {
+  const parents: Parents = new Map();
+  for (const param of mirrored) yield [param, argumentAt(params, param.path, parents)];
+}
 
 function argumentAt(params: Fields, path: readonly string[], parents: Parents): unknown {
   let parent: Fields | undefined = params;

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { createCredentials, type ServerCredentials } from "../auth/credentials.ts";
+import type { VaultOptions } from "../auth/vault.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
 import { canonical } from "../protocol/json.ts";
@@ -20,21 +21,23 @@ export interface Services {
   readonly traces: Traces;
 }
 
+export function vaultOptionsFor(
+  name: string,
+  url: URL,
+  { oauth }: ServerSettings,
+  { settings: { credentialsKey }, cluster, log }: Services,
+): VaultOptions {
+  return { name, url, oauth, cluster, credentialsKey, log: log.child({ server: name }) };
+}
+
 export function credentialsFor(
   name: string,
-  { target, oauth }: ServerSettings,
-  { settings: { listen, credentialsKey }, cluster, log }: Services,
+  settings: ServerSettings,
+  services: Services,
 ): ServerCredentials | undefined {
-  if (target.kind !== "url") return undefined;
-  return createCredentials({
-    name,
-    url: new URL(target.url),
-    oauth,
-    interactive: listen === "stdio",
-    cluster,
-    credentialsKey,
-    log: log.child({ server: name }),
-  });
+  if (settings.target.kind !== "url") return undefined;
+  const options = vaultOptionsFor(name, new URL(settings.target.url), settings, services);
+  return createCredentials({ ...options, interactive: services.settings.listen === "stdio" });
 }
 
 /** One server's share of the services, and what is its `own`. */

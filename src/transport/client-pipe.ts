@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { BridgeError } from "../protocol/errors.ts";
-import { formatMessage, formatPieces } from "../protocol/format.ts";
+import { formatMessage, formatPieces, type Pieces } from "../protocol/format.ts";
 import { type Json, jsonArray, WIRE } from "../protocol/json.ts";
 import { CANCELLATION, failed, type Id, type Message, NULL_ID } from "../protocol/message.ts";
 import { type Invalid, isUnanswerable, parseMessage } from "../protocol/parse.ts";
@@ -125,7 +125,7 @@ export class ClientPipe extends Inbox {
     batch.bytes = 0;
   }
 
-  #write(pieces: readonly string[]): void {
+  #write(pieces: Pieces): void {
     if (this.#writing !== "open") return;
     this.outbox.push(pieces);
     if (this.outbox.overflowing) this.#giveUp();

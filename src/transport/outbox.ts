@@ -1,3 +1,5 @@
+import type { Pieces } from "../protocol/format.ts";
+
 /** Writes in one system call. Each piece ends a message, but the last only if `whole`. */
 export type Sink = (pieces: readonly string[], whole: boolean, done: () => void) => void;
 
@@ -39,7 +41,7 @@ export class Outbox {
   }
 
   /** Takes one message. */
-  push(pieces: readonly string[]): void {
+  push(pieces: Pieces): void {
     const before = this.backlog;
     pieces.forEach((bytes, at) => {
       this.#queue.push({ bytes, endsMessage: at === pieces.length - 1 });

@@ -188,13 +188,7 @@ test("SIGTERM under load fails no call in flight", async (t) => {
   await Promise.all(Array.from({ length: 32 }, (_, worker) => work(worker)));
   assert.equal((await bridge.exited).code, 0);
   assert.ok(succeeded.length > 300);
-  assert.deepEqual(
-    ledger
-      .entries("began")
-      .map(({ key }) => key)
-      .sort(),
-    succeeded.sort(),
-  );
+  assert.deepEqual(ledger.begun(), succeeded.sort());
 });
 
 test("a second signal ends the drain", async (t) => {

@@ -66,13 +66,7 @@ describe("a drain", { concurrency: 4, timeout: 240_000 }, () => {
       for (const at of clients.keys()) ledger.release(`slow-${at}`);
       for (const call of slow) served.push(reportOf(await call).key);
       assert.deepEqual(await bridge.exited, CLEAN);
-      assert.deepEqual(
-        ledger
-          .entries("began")
-          .map(({ key }) => key)
-          .sort(),
-        served.sort(),
-      );
+      assert.deepEqual(ledger.begun(), served.sort());
       assert.deepEqual(ledger.alive(), []);
     });
 

@@ -29,6 +29,11 @@ export function createLedger() {
 
   return {
     entries,
+    /** The key of each call that began, sorted. */
+    begun: () =>
+      entries("began")
+        .map(({ key }) => key)
+        .sort(),
     /** The settings of a server that writes here. `args` reach it as its `words`. */
     server: (era: "legacy" | "modern", { args = [], ...more }: Record<string, unknown> = {}) => ({
       command: process.execPath,

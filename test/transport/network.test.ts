@@ -37,10 +37,11 @@ function serve(t, server) {
   return listen(t, server);
 }
 
-/** A proxy that tunnels to `host` alone, and lists what it was asked for. */
-async function serveProxy(t, host) {
+/** A proxy that tunnels to `host` alone, if it `admits` the request, and lists what it was asked for. */
+async function serveProxy(t, host, admits = (_headers): boolean => true) {
   const tunnels = [];
-  const proxy = createServer().on("connect", ({ url }, socket) => {
+  const proxy = createServer().on("connect", ({ url, headers }, socket) => {
+    if (!admits(headers)) return void socket.end("HTTP/1.1 407 Who\r\n\r\n");
     tunnels.push(url);
     socket.write("HTTP/1.1 200 OK\r\n\r\n");
     pipeline(socket, connectTcp(Number(host.split(":")[1]), "127.0.0.1"), socket, () => {});
@@ -60,6 +61,7 @@ async function evaluate(expression, env) {
     console.log(JSON.stringify(await Promise.all(${expression})));`;
   const { stdout } = await run(process.execPath, ["--import=tsx", "--input-type=module", "-e", code], {
     env,
+    timeout: 45_000,
   });
   return JSON.parse(stdout);
 }
@@ -100,12 +102,54 @@ for (const [variable, s, start] of [
 }
 
 test("a proxy's refusal of a WebSocket names its status", async (t) => {
-  const far = beyondLoopback(await serveTls(t));
-  const proxy = createServer().on("connect", (_request, socket) => socket.end("HTTP/1.1 407 Who\r\n\r\n"));
-  const [{ error }] = await evaluate(`[ping("wss://${far}")]`, {
-    HTTPS_PROXY: `http://${await listen(t, proxy)}`,
-  });
+  const near = await serveTls(t);
+  const { url } = await serveProxy(t, near, () => false);
+  const [{ error }] = await evaluate(`[ping("wss://${beyondLoopback(near)}")]`, { HTTPS_PROXY: url });
   assert.equal(error.data.status, 407);
+});
+
+/** A plain HTTP server on loopback and beyond it, and the address of a proxy to it. */
+async function behindProxy(t, admits?) {
+  const near = await serve(t, createServer());
+  const { url } = await serveProxy(t, near, admits);
+  return { near, far: beyondLoopback(near), proxy: new URL(url).host };
+}
+
+const ping = async (host, env) => (await evaluate(`[ping("http://${host}")]`, env))[0];
+
+test("a proxy that is named without a scheme is an HTTP proxy", async (t) => {
+  const { far, proxy } = await behindProxy(t);
+  assert.deepEqual(await ping(far, { HTTP_PROXY: proxy }), { result: {} });
+});
+
+test("a proxy of a kind that cannot be used does no harm to a server on loopback", async (t) => {
+  const { near, proxy } = await behindProxy(t);
+  assert.deepEqual(await ping(near, { HTTPS_PROXY: `socks5h://${proxy}` }), { result: {} });
+});
+
+test("a proxy of a kind that cannot be used is named by its variable", async (t) => {
+  const { far, proxy } = await behindProxy(t);
+  const { error } = await ping(far, { HTTP_PROXY: `socks4://${proxy}` });
+  assert.match(error.message, /^HTTP_PROXY must be/);
+});
+
+test("a proxy's user is sent even if it has no password", async (t) => {
+  const admits = (headers) => headers["proxy-authorization"] === `Basic ${btoa("key:")}`;
+  const { far, proxy } = await behindProxy(t, admits);
+  assert.deepEqual(await ping(far, { HTTP_PROXY: `http://key@${proxy}` }), { result: {} });
+});
+
+test("a proxy's refusal of an HTTP request names its status", async (t) => {
+  const { far, proxy } = await behindProxy(t, () => false);
+  const { error } = await ping(far, { HTTP_PROXY: `http://${proxy}` });
+  assert.match(error.message, /\b407\b/);
+});
+
+test("a proxy that never grants the tunnel fails the request within the time for connecting", async (t) => {
+  const far = beyondLoopback(await serve(t, createServer()));
+  const silent = createServer().on("connect", (_request, socket) => socket.on("error", () => {}));
+  const { error } = await ping(far, { HTTP_PROXY: `http://${await listen(t, silent)}` });
+  assert.deepEqual(error.data, { reason: "upstream_unavailable", retryable: true });
 });
 
 test("an entry of NO_PROXY stands for a host and its subdomains, on one port or all", async () => {
