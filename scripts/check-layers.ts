@@ -1,33 +1,56 @@
-// Holds the import rule: a folder in src/ imports only from the layers before its own.
+// Holds the rules for imports in src/: a layer imports only from the layers before it, and no files
+// import each other in a circle. Imports of types count too.
 import { readdirSync, readFileSync } from "node:fs";
-import { dirname, join, relative, sep } from "node:path";
+import { posix } from "node:path";
 
+/** Files and folders, lowest first. Those in one row do not know each other. */
 const LAYERS = [
-  ["protocol"],
-  ["config", "telemetry"],
-  ["transport"],
-  ["cluster"],
-  ["auth"],
-  ["upstream"],
-  ["routing"],
-  ["downstream"],
-  ["cli"],
+  ["protocol/errors.ts"],
+  ["runtime/"],
+  ["protocol/"],
+  ["config/", "telemetry/"],
+  ["transport/"],
+  ["cluster/"],
+  ["auth/"],
+  ["upstream/"],
+  ["adapters/"],
+  ["routing/"],
+  ["downstream/"],
+  ["bridge.ts"],
+  ["index.ts", "cli/"],
 ];
 
-const folderOf = (path: string) => relative("src", path).split(sep)[0] ?? "";
-const layerOf = (folder: string) => LAYERS.findIndex((layer) => layer.includes(folder));
+const placeOf = (file: string) => LAYERS.flat().find((place) => file.startsWith(place));
+const layerOf = (file: string) => LAYERS.findIndex((layer) => layer.includes(placeOf(file) ?? ""));
 
+function importsOf(file: string): string[] {
+  const found = readFileSync(`src/${file}`, "utf8").matchAll(/(?:from |import ?\(?)"(\.[^"]+)"/g);
+  return Array.from(found, ([, target = ""]) => posix.join(posix.dirname(file), target));
+}
+
+const files = readdirSync("src", { recursive: true, encoding: "utf8" })
+  .filter((file) => file.endsWith(".ts"))
+  .map((file) => file.replaceAll("\\", "/"));
+const imports = new Map(files.map((file) => [file, importsOf(file)]));
 const faults: string[] = [];
-for (const entry of readdirSync("src", { recursive: true, encoding: "utf8" })) {
-  if (!entry.endsWith(".ts")) continue;
-  const file = join("src", entry);
-  const own = folderOf(file);
-  if (layerOf(own) < 0) faults.push(`${file} is in no layer`);
-  for (const [, target = ""] of readFileSync(file, "utf8").matchAll(/(?:from |import ?\(?)"(\.[^"]+)"/g)) {
-    const other = folderOf(join(dirname(file), target));
-    if (other !== own && layerOf(other) >= layerOf(own)) faults.push(`${file} must not import ${target}`);
+
+for (const [file, targets] of imports) {
+  if (layerOf(file) < 0) faults.push(`src/${file} is in no layer`);
+  for (const target of targets) {
+    if (placeOf(target) !== placeOf(file) && layerOf(target) >= layerOf(file))
+      faults.push(`src/${file} must not import src/${target}`);
   }
 }
+
+const searched = new Set<string>();
+function findCircles(file: string, importers: string[]): void {
+  const start = importers.indexOf(file);
+  if (start >= 0) faults.push(`A circle of imports: ${[...importers.slice(start), file].join(" → ")}`);
+  if (searched.has(file)) return;
+  searched.add(file);
+  for (const target of imports.get(file) ?? []) findCircles(target, [...importers, file]);
+}
+for (const file of files) findCircles(file, []);
 
 for (const fault of faults) console.error(fault);
 process.exitCode = faults.length === 0 ? 0 : 1;

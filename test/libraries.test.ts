@@ -1,4 +1,5 @@
 // Places where a library, or Node, does something else than one would expect of it.
+
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
@@ -11,7 +12,7 @@ import { createServer as createTlsServer } from "node:tls";
 import { promisify } from "node:util";
 import { pino } from "pino";
 import { createTraces } from "../src/telemetry/traces.ts";
-import { EventReader } from "../src/transport/event-reader.ts";
+import { EventReader } from "../src/transport/http-client/event-reader.ts";
 import { oauthRig } from "./auth/rig.ts";
 import { command, join, recovered } from "./cluster/rig.ts";
 import { save, server, top } from "./config/rig.ts";

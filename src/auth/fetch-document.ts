@@ -8,7 +8,7 @@ const DOCUMENT_BYTES = 1 << 20;
  * TypeError, which tells the SDK that a document is out of reach and not merely absent.
  */
 export async function fetchDocument(url: string | URL, init?: RequestInit): Promise<Response> {
-  const { httpFetch } = await import("../transport/http-agent.ts");
+  const { httpFetch } = await import("../transport/http-client/agent.ts");
   try {
     const response = await httpFetch(url, { ...init, signal: AbortSignal.timeout(DEADLINE_MS) });
     const chunks: Uint8Array[] = [];

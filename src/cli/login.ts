@@ -1,9 +1,9 @@
 import { createInterface, type Interface } from "node:readline";
-import { openBrowser } from "../auth/browser.ts";
-import type { Callback } from "../auth/callback.ts";
-import { type LoginOutcome, logInTo } from "../auth/login.ts";
-import { targetFor } from "../auth/target.ts";
+import { openBrowser } from "../auth/oauth/browser.ts";
+import type { Callback } from "../auth/oauth/callback.ts";
+import { type LoginOutcome, logInTo } from "../auth/oauth/login.ts";
 import type { Settings } from "../config/settings.ts";
+import { targetFor } from "../config/target.ts";
 import { LOCAL_CALLER } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { type Services, vaultOptionsFor } from "../routing/services.ts";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigError } from "../config/error.ts";
 import type { Address } from "../config/settings.ts";
-import { Port, type PortOptions } from "../downstream/port.ts";
+import { HttpListener, type ListenerOptions } from "../downstream/http/listener.ts";
 import type { Services } from "../routing/services.ts";
 import { banner } from "./banner.ts";
 import type { Routes } from "./routes.ts";
@@ -20,16 +20,18 @@ const CAUSES: Readonly<Record<string, string>> = {
 /** The bridge's HTTP ports: one for clients, one for health and metrics, or one for both. */
 export class Ports {
   readonly #routes: Routes;
-  readonly #main: Port | undefined;
-  readonly #admin: Port | undefined;
+  readonly #main: HttpListener | undefined;
+  readonly #admin: HttpListener | undefined;
 
-  private constructor(services: Services, routes: Routes, mcp: PortOptions["mcp"]) {
+  private constructor(services: Services, routes: Routes, mcp: ListenerOptions["mcp"]) {
     const { listen, adminListen } = services.settings;
     const common = { services, status: routes };
     this.#routes = routes;
     this.#main =
-      listen === "stdio" ? undefined : new Port({ ...common, address: listen, admin: !adminListen, mcp });
-    this.#admin = adminListen && new Port({ ...common, address: adminListen, admin: true });
+      listen === "stdio"
+        ? undefined
+        : new HttpListener({ ...common, address: listen, admin: !adminListen, mcp });
+    this.#admin = adminListen && new HttpListener({ ...common, address: adminListen, admin: true });
   }
 
   /** Listens, and says where. */
@@ -37,7 +39,7 @@ export class Ports {
     services: Services,
     routes: Routes,
     sockets: Sockets,
-    mcp: PortOptions["mcp"],
+    mcp: ListenerOptions["mcp"],
   ): Promise<Ports> {
     const { listen, adminListen } = services.settings;
     const ports = new Ports(services, routes, mcp);

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Settings } from "../config/settings.ts";
-import type { Status } from "../downstream/admin.ts";
 import type { Clients } from "../downstream/clients.ts";
+import type { Status } from "../downstream/http/admin.ts";
 import { Route } from "../routing/route.ts";
 import type { Services } from "../routing/services.ts";
 

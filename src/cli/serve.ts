@@ -1,4 +1,4 @@
-import { createAuthenticator } from "../auth/callers.ts";
+import { createAuthenticator } from "../auth/inbound/authenticator.ts";
 import type { Settings } from "../config/settings.ts";
 import { Clients } from "../downstream/clients.ts";
 import { createLogger } from "../telemetry/log.ts";
@@ -30,7 +30,10 @@ export async function serve(load: () => Settings): Promise<number> {
   routes.update(settings.servers);
 
   // The servers start while the side that faces the clients loads.
-  if (onStdio) void (await import("./stdio.ts")).serveStdio(services, routes, clients).then(signals.abort);
+  if (onStdio)
+    void (await import("../downstream/stdio.ts"))
+      .serveStdio(services, routes.routes, clients)
+      .then(signals.abort);
   const mcp = authenticator && { authenticator, clients };
   const http = mcp || settings.adminListen ? await import("./ports.ts") : undefined;
   const ports = await http?.Ports.open(services, routes, sockets, mcp);

@@ -1,7 +1,7 @@
 import { joinCluster } from "../cluster/join.ts";
 import type { Limits, Settings } from "../config/settings.ts";
-import { Quota } from "../protocol/quota.ts";
 import type { Services } from "../routing/services.ts";
+import { Quota } from "../runtime/quota.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { createTraces } from "../telemetry/traces.ts";

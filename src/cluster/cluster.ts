@@ -1,4 +1,4 @@
-import type { Signal } from "../protocol/signal.ts";
+import type { Signal } from "../runtime/stop.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 

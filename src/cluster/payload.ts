@@ -1,5 +1,5 @@
 import type { BridgeError, ErrorDetails, Reason } from "../protocol/errors.ts";
-import { fromJson, type Json, toJson } from "../protocol/json.ts";
+import { fromJson, type Json, toJson } from "../protocol/json/bytes.ts";
 
 /** A relay payload: a small head in JSON, and a body that stays the bytes it is. */
 export function pack(head: unknown, body: string): string {

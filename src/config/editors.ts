@@ -1,5 +1,5 @@
 /** What Cursor and VS Code mean by a server's entry, put in the bridge's own terms. */
-import { isRecord } from "../protocol/json.ts";
+import { isRecord } from "../protocol/json/bytes.ts";
 import { splitWords } from "./words.ts";
 
 type Entry = Readonly<Record<string, unknown>>;
@@ -24,11 +24,11 @@ export function fromCursor(entry: Entry): Entry {
 /** VS Code takes `~` for the home folder, and starts a workspace's servers in that workspace. */
 export function fromVsCode(entry: Entry, inWorkspace: boolean): Entry {
   const { command, args, cwd = inWorkspace ? "${workspaceFolder}" : undefined } = entry;
-  const home = (path: unknown) => (typeof path === "string" ? path.replace(HOME, "${userHome}") : path);
+  const affinity = (path: unknown) => (typeof path === "string" ? path.replace(HOME, "${userHome}") : path);
   return {
     ...entry,
-    command: home(command),
-    args: Array.isArray(args) ? args.map(home) : args,
-    cwd: home(cwd),
+    command: affinity(command),
+    args: Array.isArray(args) ? args.map(affinity) : args,
+    cwd: affinity(cwd),
   };
 }

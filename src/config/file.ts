@@ -1,8 +1,9 @@
 /** Reads a configuration file: ours, or one that Claude Desktop, Cursor or VS Code saved. */
+
 import { createRequire } from "node:module";
 import { basename, dirname, resolve } from "node:path";
 import type { Node, ParseError } from "jsonc-parser";
-import { isRecord } from "../protocol/json.ts";
+import { isRecord } from "../protocol/json/bytes.ts";
 import { fromCursor, fromVsCode } from "./editors.ts";
 import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { Bridge, Server } from "./schema.ts";

@@ -2,7 +2,7 @@
  * Lays the flags over the file's keys, so that one schema checks both and a fault is traced to its
  * source.
  */
-import { isRecord } from "../protocol/json.ts";
+import { isRecord } from "../protocol/json/bytes.ts";
 import { ConfigError, type Path } from "./error.ts";
 import type { Draft } from "./file.ts";
 import { type FlagName, type Flags, flagOf, flagsFromVariables, variableOf } from "./flags.ts";

@@ -1,4 +1,5 @@
 /** The settings after defaults, variables and flags have been applied. schema.ts describes each key. */
+
 import type { InferOutput } from "valibot";
 import type { Bridge, Server } from "./schema.ts";
 
@@ -44,3 +45,6 @@ export interface ServerSettings extends Omit<ServerKeys, TargetKey | "disabled">
   readonly target: TargetAt<string>;
   readonly roots: NonNullable<ServerKeys["roots"]>;
 }
+
+/** Where a server is for one caller. */
+export type Target = TargetAt<URL>;

@@ -1,6 +1,7 @@
 /** The kinds of value that the schema is made of. Valibot's own messages quote values, so none is used. */
+
 import * as v from "valibot";
-import { isRecord } from "../protocol/json.ts";
+import { isRecord } from "../protocol/json/bytes.ts";
 import type { Blame } from "./error.ts";
 import { nearest } from "./spelling.ts";
 

@@ -1,7 +1,8 @@
 /** Expands `${...}` in one pass, so that what a variable holds is never taken for another variable. */
+
 import { homedir } from "node:os";
 import { basename, resolve, sep } from "node:path";
-import { isRecord } from "../protocol/json.ts";
+import { isRecord } from "../protocol/json/bytes.ts";
 import type { Blame, ConfigError, Path } from "./error.ts";
 import { readText } from "./text.ts";
 

@@ -1,6 +1,7 @@
+import { ReverseSession } from "../adapters/reverse/session.ts";
 import type { LegacyClient, LegacyService } from "../protocol/call.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
-import type { Fields } from "../protocol/fields.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import {
   cancellationOf,
   EMPTY_REPLY,
@@ -10,13 +11,12 @@ import {
   type Request,
 } from "../protocol/message.ts";
 import { isModern } from "../protocol/meta.ts";
-import type { Signal } from "../protocol/signal.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import type { Route } from "../routing/route.ts";
+import type { Signal } from "../runtime/stop.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
-import { checkVersion, serveModern, versionOf } from "./modern.ts";
-import { ReverseSession } from "./reverse/session.ts";
+import { checkVersion, serveModern, versionOf } from "./modern/checks.ts";
 
 /** A channel toward a client. One that can lose its stream and live on says how it stands. */
 export interface ClientChannel extends Channel {
@@ -123,9 +123,9 @@ export class Client implements LegacyClient {
     // A client that leaves must not keep its server starting.
     signal.addEventListener("abort", () => void chosen.then((service) => service.close(), ignore));
     const service = await opening.service.catch(ignore);
-    const greeted = service && (await reply).result;
-    if (this.#legacy === opening) this.#legacy = greeted ? { kind: "open", service } : NO_SESSION;
-    if (!greeted) void chosen.then((unused) => unused.close(), ignore);
+    const handshaken = service && (await reply).result;
+    if (this.#legacy === opening) this.#legacy = handshaken ? { kind: "open", service } : NO_SESSION;
+    if (!handshaken) void chosen.then((unused) => unused.close(), ignore);
     return reply;
   }
 

@@ -1,9 +1,9 @@
-import { Quota } from "../protocol/quota.ts";
 import type { Route } from "../routing/route.ts";
 import type { Services } from "../routing/services.ts";
+import { Quota } from "../runtime/quota.ts";
 import { newHandle } from "../upstream/handles.ts";
 import { Client, type ClientChannel } from "./client.ts";
-import type { EventLog } from "./event-log.ts";
+import type { EventLog } from "./legacy/event-log.ts";
 
 const LONGEST_SWEEP_MS = 30_000;
 

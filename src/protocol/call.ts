@@ -1,8 +1,8 @@
-import type { Fields } from "./fields.ts";
+import type { Signal } from "../runtime/stop.ts";
+import type { Fields } from "./json/fields.ts";
 import type { Id, Notification, Reply, Request } from "./message.ts";
 import type { Profile } from "./profile.ts";
 import type { Era } from "./revisions.ts";
-import type { Signal } from "./signal.ts";
 
 /** The caller of every request when no authentication is configured. */
 export const LOCAL_CALLER = "local";

@@ -1,6 +1,6 @@
 import { BridgeError, CANCELLED, statusOfCode } from "./errors.ts";
-import { Fields } from "./fields.ts";
-import type { Json } from "./json.ts";
+import { type Json, quoted } from "./json/bytes.ts";
+import { Fields } from "./json/fields.ts";
 
 /** A request id, as its bytes: `1` and `"1"` differ, and each goes back as it was sent. */
 export type Id = Json;
@@ -68,4 +68,36 @@ export function bytesIn(reply: Reply): number {
 /** The HTTP status of a reply to a modern client. */
 export function statusOf(reply: Reply): number {
   return reply.failure?.status ?? statusOfCode(codeOf(reply));
+}
+
+const LARGE_BYTES = 64 * 1024;
+
+/** Byte strings that are written one after the other. */
+export type Pieces = readonly string[];
+
+/** The bytes of a message, with no line break in them. */
+export function formatMessage(message: Message): Json {
+  return `${opening(message)}${payloadOf(message)?.json ?? ""}}` as Json;
+}
+
+/** The same bytes, in pieces if they are many. Joining those would copy the payload once more. */
+export function formatPieces(message: Message): Pieces {
+  const payload = payloadOf(message);
+  if (!payload || payload.json.length < LARGE_BYTES) return [formatMessage(message)];
+  return [opening(message), payload.head, `${payload.tail}}`];
+}
+
+function opening(message: Message): string {
+  if (message.kind === "response")
+    return `{"jsonrpc":"2.0","id":${message.id}${message.reply.result ? ',"result":' : ',"error":'}`;
+  const start =
+    message.kind === "request"
+      ? `{"jsonrpc":"2.0","id":${message.id},"method":`
+      : '{"jsonrpc":"2.0","method":';
+  return start + quoted(message.method) + (message.params.size > 0 ? ',"params":' : "");
+}
+
+function payloadOf(message: Message): Fields | undefined {
+  if (message.kind === "response") return message.reply.result ?? message.reply.error;
+  return message.params.size > 0 ? message.params : undefined;
 }

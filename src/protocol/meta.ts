@@ -1,5 +1,5 @@
-import type { Changes, Fields } from "./fields.ts";
-import { type Json, toJson } from "./json.ts";
+import { type Json, toJson } from "./json/bytes.ts";
+import type { Changes, Fields } from "./json/fields.ts";
 import { MODERN } from "./revisions.ts";
 
 /** Keys of `_meta`. */

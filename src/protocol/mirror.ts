@@ -1,8 +1,9 @@
 /** The HTTP headers that mirror parts of a modern request's body: `Mcp-Name` and `Mcp-Param-*`. */
+
 import { isUtf8 } from "node:buffer";
 import { BridgeError } from "./errors.ts";
-import { Fields } from "./fields.ts";
-import { isRecord } from "./json.ts";
+import { isRecord } from "./json/bytes.ts";
+import { Fields } from "./json/fields.ts";
 
 export const PARAM_PREFIX = "mcp-param-";
 export const ANNOTATION = "x-mcp-header";

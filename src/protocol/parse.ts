@@ -1,9 +1,16 @@
 import { BridgeError } from "./errors.ts";
-import { Fields } from "./fields.ts";
-import { formatMessage } from "./format.ts";
-import { detached } from "./json.ts";
-import { type Id, type Message, NULL_ID, notification, type Request, type Response } from "./message.ts";
-import { Scanner } from "./scanner.ts";
+import { detached } from "./json/bytes.ts";
+import { Fields } from "./json/fields.ts";
+import { Scanner } from "./json/scanner.ts";
+import {
+  formatMessage,
+  type Id,
+  type Message,
+  NULL_ID,
+  notification,
+  type Request,
+  type Response,
+} from "./message.ts";
 
 /** JSON that is no message. It is answered under its own id, if that could be read. */
 export interface Invalid {

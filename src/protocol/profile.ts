@@ -1,6 +1,6 @@
-import { BoundedMap } from "./bounded-map.ts";
+import { BoundedMap } from "../runtime/collections.ts";
 import { missingCapability } from "./errors.ts";
-import { canonical, detached, encode, fromJson, isRecord, type Json } from "./json.ts";
+import { canonical, detached, encode, fromJson, isRecord, type Json } from "./json/bytes.ts";
 import { TASKS_EXTENSION } from "./meta.ts";
 
 /** A request's client capabilities, normalised: equal capabilities give an equal `json`. */

@@ -1,5 +1,5 @@
 import { missingCapability } from "./errors.ts";
-import { Fields } from "./fields.ts";
+import { Fields } from "./json/fields.ts";
 import type { Profile } from "./profile.ts";
 
 export const ELICIT = "elicitation/create";

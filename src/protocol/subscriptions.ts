@@ -1,5 +1,6 @@
 import { BridgeError } from "./errors.ts";
-import { Fields } from "./fields.ts";
+import { toJson } from "./json/bytes.ts";
+import { Fields } from "./json/fields.ts";
 import { type Id, type Notification, notification, type Reply } from "./message.ts";
 import { Meta } from "./meta.ts";
 
@@ -24,16 +25,16 @@ export const CHANGING_LISTS = [
 export type ChangingList = (typeof CHANGING_LISTS)[number];
 
 /** The lists whose changes a server announces, by its result of `initialize` or `server/discover`. */
-export function announcedLists(hello: Fields): ChangingList[] {
-  return CHANGING_LISTS.filter((list) => offers(hello, list.capability, "listChanged"));
+export function announcedLists(initializeResult: Fields): ChangingList[] {
+  return CHANGING_LISTS.filter((list) => offers(initializeResult, list.capability, "listChanged"));
 }
 
-export function offersSubscriptions(hello: Fields): boolean {
-  return offers(hello, "resources", "subscribe");
+export function offersSubscriptions(initializeResult: Fields): boolean {
+  return offers(initializeResult, "resources", "subscribe");
 }
 
-function offers(hello: Fields, capability: string, flag: string): boolean {
-  return hello.object("capabilities")?.object(capability)?.get(flag) === "true";
+function offers(initializeResult: Fields, capability: string, flag: string): boolean {
+  return initializeResult.object("capabilities")?.object(capability)?.get(flag) === "true";
 }
 
 /** The filter of a listen to these lists and resources. */
@@ -63,4 +64,27 @@ export function stampNotification({ method, params }: Notification, listen: Id):
 
 export function stampReply(reply: Reply, listen: Id): Reply {
   return reply.result ? { result: reply.result.withMeta({ [Meta.subscriptionId]: listen }) } : reply;
+}
+
+/** The start of a listen's stream. Nothing may precede the acknowledgement, and nothing be lost before it. */
+export class ListenOpening {
+  readonly #send: (message: Notification) => void;
+  #early: Notification[] | undefined = [];
+
+  constructor(send: (message: Notification) => void) {
+    this.#send = send;
+  }
+
+  readonly notify = (message: Notification): void => {
+    if (this.#early) this.#early.push(message);
+    else this.#send(message);
+  };
+
+  acknowledge(agreed: Fields, taskIds: readonly string[]): void {
+    const notifications = agreed.with({ taskIds: taskIds.length > 0 ? toJson(taskIds) : undefined });
+    const early = this.#early ?? [];
+    this.#early = undefined;
+    this.#send(notification(ACKNOWLEDGED, Fields.of({ notifications })));
+    for (const message of early) this.#send(message);
+  }
 }

@@ -1,7 +1,7 @@
-import { Fields } from "./fields.ts";
-import { type Json, jsonArray } from "./json.ts";
+import { type Json, jsonArray } from "./json/bytes.ts";
+import { Fields } from "./json/fields.ts";
+import { elementsOf } from "./json/scanner.ts";
 import type { Reply } from "./message.ts";
-import { elementsOf } from "./scanner.ts";
 
 const MAX_PAGES = 200;
 

@@ -1,18 +1,18 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { ServerCredentials } from "../auth/credentials.ts";
+import { initializeParamsFrom, Pipe } from "../adapters/pipe/pipe.ts";
+import type { ServerCredentials } from "../auth/oauth/credentials.ts";
 import type { ServerSettings } from "../config/settings.ts";
 import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
-import type { Fields } from "../protocol/fields.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import type { Reply } from "../protocol/message.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
+import { within } from "../runtime/deadline.ts";
 import type { Holdings } from "../telemetry/metrics.ts";
-import { within } from "../transport/within.ts";
 import type { Context } from "../upstream/context.ts";
-import { Server } from "../upstream/server.ts";
-import { Gate } from "./gate.ts";
-import { Guard } from "./guard.ts";
-import { greetingFrom, Pipe } from "./pipe.ts";
-import { Replicas } from "./replicas.ts";
+import { Gate } from "./admit.ts";
+import { Guard } from "./observe.ts";
+import { Placement } from "./placement.ts";
+import { Server } from "./server.ts";
 import { contextFor, credentialsFor, type Services } from "./services.ts";
 import { Translated } from "./translated.ts";
 
@@ -26,7 +26,7 @@ export class Route implements Handler {
   readonly credentials: ServerCredentials | undefined;
   readonly #gate: Gate;
   readonly #guard: Guard;
-  readonly #replicas: Replicas | undefined;
+  readonly #replicas: Placement | undefined;
   #passing = 0;
 
   constructor(name: string, settings: ServerSettings, services: Services) {
@@ -38,17 +38,17 @@ export class Route implements Handler {
     this.#gate = new Gate(this.context);
     this.#guard = new Guard(this.context, this.#gate, services.traces);
     this.translated = new Translated(this.context.limits);
-    this.#replicas = services.cluster.shared ? new Replicas(this.server, this.#gate) : undefined;
+    this.#replicas = services.cluster.shared ? new Placement(this.server, this.#gate) : undefined;
   }
 
   get holdings(): Holdings {
-    const { room, legacy } = this.server;
+    const { limiter, legacy } = this.server;
     const { listeners } = this.#gate;
     const calls = this.#gate.calls + this.#passing;
     return {
       calls,
       listeners,
-      sessions: room.size,
+      sessions: limiter.size,
       parked: legacy.parking.size,
       tasks: this.context.tasks.used,
     };
@@ -80,9 +80,9 @@ export class Route implements Handler {
    */
   async pipe(client: LegacyClient, initialize: Fields): Promise<LegacyService | undefined> {
     if (this.context.settings.sessions !== "per-caller") return undefined;
-    const greeting = greetingFrom(this.server, initialize);
-    if ((await this.server.connector.verdict(client.caller, greeting)) === "modern") return undefined;
-    return new Pipe(this.server, client, greeting, this.#guard);
+    const initializeParams = initializeParamsFrom(this.server, initialize);
+    if ((await this.server.connector.verdict(client.caller, initializeParams)) === "modern") return undefined;
+    return new Pipe(this.server, client, initializeParams, this.#guard);
   }
 
   /** Counts as in flight a request that only passes through this replica. */

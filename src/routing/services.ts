@@ -1,13 +1,13 @@
 import { hash } from "node:crypto";
-import { createCredentials, type ServerCredentials } from "../auth/credentials.ts";
-import type { VaultOptions } from "../auth/vault.ts";
+import { createCredentials, type ServerCredentials } from "../auth/oauth/credentials.ts";
+import type { VaultOptions } from "../auth/oauth/storage/vault.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
-import { canonical } from "../protocol/json.ts";
-import { Quota } from "../protocol/quota.ts";
+import { canonical } from "../protocol/json/bytes.ts";
+import { Quota } from "../runtime/quota.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
-import type { Traces } from "../telemetry/traces.ts";
+import type { Traces } from "../telemetry/spans.ts";
 import type { Context } from "../upstream/context.ts";
 
 /** What all routes of a bridge share. */

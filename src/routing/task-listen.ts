@@ -1,9 +1,8 @@
 import type { Call } from "../protocol/call.ts";
-import { Fields } from "../protocol/fields.ts";
-import { ListenOpening } from "../protocol/listen-opening.ts";
+import { Fields } from "../protocol/json/fields.ts";
 import type { Notification, Reply } from "../protocol/message.ts";
-import { follow, Stop } from "../protocol/signal.ts";
-import { ACKNOWLEDGED } from "../protocol/subscriptions.ts";
+import { ACKNOWLEDGED, ListenOpening } from "../protocol/subscriptions.ts";
+import { follow, Stop } from "../runtime/stop.ts";
 
 /** Some of a listen's filter, and the way to the replica that can serve it. */
 export interface Part {

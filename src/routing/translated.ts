@@ -1,6 +1,6 @@
 import type { Limits } from "../config/settings.ts";
 import type { LegacyService } from "../protocol/call.ts";
-import { Quota } from "../protocol/quota.ts";
+import { Quota } from "../runtime/quota.ts";
 
 /**
  * A route's legacy clients whose requests are translated. The route itself sees only their rounds and

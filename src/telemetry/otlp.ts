@@ -17,13 +17,13 @@ import {
   resourceFromAttributes,
 } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
-import type { Fields } from "../protocol/fields.ts";
-import { detached, type Json, toJson } from "../protocol/json.ts";
+import { detached, type Json, toJson } from "../protocol/json/bytes.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import { codeOf, type Reply } from "../protocol/message.ts";
 import { Meta } from "../protocol/meta.ts";
+import { methodLabel } from "../protocol/methods.ts";
 import type { Logger } from "./log.ts";
-import { methodLabel } from "./methods.ts";
-import type { Traces } from "./traces.ts";
+import type { Traces } from "./spans.ts";
 
 const NAME = "mcp-bridge";
 const MAX_NAME_LENGTH = 128;

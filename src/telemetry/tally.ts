@@ -1,6 +1,7 @@
 /** What the metrics count, in plain numbers: prom-client would hash a set of labels for each request. */
+
+import { methodLabel } from "../protocol/methods.ts";
 import type { Era } from "../protocol/revisions.ts";
-import { methodLabel } from "./methods.ts";
 
 export type Outcome = "ok" | "input_required" | "task" | "error" | "failed" | "cancelled";
 

@@ -1,19 +1,7 @@
-import type { Fields } from "../protocol/fields.ts";
-import { toJson } from "../protocol/json.ts";
-import type { Reply } from "../protocol/message.ts";
+import { toJson } from "../protocol/json/bytes.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import type { Logger } from "./log.ts";
-
-interface Span {
-  /** The request's params as they go on: with this span as `traceparent`, and only the allowed baggage. */
-  readonly params: Fields;
-  end(reply: Reply): void;
-}
-
-export interface Traces {
-  start(server: string, method: string, params: Fields): Span;
-  /** Exports the spans that are left. */
-  close(): Promise<void>;
-}
+import type { Traces } from "./spans.ts";
 
 /** W3C Baggage lets a receiver drop what is longer. */
 const MAX_BAGGAGE_BYTES = 8192;

@@ -1,5 +1,6 @@
 import type { BridgeError } from "../protocol/errors.ts";
 import type { Id, Message } from "../protocol/message.ts";
+import type { Logger } from "../telemetry/log.ts";
 
 export type TransportKind = "stdio" | "http" | "sse" | "websocket";
 
@@ -28,4 +29,68 @@ export interface Receiver {
   failed(id: Id, error: BridgeError): void;
   /** The other side, or a fault, ended the channel. It comes once at most, and nothing follows it. */
   closed(cause: BridgeError): void;
+}
+
+/** The way to a channel's receiver. It keeps the promise that nothing follows the end. */
+export class Inbox {
+  #receiver: Receiver | undefined;
+
+  get open(): boolean {
+    return this.#receiver !== undefined;
+  }
+
+  start(receiver: Receiver): void {
+    this.#receiver = receiver;
+  }
+
+  deliver(message: Message, related?: Id): void {
+    this.#receiver?.message(message, related);
+  }
+
+  fail(id: Id, error: BridgeError): void {
+    this.#receiver?.failed(id, error);
+  }
+
+  /** The other side, or a fault, ended the channel. */
+  end(cause: BridgeError): void {
+    const receiver = this.#receiver;
+    this.stop();
+    receiver?.closed(cause);
+  }
+
+  /** The owner closed the channel, and needs no telling. */
+  stop(): void {
+    this.#receiver = undefined;
+  }
+}
+
+/** The bridge's own identity toward a remote server. */
+export interface Credentials {
+  /** The `Authorization` header to send now, if there is one. */
+  authorization(): string | undefined | Promise<string | undefined>;
+  /**
+   * Deals with a 401 or 403. True means: send the request again. False means: report the status.
+   * It may reject, with `login_required` for one, and it must give up after a few attempts.
+   */
+  recover(refusal: Refusal): Promise<boolean>;
+}
+
+export interface Refusal {
+  readonly status: number;
+  /** The `WWW-Authenticate` header. */
+  readonly challenge: string | undefined;
+  /** The `Authorization` header that was refused. */
+  readonly sent: string | undefined;
+  /** How many times this request has been refused, this time included. */
+  readonly attempt: number;
+}
+
+export interface DialOptions {
+  /** The server's name, for error messages. */
+  readonly name: string;
+  readonly log: Logger;
+  readonly limits: { readonly responseBytes: number; readonly bufferedBytes: number };
+  readonly credentials?: Credentials | undefined;
+  /** Called for each line or event of the server's that is no message. */
+  readonly onNoise?: (() => void) | undefined;
 }

@@ -1,4 +1,4 @@
-import type { Pieces } from "../protocol/format.ts";
+import type { Pieces } from "../protocol/message.ts";
 
 /** Writes in one system call. Each piece ends a message, but the last only if `whole`. */
 export type Sink = (pieces: readonly string[], whole: boolean, done: () => void) => void;

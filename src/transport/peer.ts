@@ -1,7 +1,6 @@
-import { ChurnMap } from "../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
-import type { Fields } from "../protocol/fields.ts";
-import type { Json } from "../protocol/json.ts";
+import type { Json } from "../protocol/json/bytes.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import {
   CANCELLATION,
   COMPLETE_REPLY,
@@ -16,8 +15,9 @@ import {
   type Request,
 } from "../protocol/message.ts";
 import { Meta } from "../protocol/meta.ts";
-import { type Signal, Stop } from "../protocol/signal.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
+import { ChurnMap } from "../runtime/collections.ts";
+import { type Signal, Stop } from "../runtime/stop.ts";
 import type { Channel, SendOptions } from "./channel.ts";
 
 /** What the other side does of its own accord. `related` is our request that it belongs to, if known. */

@@ -1,5 +1,6 @@
+import type { Target } from "../config/settings.ts";
 import { BridgeError } from "../protocol/errors.ts";
-import type { Credentials, Target } from "./dial.ts";
+import type { Credentials } from "./channel.ts";
 import type { ServerInbox } from "./server-inbox.ts";
 
 /** undici tells a proxy's status in no other way. */

@@ -1,11 +1,10 @@
 import { type BridgeError, type ErrorDetails, type Reason, serverFault } from "../protocol/errors.ts";
-import { failed, type Id, type Message } from "../protocol/message.ts";
+import { failed, formatPieces, type Id, type Message } from "../protocol/message.ts";
 import { parseMessage } from "../protocol/parse.ts";
-import type { Channel } from "./channel.ts";
-import type { DialOptions } from "./dial.ts";
-import { glimpse } from "./glimpse.ts";
-import { Inbox } from "./inbox.ts";
+import { type Channel, type DialOptions, Inbox } from "./channel.ts";
 import { logQuota } from "./log-quota.ts";
+import { Outbox, type Sink } from "./outbox.ts";
+import { recoverId } from "./recover-id.ts";
 
 /** Turns what a server sends into messages, on every transport. What is no message is skipped. */
 export class ServerInbox extends Inbox {
@@ -25,7 +24,7 @@ export class ServerInbox extends Inbox {
       if (messages.length < parsed.items.length) this.noise(bytes.length);
     } else if (parsed.kind === "invalid") {
       this.noise(bytes.length);
-      const seen = glimpse(bytes);
+      const seen = recoverId(bytes);
       if (seen?.kind !== "response") return;
       into.fail(seen.id, this.error("upstream_invalid", `sent a broken response. ${parsed.error.message}`));
     } else {
@@ -35,7 +34,7 @@ export class ServerInbox extends Inbox {
 
   /** Takes the two ends of a message that is too long. Whichever side waits on it gets an error. */
   skip(head: string, tail: string, channel: Pick<Channel, "send">): void {
-    const seen = glimpse(head, tail);
+    const seen = recoverId(head, tail);
     if (!seen) this.noise(this.options.limits.responseBytes);
     else if (seen.kind === "response") this.fail(seen.id, this.tooLarge());
     else channel.send({ kind: "response", id: seen.id, reply: failed(this.tooLarge()) });
@@ -67,5 +66,51 @@ export class ServerInbox extends Inbox {
   tooLarge(): BridgeError {
     const limit = this.options.limits.responseBytes;
     return this.error("response_too_large", `sent more than ${limit} bytes (limits.responseBytes)`);
+  }
+}
+
+/**
+ * A server that is busy reads nothing for a while, and several of the largest requests must fit
+ * meanwhile.
+ */
+const BURST = 4;
+
+/** Both directions of a connection that carries all of a server's messages: stdio, or a WebSocket. */
+export class ServerDuplex extends ServerInbox {
+  readonly outbox: Outbox;
+  /** The requests that wait for the connection, until there is one. */
+  #unsent: Id[] | undefined = [];
+
+  constructor(options: DialOptions) {
+    super(options);
+    this.outbox = new Outbox(options.limits.bufferedBytes);
+  }
+
+  connect(sink: Sink): void {
+    this.#unsent = undefined;
+    this.outbox.connect(sink);
+  }
+
+  /** There will be no connection, so no request has run. */
+  unreachable(cause: BridgeError): void {
+    this.outbox.discard();
+    for (const id of this.#unsent?.splice(0) ?? []) this.fail(id, cause);
+    this.end(cause);
+  }
+
+  send(message: Message): void {
+    if (!this.open) return;
+    if (message.kind === "request" && this.outbox.backlog > BURST * this.options.limits.bufferedBytes) {
+      this.refuse(message.id, this.error("overloaded", "is not reading its requests", { retryable: true }));
+    } else if (this.outbox.overflowing) {
+      this.overflow();
+    } else {
+      if (message.kind === "request") this.#unsent?.push(message.id);
+      this.outbox.push(formatPieces(message));
+    }
+  }
+
+  oversized(head: string, tail: string): void {
+    this.skip(head, tail, this);
   }
 }

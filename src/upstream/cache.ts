@@ -1,4 +1,4 @@
-import type { Fields } from "../protocol/fields.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import type { Reply } from "../protocol/message.ts";
 
 const MAX_ENTRIES = 1000;

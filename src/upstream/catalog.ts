@@ -1,10 +1,10 @@
-import { Fields } from "../protocol/fields.ts";
-import { detached, isRecord, type Json } from "../protocol/json.ts";
+import { detached, isRecord, type Json } from "../protocol/json/bytes.ts";
+import { Fields } from "../protocol/json/fields.ts";
+import { elementsOf } from "../protocol/json/scanner.ts";
 import type { Reply } from "../protocol/message.ts";
 import { ANNOTATION, type MirroredParam, mirroredParams } from "../protocol/mirror.ts";
-import { elementsOf } from "../protocol/scanner.ts";
 import { type ListPage, toolPages } from "../protocol/tool-list.ts";
-import { within } from "../transport/within.ts";
+import { within } from "../runtime/deadline.ts";
 
 /** What the bridge needs to know of a tool in order to call it. */
 export interface ToolFacts {

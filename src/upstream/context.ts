@@ -2,10 +2,10 @@ import type { Cluster } from "../cluster/cluster.ts";
 import { variesByCaller } from "../config/server.ts";
 import type { Limits, ServerSettings, Timeouts } from "../config/settings.ts";
 import { BridgeError, serverFault } from "../protocol/errors.ts";
-import type { Quota } from "../protocol/quota.ts";
+import type { Quota } from "../runtime/quota.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { ServerMetrics } from "../telemetry/metrics.ts";
-import type { Credentials } from "../transport/dial.ts";
+import type { Credentials } from "../transport/channel.ts";
 import type { Deadline } from "../transport/peer.ts";
 
 /** What all the parts that serve one configured server have in common. */

@@ -3,11 +3,11 @@
 import { hash, randomUUID } from "node:crypto";
 import type { Call } from "../protocol/call.ts";
 import { BridgeError, methodNotFound } from "../protocol/errors.ts";
-import type { Fields } from "../protocol/fields.ts";
-import { canonical, fromJson, isRecord } from "../protocol/json.ts";
+import { canonical, fromJson, isRecord } from "../protocol/json/bytes.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import { nameKeyOf } from "../protocol/mirror.ts";
 import { requireTasks } from "../protocol/profile.ts";
-import { CONDUCT } from "../protocol/to-modern.ts";
+import { CONDUCT } from "../protocol/translate/to-modern.ts";
 import type { Context } from "./context.ts";
 
 export type HandleKind = "requestState" | "taskId";

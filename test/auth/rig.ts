@@ -1,10 +1,11 @@
 // A protected server, its authorization server, and an empty state folder for one test.
+
 import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pino } from "pino";
-import { createCredentials } from "../../src/auth/credentials.ts";
-import { logInTo } from "../../src/auth/login.ts";
+import { createCredentials } from "../../src/auth/oauth/credentials.ts";
+import { logInTo } from "../../src/auth/oauth/login.ts";
 import { standAlone } from "../../src/cluster/alone.ts";
 import { AGREEING_BROWSER, startAuthorizationServer } from "../support/authorization-server.ts";
 import { startProtectedServer } from "../support/protected-server.ts";

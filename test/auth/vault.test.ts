@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { Vault } from "../../src/auth/vault.ts";
+import { Vault } from "../../src/auth/oauth/storage/vault.ts";
 import { standAlone } from "../../src/cluster/alone.ts";
 import { emptyState, oauthRig, optionsFor } from "./rig.ts";
 

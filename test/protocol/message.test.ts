@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { formatMessage, formatPieces } from "../../src/protocol/format.ts";
-import { encode, fromJson } from "../../src/protocol/json.ts";
+import { encode, fromJson } from "../../src/protocol/json/bytes.ts";
+import { formatMessage, formatPieces } from "../../src/protocol/message.ts";
 import { MAX_BATCH, parseMessage } from "../../src/protocol/parse.ts";
 
 const request = (members) => `{"jsonrpc":"2.0","id":7,"method":"m",${members}}`;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { Fields } from "../../src/protocol/fields.ts";
+import { Fields } from "../../src/protocol/json/fields.ts";
 import {
   checkParamHeaders,
   decodeHeader,

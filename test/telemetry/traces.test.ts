@@ -6,7 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 import { pino } from "pino";
 import { BridgeError } from "../../src/protocol/errors.ts";
-import { Fields } from "../../src/protocol/fields.ts";
+import { Fields } from "../../src/protocol/json/fields.ts";
 import { EMPTY_REPLY, failed } from "../../src/protocol/message.ts";
 import { createTraces } from "../../src/telemetry/traces.ts";
 

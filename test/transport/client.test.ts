@@ -8,10 +8,10 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { WebSocketClientTransport } from "@modelcontextprotocol/sdk/client/websocket.js";
 import { WebSocket } from "ws";
-import { Fields } from "../../src/protocol/fields.ts";
+import { Fields } from "../../src/protocol/json/fields.ts";
 import { notification } from "../../src/protocol/message.ts";
-import { clientStdio } from "../../src/transport/client-stdio.ts";
-import { acceptWebSocket } from "../../src/transport/client-websocket.ts";
+import { clientStdio } from "../../src/transport/stdio/client.ts";
+import { acceptWebSocket } from "../../src/transport/websocket/client.ts";
 import { until } from "../support/polling.ts";
 import { listen, MIB, record } from "./rig.ts";
 

@@ -3,12 +3,12 @@ import { EventEmitter } from "node:events";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import fc from "fast-check";
-import { encode } from "../../src/protocol/json.ts";
-import { EventReader } from "../../src/transport/event-reader.ts";
-import { glimpse } from "../../src/transport/glimpse.ts";
-import { lineSink, readLines } from "../../src/transport/lines.ts";
+import { encode } from "../../src/protocol/json/bytes.ts";
+import { EventReader } from "../../src/transport/http-client/event-reader.ts";
+import { Reconnection } from "../../src/transport/http-client/reconnection.ts";
 import { Outbox } from "../../src/transport/outbox.ts";
-import { Reconnection } from "../../src/transport/reconnection.ts";
+import { recoverId } from "../../src/transport/recover-id.ts";
+import { lineSink, readLines } from "../../src/transport/stdio/lines.ts";
 
 /** The bytes cut in two at every place, and cut at all places at once. */
 function* splits(bytes) {
@@ -21,7 +21,7 @@ function linesOf(chunks, limit) {
   const seen = [];
   readLines(input, limit, {
     read: (line) => seen.push(line),
-    oversized: (head, tail) => seen.push(glimpse(head, tail)),
+    oversized: (head, tail) => seen.push(recoverId(head, tail)),
   });
   for (const chunk of chunks) input.emit("data", Buffer.from(chunk, "latin1"));
   input.emit("end");
@@ -33,7 +33,7 @@ function eventsOf(chunks, limit) {
   const cursor = {};
   const listener = {
     event: (data, type) => seen.push([type, data]),
-    oversized: (head, tail) => seen.push(glimpse(head, tail)),
+    oversized: (head, tail) => seen.push(recoverId(head, tail)),
   };
   const reader = new EventReader(limit, listener, cursor);
   for (const chunk of chunks) reader.feed(chunk);
@@ -104,7 +104,7 @@ test("a glimpse finds the id at either end, and takes nothing else for one", () 
     ['{"level":50,"id":7,"error":"a log line"}', undefined],
     ['sending {"jsonrpc":"2.0","id":7,"result":{}}', undefined],
   ];
-  for (const [text, expected] of cases) assert.deepEqual(glimpse(text), expected, text);
+  for (const [text, expected] of cases) assert.deepEqual(recoverId(text), expected, text);
 });
 
 function outboxWithWrites() {

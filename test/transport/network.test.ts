@@ -1,4 +1,5 @@
 // What the environment decides is read at start-up, so these clients are processes of their own.
+
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
@@ -52,7 +53,7 @@ async function serveProxy(t, host, admits = (_headers): boolean => true) {
 async function evaluate(expression, env) {
   const code = `
     const { connect, remote } = await import(${JSON.stringify(new URL("rig.ts", import.meta.url))});
-    const { httpFetch } = await import(${JSON.stringify(new URL("../../src/transport/http-agent.ts", import.meta.url))});
+    const { httpFetch } = await import(${JSON.stringify(new URL("../../src/transport/http-client/agent.ts", import.meta.url))});
     const { proxyFor } = await import(${JSON.stringify(new URL("../../src/transport/proxy.ts", import.meta.url))});
     async function ping(url) {
       const { call, channel } = await connect({ after() {} }, remote(url));

@@ -1,10 +1,11 @@
 // A peer that records what reaches it, and small servers for it to talk to.
+
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { pino } from "pino";
-import { Fields } from "../../src/protocol/fields.ts";
-import { fromJson } from "../../src/protocol/json.ts";
+import { fromJson } from "../../src/protocol/json/bytes.ts";
+import { Fields } from "../../src/protocol/json/fields.ts";
 import { notification } from "../../src/protocol/message.ts";
 import { Meta } from "../../src/protocol/meta.ts";
 import { dial } from "../../src/transport/dial.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { Fields } from "../../src/protocol/fields.ts";
+import { Fields } from "../../src/protocol/json/fields.ts";
 import { startNetworkServers } from "../servers/conformance/network.ts";
 import { command, connect, MODERN_META, remote } from "./rig.ts";
 

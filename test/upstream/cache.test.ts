@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Fields } from "../../src/protocol/fields.ts";
+import { Fields } from "../../src/protocol/json/fields.ts";
 import { Cache, cacheKey } from "../../src/upstream/cache.ts";
 
 const reply = { result: Fields.of({ tools: [] }) };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Fields } from "../../src/protocol/fields.ts";
+import { Fields } from "../../src/protocol/json/fields.ts";
 import { Catalog } from "../../src/upstream/catalog.ts";
 
 const page = (...tools) => ({ result: Fields.of({ tools }) });

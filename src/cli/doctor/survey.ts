@@ -1,11 +1,11 @@
+import { sessionCapabilities } from "../../adapters/forward/session-profile.ts";
 import { LOCAL_CALLER } from "../../protocol/call.ts";
-import type { Fields } from "../../protocol/fields.ts";
-import type { Json } from "../../protocol/json.ts";
+import type { Json } from "../../protocol/json/bytes.ts";
+import type { Fields } from "../../protocol/json/fields.ts";
 import { normalise } from "../../protocol/profile.ts";
-import { ToolPolicy } from "../../routing/policy.ts";
-import { greetingOf } from "../../upstream/handshake.ts";
-import { sessionCapabilities } from "../../upstream/legacy/session-profile.ts";
-import type { Access } from "../../upstream/link.ts";
+import { ToolPolicy } from "../../routing/access.ts";
+import { initializeParamsOf } from "../../upstream/connect/handshake.ts";
+import type { ServerParts } from "../../upstream/sessions/link.ts";
 import type { Healthy, ToolReport } from "./findings.ts";
 import { type View, viewWith } from "./view.ts";
 
@@ -14,11 +14,11 @@ type Declared = Record<string, unknown>;
 const CAPABILITIES: Declared = { elicitation: { form: {}, url: {} }, sampling: { tools: {} }, roots: {} };
 
 /** Finds what a server speaks, and what its clients will get. It calls no tool. */
-export async function survey(access: Access): Promise<Healthy> {
+export async function survey(access: ServerParts): Promise<Healthy> {
   const { context, connector } = access;
   const started = performance.now();
   const forSession = (declared: Declared) => sessionCapabilities(context, normalise(declared));
-  const era = await connector.verdict(LOCAL_CALLER, greetingOf(forSession({})));
+  const era = await connector.verdict(LOCAL_CALLER, initializeParamsOf(forSession({})));
 
   // Clients that would share a session see the same, so one view does for them all.
   const views = new Map<Json, View>();

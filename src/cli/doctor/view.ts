@@ -1,15 +1,15 @@
 import { LOCAL_CALLER } from "../../protocol/call.ts";
 import { serverFault } from "../../protocol/errors.ts";
-import type { Fields } from "../../protocol/fields.ts";
-import type { Json } from "../../protocol/json.ts";
+import type { Json } from "../../protocol/json/bytes.ts";
+import type { Fields } from "../../protocol/json/fields.ts";
 import { INITIALIZED, notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import { type Era, MODERN } from "../../protocol/revisions.ts";
 import type { TransportKind } from "../../transport/channel.ts";
 import { listTools } from "../../upstream/catalog.ts";
+import { BRIDGE_INFO, discover, initializeParamsOf, refused } from "../../upstream/connect/handshake.ts";
 import { closedByBridge, deadline } from "../../upstream/context.ts";
-import { BRIDGE_INFO, discover, greetingOf, refused } from "../../upstream/handshake.ts";
-import type { Access } from "../../upstream/link.ts";
+import type { ServerParts } from "../../upstream/sessions/link.ts";
 
 export interface View {
   readonly revision: string;
@@ -23,9 +23,16 @@ export interface View {
  * Connects as a client with these capabilities, and lists the tools. The server's process is gone
  * afterwards.
  */
-export async function viewWith({ context, connector }: Access, era: Era, capabilities: Json): Promise<View> {
+export async function viewWith(
+  { context, connector }: ServerParts,
+  era: Era,
+  capabilities: Json,
+): Promise<View> {
   const legacy = era === "legacy";
-  const { peer, hello } = await connector.open(LOCAL_CALLER, legacy ? greetingOf(capabilities) : undefined);
+  const { peer, initializeResult } = await connector.open(
+    LOCAL_CALLER,
+    legacy ? initializeParamsOf(capabilities) : undefined,
+  );
 
   function resultOf(method: string, { result, error, failure }: Reply): Fields {
     if (result) return result;
@@ -40,11 +47,11 @@ export async function viewWith({ context, connector }: Access, era: Era, capabil
 
   try {
     if (legacy) peer.notify(notification(INITIALIZED));
-    const about = legacy ? hello : resultOf("server/discover", await discover(context, peer));
+    const about = legacy ? initializeResult : resultOf("server/discover", await discover(context, peer));
     const greetedAt = performance.now();
     const tools = about.object("capabilities")?.has("tools") ? await listTools(page) : [];
     return {
-      revision: legacy ? (hello.string("protocolVersion") ?? "unknown") : MODERN,
+      revision: legacy ? (initializeResult.string("protocolVersion") ?? "unknown") : MODERN,
       transport: peer.channel.kind,
       greetedAt,
       tools: new Map(tools.map((tool) => [tool.string("name") ?? "", tool])),

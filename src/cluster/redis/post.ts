@@ -1,5 +1,5 @@
 import type { BridgeError } from "../../protocol/errors.ts";
-import { WIRE } from "../../protocol/json.ts";
+import { WIRE } from "../../protocol/json/bytes.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Carrier, Header, Recipient } from "../relay/carrier.ts";
 import type { Connection } from "./connection.ts";

@@ -1,6 +1,6 @@
-import { ChurnMap } from "../../protocol/churn.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { Stop } from "../../protocol/signal.ts";
+import { ChurnMap } from "../../runtime/collections.ts";
+import { Stop } from "../../runtime/stop.ts";
 import type { Exchange } from "../cluster.ts";
 import type { Carrier } from "./carrier.ts";
 import { formatFailure, outcomeUnknown } from "./failures.ts";

@@ -1,5 +1,5 @@
 import { BridgeError } from "../../protocol/errors.ts";
-import { fromJson, type Json, toJson } from "../../protocol/json.ts";
+import { fromJson, type Json, toJson } from "../../protocol/json/bytes.ts";
 import { type Failure, failureOf } from "../payload.ts";
 
 export function formatFailure(error: BridgeError): string {

@@ -1,5 +1,5 @@
 // The stream of a link is a row of frames: a head of fixed width, and then a payload.
-import { WIRE } from "../../protocol/json.ts";
+import { WIRE } from "../../protocol/json/bytes.ts";
 
 export const Kind = { request: "Q", cancel: "C", message: "M", answer: "A", failure: "F" } as const;
 

@@ -1,5 +1,5 @@
 import { CANCELLED } from "../../protocol/errors.ts";
-import { toJson } from "../../protocol/json.ts";
+import { toJson } from "../../protocol/json/bytes.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Answer, Exchange, Relay } from "../cluster.ts";
 import { Answerer } from "./answerer.ts";

@@ -1,5 +1,5 @@
-import { ChurnMap } from "../../protocol/churn.ts";
 import { BridgeError, CANCELLED } from "../../protocol/errors.ts";
+import { ChurnMap } from "../../runtime/collections.ts";
 import type { Exchange } from "../cluster.ts";
 import type { Carrier } from "./carrier.ts";
 import { outcomeUnknown, ownerLost, parseFailure } from "./failures.ts";

@@ -1,21 +1,20 @@
-import { BoundedMap } from "../../protocol/bounded-map.ts";
 import type { Call } from "../../protocol/call.ts";
-import { ChurnSet } from "../../protocol/churn.ts";
 import { Code } from "../../protocol/errors.ts";
-import { Fields } from "../../protocol/fields.ts";
-import type { Json } from "../../protocol/json.ts";
+import type { Json } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, failed, LOG_MESSAGE, type Notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import { checkParamHeaders, type MirroredParam, paramHeaders } from "../../protocol/mirror.ts";
-import { tell } from "../../protocol/notices.ts";
+import { tell } from "../../protocol/notifications.ts";
 import { changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { keepTools } from "../../protocol/tool-list.ts";
+import { BoundedMap, ChurnSet } from "../../runtime/collections.ts";
 import type { Deadline, Peer, RequestOptions } from "../../transport/peer.ts";
 import { Cache, cacheKey } from "../cache.ts";
 import { Catalog, mirroredBy } from "../catalog.ts";
+import { BRIDGE_INFO, defaultReply, isRefusal, offersModern } from "../connect/handshake.ts";
 import { deadline } from "../context.ts";
-import { BRIDGE_INFO, defaultReply, isRefusal, offersModern } from "../handshake.ts";
-import type { Access } from "../link.ts";
+import type { ServerParts } from "../sessions/link.ts";
 import { SharedListens } from "./shared-listens.ts";
 
 const CACHEABLE =
@@ -27,9 +26,9 @@ const RECHECK_ERA_MS = 1000;
 const MAX_CATALOGS = 64;
 
 /** One connection to a modern server. A modern client's requests cross it untouched. */
-export class Connection {
+export class ModernConnection {
   readonly peer: Peer;
-  readonly #access: Access;
+  readonly #parts: ServerParts;
   readonly #http: boolean;
   readonly #deadline: Deadline;
   /** For legacy clients only, which cannot honour cache hints themselves. */
@@ -41,11 +40,11 @@ export class Connection {
   #eraCheck: { readonly until: number; readonly modern: Promise<boolean> } | undefined;
 
   /** `logsSafe` says that all its callers may see each other's log messages. */
-  constructor(access: Access, peer: Peer, logsSafe: boolean) {
+  constructor(parts: ServerParts, peer: Peer, logsSafe: boolean) {
     this.peer = peer;
-    this.#access = access;
+    this.#parts = parts;
     this.#http = peer.channel.kind === "http";
-    this.#deadline = deadline(access.context, "callMs");
+    this.#deadline = deadline(parts.context, "callMs");
     const notification = (message: Notification) => {
       const sole = logsSafe && this.#running.size === 1 ? this.#running.first : undefined;
       if (sole && message.method === LOG_MESSAGE) tell(sole, message);
@@ -103,7 +102,7 @@ export class Connection {
     const publicHit = this.#cache.get(common);
     if (publicHit) return publicHit;
     // A login may have made the bridge somebody else to the server.
-    const own = `${common} ${call.caller} ${await this.#access.context.credentials?.authorization()}`;
+    const own = `${common} ${call.caller} ${await this.#parts.context.credentials?.authorization()}`;
     const hit = this.#cache.get(own);
     if (hit) return hit;
     const { epoch } = this.#cache;
@@ -132,7 +131,7 @@ export class Connection {
   #callable(tool: Fields | undefined): boolean {
     const mirrored = mirroredBy(tool);
     if (Array.isArray(mirrored)) return true;
-    this.#access.context.log.warn({ tool: tool?.string("name"), ...mirrored }, "left a tool out of the list");
+    this.#parts.context.log.warn({ tool: tool?.string("name"), ...mirrored }, "left a tool out of the list");
     return false;
   }
 
@@ -156,13 +155,13 @@ export class Connection {
     const suspect = reply.failure
       ? isRefusal(reply.failure)
       : LEGACY_CODES.has(codeOf(reply)) && LEGACY_COMPLAINTS.test(reply.error.string("message") ?? "");
-    return suspect && !(await this.#stillModern()) ? failed(this.#access.connector.changedEra()) : reply;
+    return suspect && !(await this.#stillModern()) ? failed(this.#parts.connector.changedEra()) : reply;
   }
 
   /** An HTTP server can be swapped for a legacy one with no sign but its errors. */
   #stillModern(): Promise<boolean> {
     if (!this.#eraCheck || performance.now() > this.#eraCheck.until) {
-      const modern = this.#access.connector.stillModern(this.peer).catch(() => true);
+      const modern = this.#parts.connector.stillModern(this.peer).catch(() => true);
       this.#eraCheck = { until: performance.now() + RECHECK_ERA_MS, modern };
     }
     return this.#eraCheck.modern;

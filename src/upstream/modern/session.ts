@@ -1,19 +1,19 @@
 import type { Call } from "../../protocol/call.ts";
 import type { Reply } from "../../protocol/message.ts";
-import type { Greeted } from "../connector.ts";
+import type { Handshaken } from "../connect/connector.ts";
 import { mixesCallers } from "../context.ts";
-import { type Access, Link, type LinkOwner } from "../link.ts";
-import { TaskHold } from "../task-hold.ts";
-import { Connection } from "./connection.ts";
+import { Link, type LinkOwner, type ServerParts } from "../sessions/link.ts";
+import { TaskHold } from "../sessions/task-hold.ts";
+import { ModernConnection } from "./connection.ts";
 
 /** A place in the room for a connection to a modern server: one caller's, or everybody's. */
-export class Session implements LinkOwner<Connection> {
+export class Session implements LinkOwner<ModernConnection> {
   readonly caller: string | undefined;
-  readonly greeting = undefined;
+  readonly initializeParams = undefined;
   /** A modern client opens its listen again itself. */
   readonly wanted = false;
-  readonly #access: Access;
-  readonly #link: Link<Connection>;
+  readonly #parts: ServerParts;
+  readonly #link: Link<ModernConnection>;
   readonly #remove: () => void;
   readonly #tasks = new TaskHold();
   #calls = 0;
@@ -21,10 +21,10 @@ export class Session implements LinkOwner<Connection> {
   /** A tool has run in its process, which may hold what a `requestState` refers to. */
   #used = false;
 
-  constructor(access: Access, caller: string | undefined, remove: () => void) {
+  constructor(parts: ServerParts, caller: string | undefined, remove: () => void) {
     this.caller = caller;
-    this.#access = access;
-    this.#link = new Link(access, this);
+    this.#parts = parts;
+    this.#link = new Link(parts, this);
     this.#remove = remove;
   }
 
@@ -37,7 +37,7 @@ export class Session implements LinkOwner<Connection> {
   }
 
   async handle(call: Call): Promise<Reply> {
-    const { context } = this.#access;
+    const { context } = this.#parts;
     this.#calls++;
     this.#used ||= context.settings.target.kind === "command" && call.method === "tools/call";
     try {
@@ -51,11 +51,11 @@ export class Session implements LinkOwner<Connection> {
     }
   }
 
-  attach({ peer }: Greeted): Connection {
-    return new Connection(
-      this.#access,
+  attach({ peer }: Handshaken): ModernConnection {
+    return new ModernConnection(
+      this.#parts,
       peer,
-      this.caller !== undefined || !mixesCallers(this.#access.context),
+      this.caller !== undefined || !mixesCallers(this.#parts.context),
     );
   }
 

@@ -1,7 +1,7 @@
 import type { Call } from "../../protocol/call.ts";
 import { CANCELLED_REPLY, type Notification, type Reply } from "../../protocol/message.ts";
-import { Stop } from "../../protocol/signal.ts";
 import { ACKNOWLEDGED } from "../../protocol/subscriptions.ts";
+import { Stop } from "../../runtime/stop.ts";
 
 interface Stream {
   /** Each member, and how its listen ends. */

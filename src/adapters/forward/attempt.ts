@@ -1,0 +1,159 @@
+import type { Fields } from "../../protocol/json/fields.ts";
+import { CANCELLED_REPLY, type Id, type Notification, type Reply } from "../../protocol/message.ts";
+import type { Features } from "../../protocol/revisions.ts";
+import type { ChurnMap } from "../../runtime/collections.ts";
+import type { Tool } from "./ask-history.ts";
+import type { Barrier } from "./barrier.ts";
+import type { Bystanders } from "./bystanders.ts";
+import type { Contender, Floor, Ticket } from "./floor.ts";
+import type { OpenCall, OpenQuestion, Wire } from "./open-call.ts";
+import { ServerTask, type TaskLine } from "./server-task.ts";
+
+/** What the runs on one connection share. */
+export interface Stage extends TaskLine {
+  /** Of the server's revision. */
+  readonly features: Features;
+  readonly floor: Floor<Attempt>;
+  readonly barrier: Barrier;
+  /** By the ids of their requests. */
+  readonly runs: ChurnMap<Id, Attempt>;
+  /** By the server's task ids. */
+  readonly tasks: Map<string, Attempt>;
+  readonly bystanders: Bystanders;
+  /** Takes a notification if it is for the whole session. */
+  announces(message: Notification): boolean;
+  /** A call starts, or goes on after a wait. */
+  started(run: Attempt): void;
+}
+
+/** One sending of a call to the server, up to its reply; for a task, up to the reply to `tasks/result`. */
+export class Attempt implements Contender, Wire {
+  readonly open: OpenCall;
+  readonly caller: string;
+  readonly askable: boolean;
+  readonly #stage: Stage;
+  readonly #settle: (reply: Reply) => void;
+  readonly #ticket: Ticket<Attempt>;
+  #id: Id | undefined;
+  #task: ServerTask | undefined;
+  readonly #asTask: boolean;
+  #gathering = false;
+
+  constructor(stage: Stage, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
+    const { context, floor } = stage;
+    this.open = open;
+    this.caller = context.settings.sessions === "single" ? "" : open.caller;
+    this.askable = open.profile.askable;
+    this.#stage = stage;
+    this.#settle = settle;
+    this.#asTask = params.has("task");
+    open.wire = this;
+    let queuedAt: number | undefined;
+    this.#ticket = floor.enter(this, () => {
+      if (queuedAt !== undefined) context.metrics.floorWait(performance.now() - queuedAt);
+      this.#send(params);
+    });
+    if (this.#id === undefined) queuedAt = performance.now();
+  }
+
+  get tool(): Tool {
+    return this.open.tool;
+  }
+
+  /** Gives the call a question. It parks once the questions that were sent with this one are in. */
+  give(question: OpenQuestion): void {
+    this.open.add(question);
+    this.#gather();
+  }
+
+  withdraw(question: OpenQuestion): void {
+    if (!this.#task) this.#stage.floor.wake(this.#ticket);
+    this.open.withdraw(question);
+  }
+
+  resume(deliver: () => void): void {
+    const send = () => {
+      deliver();
+      this.#stage.started(this);
+      if (this.open.questions.length > 0) this.#gather();
+    };
+    if (this.#task) send();
+    else this.#stage.floor.answer(this.#ticket, send);
+  }
+
+  cancel(): void {
+    const stage = this.#stage;
+    const id = this.#id;
+    const task = this.#task;
+    if (id !== undefined) stage.bystanders.cancelled(this.caller);
+    // Behind the replies to its questions, which go out as their promises resolve.
+    queueMicrotask(() => {
+      if (task) task.cancel();
+      // A request that is about to become a task is cancelled as one, when it has.
+      else if (id !== undefined && !this.#asTask) stage.peer.cancel(id);
+    });
+    if (task) stage.floor.finish(this.#ticket);
+    else stage.floor.cancel(this.#ticket);
+    this.#settle(CANCELLED_REPLY);
+  }
+
+  dismissed(): void {
+    const { peer, runs, tasks } = this.#stage;
+    if (this.open.wire === this) this.open.wire = undefined;
+    if (this.#id === undefined) return;
+    runs.delete(this.#id);
+    peer.forget(this.#id);
+    if (this.#task) tasks.delete(this.#task.id);
+  }
+
+  #send(params: Fields): void {
+    const { peer, runs } = this.#stage;
+    const settle = (reply: Reply) => {
+      const task = this.#asTask ? reply.result?.object("task") : undefined;
+      if (task?.string("taskId") === undefined) this.#finish(reply);
+      else this.#follow(task);
+    };
+    const notify = (message: Notification) => this.#stage.announces(message) || this.open.notify(message);
+    this.#id = peer.send(this.open.method, params, settle, { notify });
+    runs.set(this.#id, this);
+    this.#stage.started(this);
+  }
+
+  #finish(reply: Reply): void {
+    this.#stage.floor.finish(this.#ticket);
+    this.#settle(reply);
+  }
+
+  #follow(status: Fields): void {
+    const { floor, runs, tasks } = this.#stage;
+    const task = new ServerTask(this.#stage, status, {
+      holding: (id, held) => (held ? runs.set(id, this) : runs.delete(id)),
+      changed: () => this.open.changed(),
+      finished: (reply) => this.#finish(reply),
+    });
+    if (this.#ticket.state === "cancelled") {
+      task.cancel();
+      floor.finish(this.#ticket);
+      return;
+    }
+    this.#task = task;
+    task.follow();
+    tasks.set(task.id, this);
+    // A task's questions name it, so it must not compete for those that name nobody.
+    floor.park(this.#ticket);
+    this.open.task = task;
+    this.open.changed();
+  }
+
+  #gather(): void {
+    if (this.#gathering) return;
+    this.#gathering = true;
+    this.#stage.barrier.after(() => {
+      this.#gathering = false;
+      const { questions } = this.open;
+      const onGuess = questions.some((question) => question.outlivesCall);
+      if (questions.length > 0) this.#stage.floor.park(this.#ticket, onGuess);
+      this.open.present();
+    });
+  }
+}

@@ -1,0 +1,207 @@
+import type { Call } from "../../protocol/call.ts";
+import type { Json } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import {
+  type Id,
+  INITIALIZED,
+  type Notification,
+  notification,
+  PROGRESS,
+  type Reply,
+} from "../../protocol/message.ts";
+import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
+import { checkParamHeaders } from "../../protocol/mirror.ts";
+import { tell } from "../../protocol/notifications.ts";
+import { requireTasks } from "../../protocol/profile.ts";
+import { type Features, LEGACY, negotiate } from "../../protocol/revisions.ts";
+import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { legacyParams, modernReply, runsTasks } from "../../protocol/translate/to-modern.ts";
+import { ChurnMap } from "../../runtime/collections.ts";
+import type { Deadline, Peer } from "../../transport/peer.ts";
+import { Catalog, PLAIN_TOOL, type ToolFacts } from "../../upstream/catalog.ts";
+import type { Handshaken } from "../../upstream/connect/connector.ts";
+import { type Context, deadline, mixesCallers } from "../../upstream/context.ts";
+import type { AskHistory } from "./ask-history.ts";
+import { Attempt, type Stage } from "./attempt.ts";
+import { Barrier } from "./barrier.ts";
+import { Bystanders } from "./bystanders.ts";
+import { Floor, type Schedule } from "./floor.ts";
+import { isList, Lists } from "./lists.ts";
+import type { OpenCall } from "./open-call.ts";
+import { Questions, taskNamedBy } from "./questions.ts";
+import { Roots } from "./roots.ts";
+import { type Completions, requiredVisits, visitAndRerun } from "./url-elicitation.ts";
+
+const SET_LEVEL_MS = 2000;
+
+const schedule: Schedule = (ms, task) => {
+  const timer = setTimeout(task, ms);
+  return () => clearTimeout(timer);
+};
+
+/** What a connection has from its session. */
+interface Surroundings {
+  readonly history: AskHistory;
+  readonly declaresRoots: boolean;
+  /** Takes the notifications that belong to no call. */
+  readonly broadcast: (message: Notification) => void;
+}
+
+/** One initialised connection to a legacy server, serving modern calls. */
+export class LegacyConnection implements Stage {
+  readonly context: Context;
+  readonly peer: Peer;
+  /** The result of `initialize`. */
+  readonly initializeResult: Fields;
+  readonly capabilities: Fields;
+  readonly features: Features;
+  readonly floor: Floor<Attempt>;
+  readonly barrier: Barrier;
+  readonly runs = new ChurnMap<Id, Attempt>();
+  readonly tasks = new Map<string, Attempt>();
+  readonly bystanders = new Bystanders();
+  nextPoll = 0;
+
+  readonly #serverInfo: Json | undefined;
+  readonly #runsTasks: boolean;
+  readonly #mixesCallers: boolean;
+  readonly #deadline: Deadline;
+  readonly #lists: Lists;
+  readonly #catalog: Catalog | undefined;
+  readonly #roots: Roots;
+  readonly #questions: Questions;
+  readonly #completions: Completions = new Map();
+  readonly #broadcast: (message: Notification) => void;
+  #level: { readonly rank: number; readonly set: Promise<unknown> } | undefined;
+
+  constructor(
+    context: Context,
+    { peer, initializeResult }: Handshaken,
+    { history, declaresRoots, broadcast }: Surroundings,
+  ) {
+    this.context = context;
+    this.peer = peer;
+    this.initializeResult = initializeResult;
+    this.capabilities = initializeResult.object("capabilities") ?? Fields.EMPTY;
+    this.features = LEGACY[negotiate(initializeResult.string("protocolVersion"))];
+    this.floor = new Floor(history, schedule);
+    this.barrier = new Barrier(peer);
+    this.#serverInfo = initializeResult.get("serverInfo");
+    this.#runsTasks = runsTasks(this.capabilities);
+    this.#mixesCallers = context.settings.sessions === "shared" && mixesCallers(context);
+    this.#deadline = deadline(context, "callMs");
+    this.#lists = new Lists(initializeResult);
+    this.#catalog = this.capabilities.has("tools")
+      ? new Catalog((params) => this.#toolsPage(params))
+      : undefined;
+    this.#roots = new Roots(peer);
+    this.#broadcast = broadcast;
+    this.#questions = new Questions(this, this.#roots, declaresRoots);
+    peer.events = {
+      request: (request, signal, related) => this.#questions.take(request, signal, related),
+      notification: (message, related) => this.#notified(message, related),
+    };
+    peer.notify(notification(INITIALIZED));
+  }
+
+  /** A request that cannot carry questions. */
+  async forward(call: Call): Promise<Reply> {
+    const { method, params, signal } = call;
+    const send = async () => {
+      await this.#lowerLevel(params.meta.string(Meta.logLevel));
+      const notify = (message: Notification) => this.announces(message) || tell(call, message);
+      return this.peer.request(method, legacyParams(params), { signal, notify, deadline: this.#deadline });
+    };
+    if (isList(method)) return this.#lists.cached(method, params) ?? this.#fetchList(method, params, send);
+    if (!this.#mixesCallers) return modernReply(await send(), this.#serverInfo);
+    const reply = await this.bystanders.during(call.caller, send());
+    if (reply.failure) this.bystanders.cancelled(call.caller);
+    return modernReply(reply, this.#serverInfo);
+  }
+
+  /** Takes a call that may ask to its end. The other arguments are from its first request. */
+  async run(open: OpenCall, mirrored: Call["mirrored"], logLevel: string | undefined): Promise<Reply> {
+    const isTool = open.method === "tools/call";
+    const known = isTool ? this.#catalog?.facts(open.tool.name) : undefined;
+    const facts = (known instanceof Promise ? await known : known) ?? PLAIN_TOOL;
+    if (mirrored) checkParamHeaders(facts.mirrored, open.params, mirrored);
+    const params = this.#paramsFor(open, facts);
+    open.repeatable ||= facts.repeatable;
+    open.serverInfo = this.#serverInfo;
+    if (logLevel !== undefined) await this.#lowerLevel(logLevel);
+    if (this.#roots.unsettled && open.profile.roots && !open.outcome) await this.#roots.collect(open);
+
+    const send = () =>
+      new Promise<Reply>((settle) =>
+        open.outcome ? settle(open.outcome) : new Attempt(this, open, params, settle),
+      );
+    let reply = await send();
+    if (reply.error && requiredVisits(reply).length > 0)
+      reply = await visitAndRerun(open, reply, this.#completions, send);
+    if (isTool) this.#lists.toolRan();
+    return modernReply(reply, this.#serverInfo, open.method === "resources/read" ? 0 : undefined);
+  }
+
+  started(run: Attempt): void {
+    this.#questions.offerRoots(run);
+  }
+
+  /** Takes the notifications that are for the whole session, on whatever stream they come. */
+  announces(message: Notification): boolean {
+    const { method, params } = message;
+    const changed = changedBy(method);
+    if (changed) this.#lists.changed(changed);
+    if (changed === "tools") this.#catalog?.invalidate();
+    if (changed || method === RESOURCE_UPDATED) this.#broadcast(message);
+    else if (method === "notifications/tasks/status")
+      this.tasks.get(params.string("taskId") ?? "")?.open.task?.describe(params);
+    else if (method === "notifications/elicitation/complete") {
+      for (const complete of this.#completions.get(params.string("elicitationId") ?? "") ?? []) complete();
+    } else return false;
+    return true;
+  }
+
+  #paramsFor({ params, profile, caller }: OpenCall, { taskSupport }: ToolFacts): Fields {
+    const wanted = taskSupport === "required" || (taskSupport === "optional" && profile.tasks);
+    if (!wanted || !this.#runsTasks) return params;
+    const { settings, timeouts, tasks } = this.context;
+    if (profile.tasks) tasks.check(caller);
+    if (settings.taskOnly === "refuse") requireTasks(profile);
+    return params.with({ task: Fields.of({ ttl: timeouts.taskMs }) });
+  }
+
+  async #fetchList(method: string, params: Fields, request: () => Promise<Reply>): Promise<Reply> {
+    const page = await this.#lists.fetch(method, params, request);
+    if (method === "tools/list") this.#catalog?.shown(page);
+    return page;
+  }
+
+  #toolsPage(params: Fields): Promise<Reply> {
+    const request = () => this.peer.request("tools/list", params, { deadline: this.#deadline });
+    return Promise.resolve(
+      this.#lists.cached("tools/list", params) ?? this.#lists.fetch("tools/list", params, request),
+    );
+  }
+
+  /** The session's level only ever goes down. Each request filters for itself. */
+  #lowerLevel(level: string | undefined): Promise<unknown> | undefined {
+    if (level === undefined || !this.capabilities.has("logging")) return undefined;
+    const rank = LOG_LEVELS.indexOf(level);
+    if (!this.#level || rank < this.#level.rank) {
+      const options = { deadline: deadline(this.context, SET_LEVEL_MS) };
+      this.#level = { rank, set: this.peer.request("logging/setLevel", Fields.of({ level }), options) };
+    }
+    return this.#level.set;
+  }
+
+  #notified(message: Notification, related: Id | undefined): void {
+    if (this.announces(message)) return;
+    const { method, params } = message;
+    const task = taskNamedBy(params);
+    const progress = method === PROGRESS;
+    const id = progress ? params.get("progressToken") : related;
+    if (task !== undefined) this.tasks.get(task)?.open.notify(message);
+    else if (id !== undefined) this.runs.get(id)?.open.notify(message);
+    else if (!this.#mixesCallers) this.floor.sole?.open.notify(message);
+  }
+}

@@ -1,0 +1,94 @@
+import { detached, type Json, jsonArray } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import { elementsOf } from "../../protocol/json/scanner.ts";
+import type { Reply } from "../../protocol/message.ts";
+import { announcedLists } from "../../protocol/subscriptions.ts";
+import { modernReply } from "../../protocol/translate/to-modern.ts";
+import { Cache, cacheKey } from "../../upstream/cache.ts";
+
+interface List {
+  readonly capability: string;
+  /** The result's member that holds the items, and each item's member that names it. */
+  readonly items: string;
+  readonly name: string;
+}
+
+const LISTS = new Map<string, List>([
+  ["tools/list", { capability: "tools", items: "tools", name: "name" }],
+  ["prompts/list", { capability: "prompts", items: "prompts", name: "name" }],
+  ["resources/list", { capability: "resources", items: "resources", name: "uri" }],
+  ["resources/templates/list", { capability: "resources", items: "resourceTemplates", name: "uriTemplate" }],
+]);
+/** For a list whose changes the server announces, and for one that may change unannounced. */
+const ANNOUNCED_TTL_MS = 30_000;
+const UNANNOUNCED_TTL_MS = 2000;
+const MAX_RANKS = 100_000;
+
+export function isList(method: string): boolean {
+  return LISTS.has(method);
+}
+
+/** The lists of one legacy connection: cached, and in a stable order. */
+export class Lists {
+  readonly #initializeResult: Fields;
+  readonly #cache = new Cache();
+  /** The order in which items were first seen, which some servers do not keep. */
+  readonly #ranks = new Map<string, number>();
+  readonly #unannounced: string[];
+  #holdsUnannounced = false;
+
+  constructor(initializeResult: Fields) {
+    this.#initializeResult = initializeResult;
+    const announced = new Set<string>(announcedLists(initializeResult).map((list) => list.capability));
+    // The official SDK claims to announce resources, and then lists them from a callback that does not.
+    this.#unannounced = [...LISTS]
+      .filter(([method, list]) => !announced.has(list.capability) || method === "resources/list")
+      .map(([method]) => method);
+  }
+
+  cached(method: string, params: Fields): Reply | undefined {
+    const key = cacheKey(method, params);
+    return key === undefined ? undefined : this.#cache.get(key);
+  }
+
+  /** A page as a modern reply, which is kept for the next client. */
+  async fetch(method: string, params: Fields, request: () => Promise<Reply>): Promise<Reply> {
+    const unannounced = this.#unannounced.includes(method);
+    const ttlMs = unannounced ? UNANNOUNCED_TTL_MS : ANNOUNCED_TTL_MS;
+    const { epoch } = this.#cache;
+    this.#holdsUnannounced ||= unannounced;
+    const page = await request();
+    const ordered = page.result ? { result: this.#order(method, page.result) } : page;
+    const reply = modernReply(ordered, this.#initializeResult.get("serverInfo"), ttlMs);
+    const key = cacheKey(method, params);
+    if (key !== undefined) this.#cache.set(key, reply, ttlMs, epoch);
+    return reply;
+  }
+
+  changed(capability: string): void {
+    this.#cache.drop(capability);
+  }
+
+  /** A tool has run, and may have changed what the server does not announce. */
+  toolRan(): void {
+    if (!this.#holdsUnannounced) return;
+    this.#holdsUnannounced = false;
+    for (const method of this.#unannounced) this.#cache.drop(method);
+  }
+
+  #order(method: string, result: Fields): Fields {
+    const list = LISTS.get(method);
+    const items = list && elementsOf(result.get(list.items));
+    if (!list || !items) return result;
+    if (this.#ranks.size > MAX_RANKS) this.#ranks.clear();
+    const ranked = items.map((item): [Json, number] => {
+      const key = detached(`${list.items} ${Fields.parse(item)?.get(list.name)}`);
+      if (!this.#ranks.has(key)) this.#ranks.set(key, this.#ranks.size);
+      return [item, this.#ranks.get(key) ?? 0];
+    });
+    const sorted = ranked.sort((a, b) => a[1] - b[1]).map(([item]) => item);
+    return sorted.every((item, at) => item === items[at])
+      ? result
+      : result.with({ [list.items]: jsonArray(sorted) });
+  }
+}

@@ -1,0 +1,214 @@
+import type { Call } from "../../protocol/call.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import { type Json, toJson } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import { bytesIn, type Notification, type Reply, type Request } from "../../protocol/message.ts";
+import { Meta } from "../../protocol/meta.ts";
+import { type RisingProgress, tell } from "../../protocol/notifications.ts";
+import type { Profile } from "../../protocol/profile.ts";
+import { fits, type Question } from "../../protocol/questions.ts";
+import { inputRequest, legacyParams } from "../../protocol/translate/to-modern.ts";
+import type { Signal } from "../../runtime/stop.ts";
+import type { Tool } from "./ask-history.ts";
+import type { ServerTask } from "./server-task.ts";
+
+/** A server's request. The signal aborts if it is withdrawn. */
+export interface Asked {
+  readonly request: Request;
+  readonly signal: Signal;
+  readonly respond: (reply: Reply) => void;
+}
+
+export interface OpenQuestion extends Question {
+  /** The key that it should have in `inputRequests`. */
+  readonly key: string;
+  /** The candidates' tools, if its call is a guess. */
+  readonly askedBy?: readonly string[] | undefined;
+  /** Something other than this call may be waiting for the answer. */
+  readonly outlivesCall: boolean;
+  /** Takes the answer, or undefined if none will come. Only the first time counts. */
+  settle(answer: Fields | undefined): void;
+}
+
+/** Questions by the keys under which a client has seen them. */
+export type Shown = ReadonlyMap<string, OpenQuestion>;
+
+/** The part of a call that is on a connection. */
+export interface Wire {
+  /** Runs `deliver` when the call's answers may go to the server. */
+  resume(deliver: () => void): void;
+  cancel(): void;
+}
+
+/**
+ * A call to a legacy server, from its start to its outcome, however many requests of the client's
+ * that takes. Rounds and tasks are the two ways in which a client watches one.
+ */
+export class OpenCall {
+  readonly method: string;
+  /** As they go to the server. */
+  readonly params: Fields;
+  readonly tool: Tool;
+  readonly caller: string;
+  /** Of the latest round. */
+  profile: Profile;
+  /** Whether running it twice does no harm. */
+  repeatable: boolean;
+  serverInfo: Json | undefined;
+  task: ServerTask | undefined;
+  wire: Wire | undefined;
+  /** The request that is waiting on it, if any: that one gets its progress and log messages. */
+  audience: Call | undefined;
+  /** Set once it may run twice for one request. */
+  progress: RisingProgress | undefined;
+
+  readonly #requestBytes: number;
+  /** A question stays here, as answered, until its answer has had its turn. */
+  #questions: Map<OpenQuestion, "open" | "answered"> | undefined;
+  /** Whether the open questions are all that the server asks for now. */
+  #gathered = false;
+  #outcome: Reply | undefined;
+  #watcher: (() => void) | undefined;
+
+  constructor(call: Call) {
+    const { method, params } = call;
+    this.method = method;
+    this.#requestBytes = params.json.length;
+    this.params = legacyParams(params);
+    this.tool = { method, name: method === "resources/read" ? method : (params.string("name") ?? "") };
+    this.caller = call.caller;
+    this.profile = call.profile;
+    this.repeatable = method !== "tools/call";
+  }
+
+  /** What the server ended it with, or the bridge. */
+  get outcome(): Reply | undefined {
+    return this.#outcome;
+  }
+
+  /** The questions that need an answer. */
+  get questions(): OpenQuestion[] {
+    const open: OpenQuestion[] = [];
+    for (const [question, state] of this.#questions ?? []) {
+      if (state === "open" && (!this.#outcome || question.outlivesCall)) open.push(question);
+    }
+    return open;
+  }
+
+  get state(): "working" | "asking" | "done" {
+    if (this.#questions && this.questions.length > 0)
+      return this.#gathered || this.#outcome ? "asking" : "working";
+    return this.#outcome ? "done" : "working";
+  }
+
+  /** What it keeps in memory, roughly. */
+  get bytes(): number {
+    const own = this.#requestBytes + (this.#outcome ? bytesIn(this.#outcome) : 0);
+    return this.questions.reduce((sum, { params }) => sum + params.json.length, own);
+  }
+
+  get watched(): boolean {
+    return this.#watcher !== undefined;
+  }
+
+  /**
+   * Names who is told of every change. It is a method because V8 puts a function literal that is assigned
+   * to a property in the old generation, from where it would keep the whole call alive.
+   */
+  watch(watcher: (() => void) | undefined): void {
+    this.#watcher = watcher;
+  }
+
+  changed(): void {
+    this.#watcher?.();
+  }
+
+  add(question: OpenQuestion): void {
+    this.#questions ??= new Map();
+    this.#questions.set(question, "open");
+  }
+
+  /** The server has asked all that it asks for now. */
+  present(): void {
+    this.#gathered = this.questions.length > 0;
+    this.changed();
+  }
+
+  /** Puts questions of the bridge's own. Resolves to their answers; undefined for one that gets none. */
+  ask(questions: readonly (Question & { key: string })[]): Promise<(Fields | undefined)[]> {
+    const answers = questions.map(
+      (question) =>
+        new Promise<Fields | undefined>((settle) => this.add({ ...question, outlivesCall: false, settle })),
+    );
+    this.present();
+    return Promise.all(answers);
+  }
+
+  withdraw(question: OpenQuestion): void {
+    if (!this.#questions?.delete(question)) return;
+    this.#gathered &&= this.questions.length > 0;
+    this.changed();
+  }
+
+  /** Takes a client's answers, and says whether any was still wanted. If one is malformed, none is taken. */
+  answer(shown: Shown, responses: Fields | undefined): boolean {
+    const answers = new Map<OpenQuestion, Fields>();
+    for (const [key, question] of shown) {
+      if (!responses?.has(key) || this.#questions?.get(question) !== "open") continue;
+      const answer = responses.object(key);
+      if (!answer || !fits(question, answer)) {
+        throw new BridgeError(
+          "invalid_params",
+          `inputResponses["${key}"] is no answer to ${question.method}`,
+        );
+      }
+      answers.set(question, answer);
+    }
+    if (answers.size === 0) return false;
+    for (const question of answers.keys()) this.#questions?.set(question, "answered");
+    const deliver = () => {
+      for (const [question, answer] of answers)
+        if (this.#questions?.delete(question)) question.settle(answer);
+    };
+    this.#gathered &&= !this.wire && this.questions.length > 0;
+    if (this.wire) this.wire.resume(deliver);
+    else deliver();
+    return true;
+  }
+
+  /** Passes on progress or a log message, if a request is waiting that wants it. */
+  notify(message: Notification): void {
+    if (this.audience && this.progress?.admits(message) !== false) tell(this.audience, message);
+  }
+
+  finish(outcome: Reply): void {
+    if (this.#outcome) return;
+    this.#outcome = outcome;
+    this.changed();
+  }
+
+  /** Lets go of the call: its questions are cancelled, and then the call itself if it has no outcome yet. */
+  abandon(outcome: Reply): void {
+    const questions = this.#questions;
+    this.#questions = undefined;
+    for (const question of questions?.keys() ?? []) question.settle(undefined);
+    if (!this.#outcome) this.wire?.cancel();
+    this.finish(outcome);
+  }
+}
+
+/** Gives a question a key that `taken` does not have. Ids such as `1` and `"1"` would share one. */
+export function freeKey({ key }: OpenQuestion, taken: { has(key: string): boolean }): string {
+  let free = key;
+  for (let suffix = 2; taken.has(free); suffix++) free = `${key}~${suffix}`;
+  return free;
+}
+
+/** Adds `inputRequests` to a result, and marks it if any of the questions is a guess. */
+export function withQuestions(result: Fields, shown: Shown): Fields {
+  const requests = [...shown].map(([key, question]) => [key, inputRequest(question, question.askedBy)]);
+  const askedBy = new Set([...shown.values()].flatMap((question) => question.askedBy ?? []));
+  return result
+    .with({ inputRequests: Fields.of(Object.fromEntries(requests)) })
+    .withMeta({ [Meta.askedBy]: askedBy.size > 0 ? toJson([...askedBy]) : undefined });
+}

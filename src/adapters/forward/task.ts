@@ -1,0 +1,100 @@
+import { toJson } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import type { Reply } from "../../protocol/message.ts";
+import { Meta } from "../../protocol/meta.ts";
+import { freeKey, type OpenCall, type OpenQuestion, withQuestions } from "./open-call.ts";
+
+const POLL_MS = 1000;
+
+/** An open call, as the tasks extension shows it. */
+export class Task {
+  readonly open: OpenCall;
+  readonly id: string;
+  readonly ttlMs: number;
+  /** The questions that are open, under keys that are never used twice. */
+  readonly shown = new Map<string, OpenQuestion>();
+
+  readonly #createdAt = new Date().toISOString();
+  #usedKeys: Set<string> | undefined;
+  /** What it looked like at the last change, to tell a real change from none. */
+  #signature = "";
+  #description = Fields.EMPTY;
+  #reply: Reply | undefined;
+
+  constructor(open: OpenCall, id: string, ttlMs: number) {
+    this.open = open;
+    this.id = id;
+    this.ttlMs = ttlMs;
+    this.update();
+  }
+
+  /** The task with its questions, result or error. */
+  get description(): Fields {
+    return this.#description;
+  }
+
+  /** The reply to `tasks/get`, built once for each change. */
+  get reply(): Reply {
+    this.#reply ??= { result: this.#asResult("complete") };
+    return this.#reply;
+  }
+
+  get creation(): Reply {
+    const details = { inputRequests: undefined, result: undefined, error: undefined };
+    return { result: this.#asResult("task").with(details) };
+  }
+
+  /** Catches up with the call, and says whether anything has changed. */
+  update(): boolean {
+    const { outcome, task } = this.open;
+    this.#keyQuestions();
+    const status = this.#status();
+    const failure = status === "failed" ? outcome?.error?.string("message") : undefined;
+    const statusMessage = outcome ? failure : task?.status.string("statusMessage");
+    const signature = JSON.stringify([status, statusMessage, ...this.shown.keys()]);
+    if (signature === this.#signature) return false;
+
+    const description = Fields.of({
+      taskId: this.id,
+      status,
+      statusMessage,
+      createdAt: this.#createdAt,
+      lastUpdatedAt: this.#signature === "" ? this.#createdAt : new Date().toISOString(),
+      ttlMs: this.ttlMs,
+      pollIntervalMs: Math.ceil(task?.status.number("pollInterval") ?? POLL_MS),
+      result: status === "completed" ? outcome?.result : undefined,
+      error: status === "failed" ? outcome?.error : undefined,
+    });
+    this.#description = this.shown.size > 0 ? withQuestions(description, this.shown) : description;
+    this.#signature = signature;
+    this.#reply = undefined;
+    return true;
+  }
+
+  #status(): string {
+    const { outcome, task } = this.open;
+    if (this.shown.size > 0) return "input_required";
+    if (!outcome) return "working";
+    // A legacy task fails with a result that has `isError`. In the extension that one has completed.
+    if (outcome.result) return "completed";
+    const cancelled =
+      outcome.failure?.reason === "cancelled" || task?.status.string("status") === "cancelled";
+    return cancelled ? "cancelled" : "failed";
+  }
+
+  #keyQuestions(): void {
+    const open = new Set(this.open.questions);
+    for (const [key, question] of this.shown) if (!open.delete(question)) this.shown.delete(key);
+    for (const question of open) {
+      this.#usedKeys ??= new Set();
+      const key = freeKey(question, this.#usedKeys);
+      this.#usedKeys.add(key);
+      this.shown.set(key, question);
+    }
+  }
+
+  #asResult(resultType: string): Fields {
+    const result = this.#description.with({ resultType: toJson(resultType) });
+    return result.withMeta({ [Meta.serverInfo]: this.open.serverInfo });
+  }
+}

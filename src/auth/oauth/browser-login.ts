@@ -1,0 +1,39 @@
+// A login that a call brings about, on a machine where a person sits.
+import { openBrowser } from "./browser.ts";
+import { type ConsentRequest, obtainConsent } from "./consent.ts";
+import { causeOf, loginRequired } from "./failure.ts";
+import { type Grant, headerOf } from "./storage/grants.ts";
+import type { VaultOptions } from "./storage/vault.ts";
+
+const STORE_POLL_MS = 1000;
+
+/**
+ * Gives the grant, or none if the server offers no OAuth. It is overtaken when another process logs in
+ * first, such as a second copy of the bridge in the same client.
+ */
+export async function logInByBrowser(
+  { name, oauth, log }: VaultOptions,
+  request: Pick<ConsentRequest, "authority" | "scope" | "vault">,
+  closing: AbortSignal,
+): Promise<Grant | "overtaken" | undefined> {
+  const { vault } = request;
+  const before = headerOf(vault.grant);
+  const overtaken = new AbortController();
+  const poll = setInterval(async () => {
+    await vault.reload().catch(() => {});
+    if (headerOf(vault.grant) !== before) overtaken.abort();
+  }, STORE_POLL_MS);
+  const signal = AbortSignal.any([closing, overtaken.signal]);
+  const visit = (url: URL) => {
+    log.info(`Waiting for a login at ${url.href}`);
+    return openBrowser(url);
+  };
+  try {
+    return await obtainConsent({ ...request, oauth, visit, signal });
+  } catch (error) {
+    if (overtaken.signal.aborted) return "overtaken";
+    throw loginRequired(name, causeOf(error));
+  } finally {
+    clearInterval(poll);
+  }
+}

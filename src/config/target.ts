@@ -1,0 +1,32 @@
+import { hash } from "node:crypto";
+import type { ServerSettings, Target } from "./settings.ts";
+import { CALLER } from "./variables.ts";
+
+/** Lower case only, since `Alice` and `alice` are one file on macOS and Windows. */
+const PLAIN = /^[a-z0-9][a-z0-9._@+-]{0,79}$/;
+/** Windows drops a name's last dot, and takes these names for devices. */
+const MISLEADING = /\.\.|\.$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/;
+
+export function targetFor(target: ServerSettings["target"], caller: string): Target {
+  const name = plainText(caller);
+  const fill = (text: string) => text.replaceAll(CALLER, name);
+  const fillAll = (texts: Readonly<Record<string, string>>) =>
+    Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, fill(text)]));
+  return target.kind === "url"
+    ? { kind: "url", url: new URL(target.url), headers: fillAll(target.headers) }
+    : { ...target, args: target.args.map(fill), env: fillAll(target.env) };
+}
+
+/**
+ * A caller's name as one harmless word. Escapes would not do: a server that decodes `%2F` climbs out
+ * after all. No plain name has a `~`, so none can pose as another caller's digest.
+ */
+function plainText(caller: string): string {
+  if (PLAIN.test(caller) && !MISLEADING.test(caller)) return caller;
+  const words = caller.match(/[A-Za-z0-9@]+/g) ?? [];
+  const hint = words
+    .join("_")
+    .slice(-47)
+    .replace(/^[_@]+/, "");
+  return `${hint || "caller"}~${hash("sha256", Buffer.from(caller, "utf16le")).slice(0, 32)}`;
+}

@@ -1,0 +1,156 @@
+import type { IncomingMessage } from "node:http";
+import type { Authenticator } from "../../auth/inbound/authenticator.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import { isModern } from "../../protocol/meta.ts";
+import { type Parsed, parseMessage } from "../../protocol/parse.ts";
+import { isLegacyRevision } from "../../protocol/revisions.ts";
+import type { Route } from "../../routing/route.ts";
+import type { Services } from "../../routing/services.ts";
+import type { Clients } from "../clients.ts";
+import { type Body, LegacyHttp } from "../legacy/http.ts";
+import type { SessionRequest } from "../legacy/session-request.ts";
+import { acceptsStream, serveModernHttp } from "../modern/http.ts";
+import { type BodyLimits, readBody } from "./body.ts";
+import type { Mount } from "./paths.ts";
+import { type HttpResponder, refuse } from "./responder.ts";
+
+const SESSION_IN_QUERY = /[?&]sessionId=([^&]*)/;
+
+/** A server's HTTP endpoint: it names the caller, reads the request, and tells the eras apart. */
+export class HttpRouter {
+  readonly #authenticator: Authenticator;
+  readonly #limits: BodyLimits;
+  readonly #legacy: LegacyHttp;
+
+  constructor(services: Services, authenticator: Authenticator, clients: Clients) {
+    this.#authenticator = authenticator;
+    this.#limits = { requestBytes: services.settings.limits.requestBytes, heldBytes: services.heldBytes };
+    this.#legacy = new LegacyHttp(services, clients);
+  }
+
+  mount(route: Route): void {
+    this.#legacy.serveRelayed(route);
+  }
+
+  /** It may throw the reason for a refusal. */
+  serve(mount: Mount, request: IncomingMessage, responder: HttpResponder): void {
+    const caller = this.#authenticator.identify(request);
+    if (typeof caller === "string") this.#read(mount, caller, request, responder);
+    else
+      caller
+        .then((known) => this.#read(mount, known, request, responder))
+        .catch((error) => refuse(responder, error));
+  }
+
+  #read(mount: Mount, caller: string, request: IncomingMessage, responder: HttpResponder): void {
+    responder.caller = caller;
+    if (request.method !== "POST") {
+      this.#serveBodiless(mount, request, responder);
+      return;
+    }
+    readBody(request, caller, this.#limits, (bytes) => {
+      if (typeof bytes !== "string") return refuse(responder, bytes);
+      const parsed = parseMessage(bytes, "client");
+      const id = parsed.kind === "request" || parsed.kind === "invalid" ? parsed.id : undefined;
+      try {
+        this.#servePost(mount, request, { bytes, parsed }, responder)?.catch((error) =>
+          refuse(responder, error, id),
+        );
+      } catch (error) {
+        refuse(responder, error, id);
+      }
+    });
+  }
+
+  #servePost(
+    mount: Mount,
+    request: IncomingMessage,
+    body: Body,
+    responder: HttpResponder,
+  ): Promise<void> | undefined {
+    const { route, transport } = mount;
+    const { headers } = request;
+    const { parsed } = body;
+    if (parsed.kind === "invalid") throw parsed.error;
+    if (transport === "mcp" && claimsModern(parsed, request)) {
+      if (parsed.kind === "request") serveModernHttp(route, parsed, headers, responder);
+      else if (parsed.kind === "notification") responder.send(202, []);
+      else throw new BridgeError("invalid_request", "A modern POST holds one request or notification");
+    } else if (transport === "mcp" && parsed.kind === "request" && parsed.method === "initialize") {
+      return this.#legacy.initialize(route, responder.caller, parsed, acceptsStream(headers), responder);
+    } else {
+      const sessionRequest = sessionRequestOf("POST", mount, request, responder.caller);
+      if (sessionRequest) this.#legacy.sessionRequest(route, sessionRequest, body, responder);
+      // Clients that try Streamable HTTP first fall back to HTTP+SSE on a 405.
+      else if (transport === "sse") throw notAllowed("GET");
+      else
+        throw new BridgeError(
+          "malformed_params",
+          'A request needs the modern "_meta", or an Mcp-Session-Id from "initialize"',
+        );
+    }
+    return undefined;
+  }
+
+  #serveBodiless(mount: Mount, request: IncomingMessage, responder: HttpResponder): void {
+    const { route, transport, path } = mount;
+    const { method } = request;
+    const { caller } = responder;
+    if (transport === "sse") {
+      if (method !== "GET") throw notAllowed("GET, POST");
+      this.#legacy.openSse(route, caller, path, responder).catch((error) => refuse(responder, error));
+      return;
+    }
+    const sessionRequest =
+      method === "GET" || method === "DELETE" ? sessionRequestOf(method, mount, request, caller) : undefined;
+    if (!sessionRequest) throw notAllowed("POST");
+    this.#legacy.sessionRequest(route, sessionRequest, undefined, responder);
+  }
+}
+
+/** By its `_meta`. One that has forgotten it still shows by its header, and is told what it lacks. */
+function claimsModern(parsed: Parsed, { headers }: IncomingMessage): boolean {
+  if (parsed.kind === "batch" ? parsed.items.some(isModernRequest) : isModernRequest(parsed)) return true;
+  if (parsed.kind === "request" && parsed.method === "initialize") return false;
+  const version = headers["mcp-protocol-version"];
+  return (
+    version !== undefined && !isLegacyRevision(String(version)) && headers["mcp-session-id"] === undefined
+  );
+}
+
+function isModernRequest(parsed: Parsed): boolean {
+  return parsed.kind === "request" && isModern(parsed.params);
+}
+
+/** Undefined if the request names no session. */
+function sessionRequestOf(
+  verb: SessionRequest["verb"],
+  { transport }: Mount,
+  { url = "", headers }: IncomingMessage,
+  caller: string,
+): SessionRequest | undefined {
+  const sessionId =
+    transport === "sse" ? SESSION_IN_QUERY.exec(url)?.[1] : headers["mcp-session-id"]?.toString();
+  if (sessionId === undefined) return undefined;
+  const version = headers["mcp-protocol-version"]?.toString();
+  if (transport === "mcp" && version !== undefined && !isLegacyRevision(version)) {
+    throw new BridgeError(
+      "invalid_request",
+      "The header MCP-Protocol-Version names no revision that has sessions",
+    );
+  }
+  return {
+    verb,
+    sessionId,
+    sse: transport === "sse",
+    caller,
+    acceptsStream: acceptsStream(headers),
+    lastEventId: headers["last-event-id"]?.toString(),
+  };
+}
+
+function notAllowed(allow: string): BridgeError {
+  return new BridgeError("method_not_allowed", `Outside a session this path takes only ${allow}`, {
+    headers: { allow },
+  });
+}

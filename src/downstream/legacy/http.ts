@@ -1,0 +1,156 @@
+import { BridgeError } from "../../protocol/errors.ts";
+import type { Message, Request } from "../../protocol/message.ts";
+import { type Parsed, parseMessage } from "../../protocol/parse.ts";
+import type { Route } from "../../routing/route.ts";
+import type { Services } from "../../routing/services.ts";
+import { type ClientSession, type Clients, leaseOf } from "../clients.ts";
+import { type Responder, refuse } from "../http/responder.ts";
+import { EventLog } from "./event-log.ts";
+import { answerSessionRequest, relaySessionRequest, type SessionRequest } from "./session-request.ts";
+import { SseChannel } from "./sse-channel.ts";
+import { StreamableChannel } from "./streamable-channel.ts";
+
+/** A POST's body, as it came and as it reads. */
+export interface Body {
+  readonly bytes: string;
+  readonly parsed: Parsed;
+}
+
+/** Legacy sessions over Streamable HTTP and HTTP+SSE, on whichever replica they live. */
+export class LegacyHttp {
+  readonly #services: Services;
+  readonly #clients: Clients;
+
+  constructor(services: Services, clients: Clients) {
+    this.#services = services;
+    this.#clients = clients;
+  }
+
+  /** Takes the requests that other replicas get for this one's sessions on a route. */
+  serveRelayed(route: Route): void {
+    this.#services.cluster.relay.serve(serviceOf(route), (payload, exchange) =>
+      answerSessionRequest(payload, exchange, (sessionRequest, bytes, responder) => {
+        const session = this.#clients.find(route, sessionRequest.caller, sessionRequest.sessionId);
+        if (!session) throw unknownSession();
+        serve(
+          session,
+          sessionRequest,
+          sessionRequest.verb === "POST" ? parseMessage(bytes, "client") : undefined,
+          responder,
+        );
+      }),
+    );
+  }
+
+  async initialize(
+    route: Route,
+    caller: string,
+    request: Request,
+    acceptsStream: boolean,
+    responder: Responder,
+  ) {
+    const { settings, heldBytes } = this.#services;
+    this.#clients.makeRoom(caller);
+    const log = new EventLog(settings.limits.bufferedBytes, heldBytes, caller);
+    const channel = new StreamableChannel(log);
+    const { id } = await this.#hold(this.#clients.add(route, caller, channel, log));
+    channel.post(
+      { messages: [request], batch: false, acceptsStream, headers: { "mcp-session-id": id } },
+      responder,
+    );
+  }
+
+  async openSse(route: Route, caller: string, path: string, responder: Responder): Promise<void> {
+    this.#clients.makeRoom(caller);
+    const channel = new SseChannel(responder);
+    const { id } = await this.#hold(this.#clients.add(route, caller, channel));
+    channel.announce(`${path}?sessionId=${id}`);
+  }
+
+  /** It throws if the session is here and the request is bad. */
+  sessionRequest(
+    route: Route,
+    sessionRequest: SessionRequest,
+    body: Body | undefined,
+    responder: Responder,
+  ): void {
+    const session = this.#clients.find(route, sessionRequest.caller, sessionRequest.sessionId);
+    if (session) serve(session, sessionRequest, body?.parsed, responder);
+    else if (body) void route.carry(this.#relay(route, sessionRequest, body, responder));
+    else void this.#relay(route, sessionRequest, body, responder);
+  }
+
+  async #hold(session: ClientSession): Promise<ClientSession> {
+    const { cluster } = this.#services;
+    if (cluster.shared)
+      await cluster.leases.hold(leaseOf(session.client.route, session.client.caller, session.id));
+    return session;
+  }
+
+  async #relay(
+    route: Route,
+    sessionRequest: SessionRequest,
+    body: Body | undefined,
+    responder: Responder,
+  ): Promise<void> {
+    const { cluster } = this.#services;
+    const lease = leaseOf(route, sessionRequest.caller, sessionRequest.sessionId);
+    try {
+      const owner = cluster.shared ? await cluster.leases.owner(lease) : undefined;
+      if (owner === undefined || owner === cluster.id) throw unknownSession();
+      await relaySessionRequest(
+        cluster,
+        owner,
+        serviceOf(route),
+        sessionRequest,
+        body?.bytes ?? "",
+        responder,
+      );
+    } catch (error) {
+      const lost = BridgeError.from(error).reason === "owner_lost";
+      if (lost) cluster.leases.forget(lease);
+      const id = body?.parsed.kind === "request" && !sessionRequest.sse ? body.parsed.id : undefined;
+      if (id === undefined) responder.end();
+      refuse(responder, lost ? unknownSession() : error, id);
+    }
+  }
+}
+
+function serve(
+  { client }: ClientSession,
+  sessionRequest: SessionRequest,
+  parsed: Parsed | undefined,
+  responder: Responder,
+): void {
+  const { channel } = client.peer;
+  const streamable = channel instanceof StreamableChannel;
+  if (parsed && (streamable || channel instanceof SseChannel)) {
+    const { acceptsStream } = sessionRequest;
+    channel.post(
+      { messages: messagesOf(parsed), batch: parsed.kind === "batch", acceptsStream, headers: undefined },
+      responder,
+    );
+  } else if (!streamable) {
+    throw unknownSession();
+  } else if (sessionRequest.verb === "GET") {
+    channel.get(sessionRequest.lastEventId, responder);
+  } else {
+    client.end();
+    responder.send(200, []);
+  }
+}
+
+function messagesOf(parsed: Parsed): Message[] {
+  return (parsed.kind === "batch" ? parsed.items : [parsed]).map((item) => {
+    if (item.kind === "invalid") throw item.error;
+    return item;
+  });
+}
+
+function serviceOf(route: Route): string {
+  return `${route.context.identity}:visit`;
+}
+
+function unknownSession(): BridgeError {
+  return new BridgeError("not_found", 'The session is unknown or has ended; send "initialize" for a new one');
+}

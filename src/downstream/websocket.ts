@@ -1,0 +1,46 @@
+import type { IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
+import type { Authenticator } from "../auth/inbound/authenticator.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import type { Route } from "../routing/route.ts";
+import type { Client } from "./client.ts";
+import type { Clients } from "./clients.ts";
+
+const RECHECK_MS = 5000;
+
+/** What serves the routes on a port. */
+export interface Reception {
+  readonly authenticator: Authenticator;
+  readonly clients: Clients;
+}
+
+/** Makes a client of an upgrade to a WebSocket, or rejects with the reason for a refusal. */
+export async function admitWebSocket(
+  { authenticator, clients }: Reception,
+  route: Route,
+  request: IncomingMessage,
+  socket: Duplex,
+  head: Buffer,
+): Promise<void> {
+  const caller = await authenticator.identify(request);
+  const { acceptWebSocket } = await import("../transport/websocket/client.ts");
+  clients.makeRoom(caller);
+  const { client } = clients.add(
+    route,
+    caller,
+    await acceptWebSocket(request, socket, head, route.context.limits),
+  );
+  if (authenticator.expiring) endWithCredential(client, async () => authenticator.identify(request));
+}
+
+/** A WebSocket shows its credential only once, and must not outlive it. An issuer that is away ends nothing. */
+function endWithCredential(client: Client, identify: () => Promise<string>): void {
+  const refused = (error: unknown) => {
+    const { reason, message } = BridgeError.from(error);
+    if (reason !== "unauthorized") return;
+    client.route.context.log.info({ cause: message }, "closed a WebSocket");
+    client.end();
+  };
+  const timer = setInterval(() => identify().catch(refused), RECHECK_MS).unref();
+  void client.peer.ended.then(() => clearInterval(timer));
+}

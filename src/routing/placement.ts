@@ -1,0 +1,217 @@
+import type { Cluster } from "../cluster/cluster.ts";
+import type { Call, Handler } from "../protocol/call.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import { Fields } from "../protocol/json/fields.ts";
+import type { Reply } from "../protocol/message.ts";
+import type { Profile } from "../protocol/profile.ts";
+import { carriesQuestions } from "../protocol/questions.ts";
+import { LISTEN } from "../protocol/subscriptions.ts";
+import { BoundedMap } from "../runtime/collections.ts";
+import { callBinding, callerBinding, HandleRecords, startOver } from "../upstream/handles.ts";
+import { continues, type Gate } from "./admit.ts";
+import { answerCall, relayCall } from "./relayed-call.ts";
+import type { Server, SessionAffinity } from "./server.ts";
+import { mergeListens, type Part } from "./task-listen.ts";
+
+/** An owner may have died or left since it was looked up, and so may the next. */
+const ATTEMPTS = 4;
+const USUAL_CALLERS = 256;
+const SWEEP_MS = 30_000;
+
+/** Takes each call to the replica that holds its parked call, its task or its session. */
+export class Placement implements Handler {
+  readonly #server: Server;
+  readonly #gate: Gate;
+  readonly #cluster: Cluster;
+  readonly #service: string;
+  readonly #parked: HandleRecords;
+  readonly #tasks: HandleRecords;
+  /** The sessions whose leases this replica holds, by lease. */
+  readonly #affinities = new Map<string, SessionAffinity>();
+  /** Which of those each profile and caller had last, so that a plain call need not work it out again. */
+  readonly #usual = new WeakMap<Profile, BoundedMap<string, string>>();
+  readonly #sweeper = setInterval(() => this.#release((affinity) => !affinity.inUse()), SWEEP_MS).unref();
+
+  constructor(server: Server, gate: Gate) {
+    const { context } = server;
+    this.#server = server;
+    this.#gate = gate;
+    this.#cluster = context.cluster;
+    this.#service = `${context.identity}:call`;
+    this.#parked = new HandleRecords(context, "requestState");
+    this.#tasks = new HandleRecords(context, "taskId");
+    this.#cluster.relay.serve(this.#service, (payload, exchange) =>
+      answerCall(payload, exchange, (call) => this.#serve(call)),
+    );
+  }
+
+  handle(call: Call): Promise<Reply> {
+    const { method, params, profile, caller } = call;
+    const lease =
+      method === LISTEN || continues(method, params) ? undefined : this.#usual.get(profile)?.get(caller);
+    return lease !== undefined && this.#owns(lease) ? this.#server.handle(call) : this.#route(call);
+  }
+
+  /** Lets new calls find a new home while parked ones finish here. A `single` session must end first. */
+  drain(): void {
+    if (this.#server.context.settings.sessions !== "single") this.close();
+  }
+
+  close(): void {
+    clearInterval(this.#sweeper);
+    this.#release(() => true);
+  }
+
+  async #route(call: Call): Promise<Reply> {
+    const { method, params } = call;
+    const server = this.#server;
+    // Only its owner may start a server that can run only once, even to probe it.
+    const single = server.context.settings.sessions === "single";
+    if ((server.connector.era ?? (single || (await server.eraFor(call)))) === "modern")
+      return this.#toOwner(call);
+    if (method.startsWith("tasks/")) return this.#toTask(call);
+    if (method === LISTEN && call.profile.tasks) return this.#listen(call);
+    const handle = carriesQuestions(method) ? params.string("requestState") : undefined;
+    return handle === undefined ? this.#toOwner(call) : this.#toParked(call, handle);
+  }
+
+  async #toOwner(call: Call): Promise<Reply> {
+    const affinity = this.#server.affinityOf(call, this.#server.connector.era);
+    for (let attempt = 1; affinity; attempt++) {
+      const lease = this.#leaseOf(affinity);
+      const owner =
+        this.#owns(lease) || this.#finishesHere(call, affinity)
+          ? this.#cluster.id
+          : await this.#claim(affinity);
+      if (owner === this.#cluster.id) {
+        const leases = this.#usual.get(call.profile) ?? new BoundedMap<string, string>(USUAL_CALLERS);
+        this.#usual.set(call.profile, leases.set(call.caller, lease));
+        break;
+      }
+      try {
+        return await relayCall(this.#cluster, owner, this.#service, call);
+      } catch (error) {
+        if (!isOwnerLost(error) || attempt === ATTEMPTS) throw error;
+        this.#cluster.leases.forget(lease);
+      }
+    }
+    return this.#server.handle(call);
+  }
+
+  /** A draining replica has given up its leases, and still has the sessions. */
+  #finishesHere({ method, params }: Call, affinity: SessionAffinity): boolean {
+    return this.#gate.draining && continues(method, params) && affinity.inUse();
+  }
+
+  async #toParked(call: Call, handle: string): Promise<Reply> {
+    if (this.#server.legacy.parking.holds(call.caller, handle)) return this.#server.handle(call);
+    const record = await this.#parked.find(handle, callBinding(call.caller, call.method, call.params));
+    if (!record || record.owner === this.#cluster.id) return this.#withoutRecord(call);
+    try {
+      return await relayCall(this.#cluster, record.owner, this.#service, call);
+    } catch (error) {
+      if (!isOwnerLost(error)) throw error;
+      if (record.repeatable) return this.#toOwner(startOver(call));
+      throw this.#lost("call");
+    }
+  }
+
+  async #toTask(call: Call): Promise<Reply> {
+    const owner = call.profile.tasks
+      ? await this.#ownerOfTask(call.params.string("taskId"), call.caller)
+      : undefined;
+    if (owner === undefined) return this.#withoutRecord(call);
+    return relayCall(this.#cluster, owner, this.#service, call).catch((error) => {
+      throw isOwnerLost(error) ? this.#lost("task") : error;
+    });
+  }
+
+  /** A handle that no other replica has recorded is this one's, or nobody's, or a modern server's own. */
+  #withoutRecord(call: Call): Promise<Reply> {
+    return this.#server.connector.era === "legacy" ? this.#server.handle(call) : this.#toOwner(call);
+  }
+
+  /** Undefined unless it is the caller's, and on another replica. */
+  async #ownerOfTask(id: string | undefined, caller: string): Promise<string | undefined> {
+    if (id === undefined || this.#server.legacy.tasks.holds(id)) return undefined;
+    const owner = (await this.#tasks.find(id, callerBinding(caller)))?.owner;
+    return owner === this.#cluster.id ? undefined : owner;
+  }
+
+  async #listen(call: Call): Promise<Reply> {
+    const filter = call.params.object("notifications") ?? Fields.EMPTY;
+    const ids = filter.strings("taskIds");
+    if (ids.length === 0) return this.#toOwner(call);
+    const owners = await Promise.all(ids.map((id) => this.#ownerOfTask(id, call.caller)));
+    const parts = [...new Set(owners)].map(
+      (owner): Part => ({
+        filter: Fields.of({ taskIds: ids.filter((_id, at) => owners[at] === owner) }),
+        send: (part) =>
+          owner ? relayCall(this.#cluster, owner, this.#service, part) : this.#withoutRecord(part),
+      }),
+    );
+    const rest = filter.with({ taskIds: undefined });
+    if (rest.size > 0) parts.push({ filter: rest, send: (part) => this.#toOwner(part) });
+    return mergeListens(call, parts);
+  }
+
+  /** Serves a call that another replica has relayed. */
+  async #serve(call: Call): Promise<Reply> {
+    const { method, params, caller } = call;
+    const aboutTasks = method === LISTEN && params.object("notifications")?.keys().join() === "taskIds";
+    if (this.#server.connector.closed && this.#affinities.size === 0) throw moved();
+    if (!continues(method, params) && !aboutTasks) {
+      const affinity = this.#server.affinityOf(call, this.#server.connector.era);
+      const elsewhere = affinity && !this.#owns(this.#leaseOf(affinity));
+      if (elsewhere && (this.#gate.draining || (await this.#claim(affinity)) !== this.#cluster.id))
+        throw moved();
+    }
+    if (method === LISTEN) return this.#gate.listen(call, (listen) => this.#server.handle(listen));
+    this.#gate.enter(method, params, caller);
+    return this.#server.handle(call).finally(() => this.#gate.leave(params, caller));
+  }
+
+  async #claim(affinity: SessionAffinity): Promise<string> {
+    const lease = this.#leaseOf(affinity);
+    const owner = await this.#cluster.leases.claim(lease, () => this.#lose(lease));
+    if (owner !== this.#cluster.id) return owner;
+    if (this.#gate.draining) this.#cluster.leases.release(lease);
+    else this.#affinities.set(lease, affinity);
+    return owner;
+  }
+
+  /** After a reload, the route before this one may have released the lease. */
+  #owns(lease: string): boolean {
+    return this.#affinities.has(lease) && this.#cluster.leases.holds(lease);
+  }
+
+  #lose(lease: string): void {
+    this.#affinities.delete(lease);
+    if (this.#server.context.settings.sessions === "single") this.#server.limiter.clear();
+  }
+
+  #release(unwanted: (affinity: SessionAffinity) => boolean): void {
+    for (const [lease, affinity] of this.#affinities) {
+      if (!unwanted(affinity)) continue;
+      this.#affinities.delete(lease);
+      this.#cluster.leases.release(lease);
+    }
+  }
+
+  #leaseOf({ key }: SessionAffinity): string {
+    return `${this.#server.context.identity}:session:${key}`;
+  }
+
+  #lost(what: string): BridgeError {
+    const { name } = this.#server.context;
+    return new BridgeError("session_lost", `The replica that held this ${what} to server "${name}" has gone`);
+  }
+}
+
+function moved(): BridgeError {
+  return new BridgeError("owner_lost", "The session has left this replica", { retryable: true });
+}
+
+function isOwnerLost(error: unknown): boolean {
+  return error instanceof BridgeError && error.reason === "owner_lost";
+}

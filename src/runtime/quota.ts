@@ -1,0 +1,61 @@
+import { BridgeError, TRY_SOON } from "../protocol/errors.ts";
+import { ChurnMap } from "./collections.ts";
+
+/** Counts something that is limited in total and for each caller. */
+export class Quota {
+  readonly #byCaller = new ChurnMap<string, { used: number }>();
+  #used = 0;
+
+  /** `name` is the key under `limits` that sets `total`. */
+  constructor(
+    readonly name: string,
+    readonly total: number,
+    readonly perCaller: number,
+  ) {}
+
+  get used(): number {
+    return this.#used;
+  }
+
+  fits(caller: string, amount = 1): boolean {
+    return (
+      this.#used + amount <= this.total && (this.#byCaller.get(caller)?.used ?? 0) + amount <= this.perCaller
+    );
+  }
+
+  /** Whether more than half is used, so that what can be spared should go. */
+  tight(caller: string): boolean {
+    return this.#used > this.total / 2 || (this.#byCaller.get(caller)?.used ?? 0) > this.perCaller / 2;
+  }
+
+  /** Throws `overloaded`, naming the limit, unless there is room for this much more. */
+  check(caller: string, amount = 1): void {
+    if (this.fits(caller, amount)) return;
+    throw this.#used + amount > this.total
+      ? overLimit(this.name, this.total)
+      : overLimit(`${this.name}PerCaller`, this.perCaller);
+  }
+
+  take(caller: string, amount = 1): void {
+    this.check(caller, amount);
+    this.add(caller, amount);
+  }
+
+  /** Counts what cannot be refused any more. */
+  add(caller: string, amount: number): void {
+    this.#used += amount;
+    if (this.perCaller >= this.total) return;
+    const own = this.#byCaller.get(caller);
+    if (own) own.used += amount;
+    else if (amount !== 0) this.#byCaller.set(caller, { used: amount });
+    if (own?.used === 0) this.#byCaller.delete(caller);
+  }
+
+  give(caller: string, amount = 1): void {
+    this.add(caller, -amount);
+  }
+}
+
+export function overLimit(name: string, limit: number): BridgeError {
+  return new BridgeError("overloaded", `The limit ${name} (${limit}) is reached`, TRY_SOON);
+}

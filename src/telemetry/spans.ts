@@ -1,0 +1,14 @@
+import type { Fields } from "../protocol/json/fields.ts";
+import type { Reply } from "../protocol/message.ts";
+
+interface Span {
+  /** The request's params as they go on: with this span as `traceparent`, and only the allowed baggage. */
+  readonly params: Fields;
+  end(reply: Reply): void;
+}
+
+export interface Traces {
+  start(server: string, method: string, params: Fields): Span;
+  /** Exports the spans that are left. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,165 @@
+import { isUtf8 } from "node:buffer";
+import { BridgeError } from "../protocol/errors.ts";
+import { type Json, jsonArray, WIRE } from "../protocol/json/bytes.ts";
+import {
+  CANCELLATION,
+  failed,
+  formatMessage,
+  formatPieces,
+  type Id,
+  type Message,
+  NULL_ID,
+  type Pieces,
+} from "../protocol/message.ts";
+import { type Invalid, isUnanswerable, parseMessage } from "../protocol/parse.ts";
+import { Inbox } from "./channel.ts";
+import { Outbox } from "./outbox.ts";
+import { type RecoveredId, recoverId } from "./recover-id.ts";
+
+export interface ClientLimits {
+  readonly requestBytes: number;
+  readonly bufferedBytes: number;
+}
+
+/** How long a reader that is behind may take nothing at all. */
+const STALL_MS = 10_000;
+
+interface Batch {
+  /** The requests without a response, and one more while the batch is being read. */
+  waiting: number;
+  answers: Json[];
+  bytes: number;
+}
+
+/** Both directions of a connection that carries all of a client's messages: stdio, or a WebSocket. */
+export class ClientDuplex extends Inbox {
+  readonly outbox: Outbox;
+  /** The batches that wait for each id. A client may repeat an id, and is then answered twice. */
+  readonly #batches = new Map<Id, Batch[]>();
+  #stall: NodeJS.Timeout | undefined;
+  #writing: "open" | "closing" | "closed" = "open";
+
+  /** `disconnect` drops the connection without waiting for the client. */
+  constructor(
+    private readonly limits: ClientLimits,
+    private readonly disconnect: () => void,
+  ) {
+    super();
+    this.outbox = new Outbox(limits.bufferedBytes);
+  }
+
+  /** Takes one line or frame. */
+  read(bytes: string): void {
+    if (!isUtf8(Buffer.from(bytes, WIRE))) {
+      this.#reject(recoverId(bytes), new BridgeError("parse_error", "The message is not valid UTF-8"));
+      return;
+    }
+    const parsed = parseMessage(bytes, "client");
+    if (parsed.kind === "batch") this.#readBatch(parsed.items);
+    else if (parsed.kind !== "invalid") this.#accept(parsed);
+    else if (parsed.error.reason === "parse_error") this.#reject(undefined, parsed.error);
+    else if (!isUnanswerable(parsed))
+      this.#reject(recoverId(bytes) ?? { kind: "request", id: parsed.id }, parsed.error);
+  }
+
+  oversized(head: string, tail: string): void {
+    const message = `The message is larger than ${this.limits.requestBytes} bytes (limits.requestBytes)`;
+    this.#reject(recoverId(head, tail), new BridgeError("request_too_large", message));
+  }
+
+  send(message: Message): void {
+    const batch = message.kind === "response" ? this.#claim(message.id) : undefined;
+    if (batch) this.#settle(batch, formatMessage(message));
+    else this.#write(formatPieces(message));
+  }
+
+  /** Stops delivery, and resolves once what was sent has been written or the client has been given up on. */
+  async flush(): Promise<void> {
+    this.stop();
+    if (this.#writing === "open") this.#writing = "closing";
+    this.#watch();
+    await this.outbox.drained();
+    clearTimeout(this.#stall);
+  }
+
+  /** The client cannot be written to any more. */
+  lost(why: string): void {
+    this.#writing = "closed";
+    clearTimeout(this.#stall);
+    this.outbox.discard();
+    queueMicrotask(() => this.end(new BridgeError("cancelled", why)));
+  }
+
+  #accept(message: Message): void {
+    this.deliver(message);
+    if (message.kind !== "notification" || message.method !== CANCELLATION) return;
+    // A cancelled request gets no response.
+    const batch = this.#claim(message.params.get("requestId") ?? NULL_ID);
+    if (batch) this.#settle(batch);
+  }
+
+  // The id of a response is one of ours. An error under it would fail the client's own request of that id.
+  #reject(seen: RecoveredId | undefined, error: BridgeError): void {
+    if (seen?.kind === "response") this.fail(seen.id, error);
+    this.#write([refusal(seen?.kind === "request" ? seen.id : NULL_ID, error)]);
+  }
+
+  #readBatch(items: readonly (Message | Invalid)[]): void {
+    const batch: Batch = { waiting: 1, answers: [], bytes: 0 };
+    for (const item of items) {
+      if (item.kind === "request") {
+        batch.waiting++;
+        this.#batches.set(item.id, [...(this.#batches.get(item.id) ?? []), batch]);
+      }
+      if (item.kind !== "invalid") this.#accept(item);
+      else if (!isUnanswerable(item)) batch.answers.push(refusal(item.id, item.error));
+    }
+    this.#settle(batch);
+  }
+
+  #claim(id: Id): Batch | undefined {
+    const batches = this.#batches.get(id);
+    if (batches?.length === 1) this.#batches.delete(id);
+    return batches?.pop();
+  }
+
+  #settle(batch: Batch, answer?: Json): void {
+    if (answer) batch.answers.push(answer);
+    batch.bytes += answer?.length ?? 0;
+    // A thousand large results would not fit in memory, so such a batch is answered in several arrays.
+    if (--batch.waiting > 0 && batch.bytes <= this.limits.bufferedBytes) return;
+    if (batch.answers.length > 0) this.#write([jsonArray(batch.answers)]);
+    batch.answers = [];
+    batch.bytes = 0;
+  }
+
+  #write(pieces: Pieces): void {
+    if (this.#writing !== "open") return;
+    this.outbox.push(pieces);
+    if (this.outbox.overflowing) this.#giveUp();
+    else this.#watch();
+  }
+
+  get #behind(): boolean {
+    return this.outbox.backlog > (this.#writing === "open" ? this.limits.bufferedBytes : 0);
+  }
+
+  #watch(): void {
+    if (this.#stall || !this.#behind) return;
+    const { written } = this.outbox;
+    this.#stall = setTimeout(() => {
+      this.#stall = undefined;
+      if (this.#behind && this.outbox.written === written) this.#giveUp();
+      else this.#watch();
+    }, STALL_MS);
+  }
+
+  #giveUp(): void {
+    this.lost("The client reads too slowly (limits.bufferedBytes)");
+    this.disconnect();
+  }
+}
+
+function refusal(id: Id, error: BridgeError): Json {
+  return formatMessage({ kind: "response", id, reply: failed(error) });
+}

@@ -1,0 +1,71 @@
+import type { BridgeError } from "../../protocol/errors.ts";
+import { WIRE } from "../../protocol/json/bytes.ts";
+import type { ServerInbox } from "../server-inbox.ts";
+import { type Cursor, type EventListener, EventReader } from "./event-reader.ts";
+
+const EVENT_STREAM = /^text\/event-stream\b/i;
+
+export type ResponseHeaders = Readonly<Record<string, string | string[] | undefined>>;
+
+/** A response that is no event stream, read whole. */
+export interface Page {
+  readonly kind: "page";
+  readonly status: number;
+  readonly type: string;
+  readonly bytes: string;
+}
+
+/** How an HTTP request ended. An event stream ends as `stream` even if its connection broke. */
+export type HttpOutcome =
+  Page | { readonly kind: "stream" } | { readonly kind: "fault"; readonly error: BridgeError };
+
+export interface BodyListener extends EventListener {
+  readonly cursor?: Cursor;
+  /** Whether an event that is too long ends the request at once, and not when it has passed. */
+  readonly impatient?: boolean;
+}
+
+/** Reads a response's body, as events or as a whole, within `responseBytes`. */
+export class BodyReader {
+  readonly #type: string;
+  readonly #events: EventReader | undefined;
+  #bytes = "";
+
+  constructor(
+    private readonly status: number,
+    headers: ResponseHeaders,
+    private readonly inbox: ServerInbox,
+    private readonly listener: BodyListener,
+  ) {
+    this.#type = headerOf(headers, "content-type") ?? "";
+    if (status === 200 && EVENT_STREAM.test(this.#type)) {
+      this.#events = new EventReader(inbox.options.limits.responseBytes, listener, listener.cursor);
+    }
+  }
+
+  get streaming(): boolean {
+    return this.#events !== undefined;
+  }
+
+  /** Returns false if the body is too large to go on with. */
+  take(chunk: Buffer): boolean {
+    if (this.#events) {
+      this.#events.feed(chunk.toString(WIRE));
+      return !(this.listener.impatient && this.#events.skipping);
+    }
+    this.#bytes += chunk.toString(WIRE);
+    return this.#bytes.length <= this.inbox.options.limits.responseBytes;
+  }
+
+  outcome(error?: BridgeError): HttpOutcome {
+    if (this.#events) return { kind: "stream" };
+    return error
+      ? { kind: "fault", error }
+      : { kind: "page", status: this.status, type: this.#type, bytes: this.#bytes };
+  }
+}
+
+export function headerOf(headers: ResponseHeaders, name: string): string | undefined {
+  const value = headers[name];
+  return Array.isArray(value) ? value.join(", ") : value;
+}

@@ -1,0 +1,171 @@
+import type { Target } from "../../config/settings.ts";
+import {
+  CANCELLATION,
+  type Id,
+  INITIALIZED,
+  type Message,
+  type Notification,
+  type Reply,
+  type Request,
+} from "../../protocol/message.ts";
+import { ChurnMap } from "../../runtime/collections.ts";
+import { within } from "../../runtime/deadline.ts";
+import type { Channel, DialOptions, Receiver, SendOptions, TransportKind } from "../channel.ts";
+import { Remote } from "../remote.ts";
+import { ServerInbox } from "../server-inbox.ts";
+import { type CallOwner, HttpCall } from "./call.ts";
+import { GetStream } from "./get-stream.ts";
+import { Notices } from "./notices.ts";
+import { HttpRequests, outcomeListener } from "./requests.ts";
+import { openSse } from "./sse.ts";
+
+/** Some servers send the head of the GET stream only with its first event. */
+const GET_HEAD_MS = 1000;
+/** How long the requests in flight have to learn for themselves that the session has expired. */
+const EXPIRY_MS = 2000;
+/** For each of the last messages and the DELETE. */
+const GOODBYE_MS = 1000;
+
+type Held = readonly [message: Request | Notification, options: SendOptions | undefined];
+
+/**
+ * A server at an HTTP URL. Each message is sent in the way of its own era, so that one channel serves
+ * the era probe and whatever follows it: modern or legacy Streamable HTTP, or HTTP+SSE.
+ */
+export class HttpChannel implements Channel {
+  readonly #inbox: ServerInbox;
+  readonly #requests: HttpRequests;
+  readonly #notices: Notices;
+  readonly #calls = new ChurnMap<Id, HttpCall>();
+  readonly #owner: CallOwner = {
+    listening: () => this.#requests.endpoint !== undefined || this.#stream?.offered === true,
+    fallBack: (then) => openSse(this.#requests, this, then),
+  };
+  /** The legacy messages that wait while a step of the handshake is under way. */
+  #held: Held[] | undefined;
+  #stream: GetStream | undefined;
+  /** Set once the session has expired. */
+  #expiry: NodeJS.Timeout | undefined;
+  /** Requests that came too late for the session, and have yet to hear that they did not run. */
+  readonly #turnedDown = new Set<Id>();
+  #closed: Promise<void> | undefined;
+
+  constructor(target: Extract<Target, { kind: "url" }>, options: DialOptions) {
+    this.#inbox = new ServerInbox(options);
+    this.#requests = new HttpRequests(new Remote(target, this.#inbox), () => this.#expire());
+    this.#notices = new Notices(this.#requests);
+  }
+
+  get kind(): TransportKind {
+    return this.#requests.endpoint ? "sse" : "http";
+  }
+
+  start(receiver: Receiver): void {
+    this.#inbox.start({
+      message: (message, related) => {
+        if (message.kind === "response") this.#settle(message.id, message.reply);
+        receiver.message(message, related);
+        this.#endIfExpired();
+      },
+      failed: (id, error) => {
+        this.#settle(id);
+        receiver.failed(id, error);
+        this.#endIfExpired();
+      },
+      closed: (cause) => receiver.closed(cause),
+    });
+  }
+
+  send(message: Message, options?: SendOptions): void {
+    if (!this.#inbox.open) return;
+    if (this.#expiry) this.#turnDown(message);
+    else if (message.kind === "response") void this.#notices.send(message);
+    else if (message.kind === "notification" && message.method === CANCELLATION) this.#cancel(message);
+    else if (this.#held && !this.#requests.isModern(message)) this.#held.push([message, options]);
+    else if (message.kind === "request") this.#call(message, options);
+    else if (message.method === INITIALIZED) void this.#finishHandshake(message);
+    else void this.#notices.send(message);
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  #call(request: Request, options: SendOptions | undefined): void {
+    if (request.method === "initialize" && !this.#requests.isModern(request)) this.#held = [];
+    this.#calls.set(request.id, new HttpCall(this.#requests, this.#owner, request, options));
+  }
+
+  #turnDown(message: Message): void {
+    if (message.kind !== "request") return;
+    this.#turnedDown.add(message.id);
+    this.#inbox.refuse(message.id, this.#inbox.expired({ retryable: true }));
+  }
+
+  #settle(id: Id, reply?: Reply): void {
+    const call = this.#calls.get(id);
+    this.#calls.delete(id);
+    this.#turnedDown.delete(id);
+    call?.settle();
+    if (call?.request.method !== "initialize") return;
+    this.#requests.revision = reply?.result?.string("protocolVersion");
+    this.#release();
+  }
+
+  #cancel(cancellation: Notification): void {
+    const id = cancellation.params.get("requestId") as Id;
+    const call = this.#calls.get(id);
+    this.#calls.delete(id);
+    this.#held &&= this.#held.filter(([message]) => message.kind !== "request" || message.id !== id);
+    void call?.cancel(async () => {
+      if (!this.#closed) await this.#notices.send(cancellation);
+    });
+  }
+
+  // Servers ask their questions on the GET stream, and drop them if it is not open.
+  async #finishHandshake(initialized: Notification): Promise<void> {
+    this.#held = [];
+    await this.#notices.send(initialized);
+    if (this.#inbox.open && !this.#expiry && !this.#requests.endpoint && !this.#stream) {
+      const answered = new Promise<void>((resolve) => {
+        this.#stream = new GetStream(this.#requests, this, resolve);
+      });
+      await within(GET_HEAD_MS, answered);
+    }
+    this.#release();
+  }
+
+  #release(): void {
+    const held = this.#held ?? [];
+    this.#held = undefined;
+    for (const [message, options] of held) this.send(message, options);
+  }
+
+  #expire(): void {
+    if (this.#expiry || !this.#inbox.open) return;
+    this.#expiry = setTimeout(() => this.#inbox.end(this.#inbox.expired()), EXPIRY_MS);
+    this.#stream?.stop();
+    this.#release();
+    this.#endIfExpired();
+  }
+
+  #endIfExpired(): void {
+    if (this.#expiry && this.#calls.size + this.#turnedDown.size === 0)
+      this.#inbox.end(this.#inbox.expired());
+  }
+
+  async #close(): Promise<void> {
+    this.#inbox.stop();
+    this.#stream?.stop();
+    clearTimeout(this.#expiry);
+    this.#held = undefined;
+    for (const call of this.#calls.values()) call.abort();
+    await within(GOODBYE_MS, this.#notices.idle());
+    this.#notices.discard();
+    if (this.#requests.sessionId !== undefined && !this.#expiry) {
+      await within(GOODBYE_MS, new Promise((resolve) => this.#requests.delete(outcomeListener(resolve))));
+    }
+    this.#requests.abortAll();
+  }
+}

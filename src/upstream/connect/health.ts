@@ -1,0 +1,56 @@
+import { BridgeError, serverFault } from "../../protocol/errors.ts";
+import { within } from "../../runtime/deadline.ts";
+import { startsOnDemand } from "../context.ts";
+import type { ServerParts } from "../sessions/link.ts";
+import { pulse } from "./handshake.ts";
+
+/** A verdict stands this long, so that polling cannot flood a server or restart it in a loop. */
+const FRESH_MS = 1000;
+const ANSWER_MS = 3000;
+
+/**
+ * Says whether a server answers. It starts one that is down, since no call will come while it is not
+ * ready.
+ */
+export class Health {
+  readonly #parts: ServerParts;
+  #check: Promise<string | undefined> | undefined;
+
+  constructor(parts: ServerParts) {
+    this.#parts = parts;
+  }
+
+  /** What is wrong, or undefined if nothing is. */
+  async fault(): Promise<string | undefined> {
+    this.#check ??= this.#run()
+      .then(
+        () => undefined,
+        (error) => BridgeError.from(error).message,
+      )
+      .finally(() => setTimeout(() => this.#forget(), FRESH_MS).unref());
+    const verdict = await within(
+      ANSWER_MS,
+      this.#check.then((fault) => ({ fault })),
+    );
+    return verdict
+      ? verdict.fault
+      : serverFault(this.#parts.context.name, "timeout", "has not answered yet").message;
+  }
+
+  #forget(): void {
+    this.#check = undefined;
+  }
+
+  async #run(): Promise<void> {
+    const { context, connector, limiter } = this.#parts;
+    const [peer] = connector.dialer.peers;
+    if (peer && limiter.size > 0) {
+      const { failure } = await pulse(context, peer, connector.era);
+      if (failure) throw failure;
+      return;
+    }
+    if (startsOnDemand(context)) return;
+    if (limiter.size > 0) throw serverFault(context.name, "upstream_unavailable", "is starting");
+    await connector.inspect();
+  }
+}

@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer, get } from "node:http";
+import { text } from "node:stream/consumers";
+import { test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { HttpResponders } from "../../../src/downstream/http/responder.ts";
+import { Quota } from "../../../src/runtime/quota.ts";
+
+const BUFFERED_BYTES = 64 * 1024;
+const EVENT = `data: ${"x".repeat(4000)}\n\n`;
+
+/** A responder on a real socket, whose `reader` takes nothing until the test reads it. */
+async function connect(t) {
+  const responders = new HttpResponders(BUFFERED_BYTES, new Quota("heldBytes", Infinity, Infinity));
+  const server = createServer();
+  t.after(() => {
+    responders.close();
+    server.close().closeAllConnections();
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const outgoing = get({ host: "127.0.0.1", port: server.address().port, agent: false });
+  const reader = once(outgoing, "response").then(([incoming]) => incoming.on("error", () => {}));
+  const [, response] = await once(server, "request");
+  return { responder: responders.for(response), response, reader };
+}
+
+for (const [when, opened] of [
+  ["the tick that opens its stream", false],
+  ["one later tick", true],
+]) {
+  test(`a reader is not cut for what is written in ${when}, which it had no chance to take`, async (t) => {
+    const { responder, reader } = await connect(t);
+    responder.open();
+    if (opened) await reader;
+    for (let count = 0; count < 100; count++) responder.write(EVENT);
+    responder.end();
+    assert.equal((await text(await reader)).length, 100 * EVENT.length);
+  });
+}
+
+test("a reader that has stopped stays up to bufferedBytes and one event, and is cut beyond that", async (t) => {
+  const { responder, response, reader } = await connect(t);
+  responder.open();
+  await reader;
+  // The system's buffers fill first.
+  while (response.writableLength <= BUFFERED_BYTES + EVENT.length) {
+    responder.write(EVENT);
+    assert.equal(response.destroyed, false);
+    await nextTurn();
+  }
+  responder.write(EVENT);
+  assert.equal(response.destroyed, true);
+  await assert.rejects(text(await reader), { code: "ECONNRESET" });
+});

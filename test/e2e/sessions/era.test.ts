@@ -1,0 +1,176 @@
+// Finding out which era a server speaks, and finding out again when that has changed.
+
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Received, Session } from "../../servers/puppet/puppet.ts";
+import { type Scene, scenes, textOf } from "../../support/scenes.ts";
+import { openSession } from "../../support/session-client.ts";
+
+const onProbe = (react: (probe: Received) => unknown) => ({ on: { "server/discover": react } });
+const where = async ({ client }: Scene) => textOf(await client.callTool("where"));
+
+/** Its first process reads nothing until the bridge has lost patience with the probe. */
+const started = ({ number, socket }: Session) =>
+  number === 0 &&
+  new Promise<void>((resolve) =>
+    socket.on("data", (chunk: Buffer) => chunk.includes('"initialize"') && resolve()),
+  );
+
+async function crash({ server, bridge, name }: Scene) {
+  await server.live[0].crash();
+  await bridge.waitForLog(({ server, exitCode }) => server === name && exitCode === 3);
+}
+
+scenes("the era probe", {}, (scene) => {
+  for (const code of [-32600, -32601, -32602, -32000]) {
+    scene(
+      `takes ${code} for legacy, and keeps the process`,
+      onProbe(({ fail }) => fail(code, "No")),
+      async (it) => {
+        assert.equal(await where(it), "legacy 0");
+      },
+    );
+  }
+
+  scene(
+    "takes an empty result for legacy",
+    onProbe(({ reply }) => reply({})),
+    async (it) => {
+      assert.equal(await where(it), "legacy 0");
+    },
+  );
+
+  scene(
+    "takes silence for nothing, and the answer to initialize for legacy",
+    onProbe(() => {}),
+    async (it) => {
+      assert.equal(await where(it), "legacy 0");
+      assert.equal(it.server.seen("initialize").length, 1);
+    },
+  );
+
+  scene(
+    "serves a legacy client of a silent server under its own greeting",
+    onProbe(() => {}),
+    async ({ url, server }) => {
+      const old = await openSession(url, { revision: "2025-03-26" });
+      assert.equal(old.hello.protocolVersion, "2025-03-26");
+      assert.equal(textOf(await old.callTool("where")), "legacy 0");
+      assert.equal(server.live[0].greeting.clientInfo.name, "old-client");
+    },
+  );
+
+  scene(
+    "replaces a server that exits on it, and does not probe again",
+    onProbe(({ session }) => session.crash()),
+    async (it) => {
+      assert.equal(await where(it), "legacy 1");
+      assert.equal(it.server.seen("server/discover").length, 1);
+    },
+  );
+
+  scene("starts no second copy of a slow legacy server", { started }, async (it) => {
+    assert.deepEqual(await Promise.all([where(it), where(it)]), ["legacy 0", "legacy 0"]);
+    assert.equal(it.server.started.entries.length, 1);
+  });
+
+  for (const era of ["modern", "both"] as const) {
+    scene(
+      `finds a slow server of era "${era}" modern, with one process at a time`,
+      { era, started },
+      async (it) => {
+        assert.match(await where(it), /^modern/);
+        assert.deepEqual(
+          it.server.started.entries.flatMap(({ beside }) => beside),
+          [],
+        );
+      },
+    );
+  }
+
+  for (const over of ["stdio", "http"] as const) {
+    scene(
+      `prefers modern for a server of both eras on ${over}, for a legacy client too`,
+      { era: "both", over },
+      async (it) => {
+        await it.bridge.waitForLog(({ server, era }) => server === it.name && era);
+        assert.match(await where(it), /^modern/);
+        assert.match(textOf(await (await openSession(it.url)).callTool("where")), /^modern/);
+        assert.deepEqual(it.server.seen("initialize"), []);
+      },
+    );
+
+    scene(
+      `is skipped on ${over} if the era is set`,
+      { era: "both", over, settings: { era: "legacy" } },
+      async (it) => {
+        assert.equal(await where(it), "legacy 0");
+        assert.deepEqual(it.server.seen("server/discover"), []);
+      },
+    );
+
+    for (const [before, after] of [
+      ["legacy", "modern"],
+      ["modern", "legacy"],
+    ] as const) {
+      const swap = async (it: Scene) => {
+        it.server.script.era = after;
+        if (over === "stdio") await crash(it);
+        else it.remote.forget();
+      };
+
+      scene(
+        `follows a server on ${over} that is swapped from ${before} to ${after}`,
+        { era: before, over },
+        async (it) => {
+          assert.match(await where(it), new RegExp(before));
+          await swap(it);
+          assert.match(await where(it), new RegExp(after));
+          assert.equal(it.server.seen("where").length, 2);
+        },
+      );
+
+      scene(
+        `lets a legacy client follow a swap on ${over} from ${before} to ${after}`,
+        { era: before, over },
+        async (it) => {
+          const old = await openSession(it.url);
+          assert.match(textOf(await old.callTool("where")), new RegExp(before));
+          await swap(it);
+          // Its own session may end, which a 404 tells it.
+          let served = await old.callTool("where");
+          while (served.error && served.status !== 404)
+            served = await sleep(25).then(() => old.callTool("where"));
+          if (served.status === 404) served = await (await openSession(it.url)).callTool("where");
+          assert.match(textOf(served), new RegExp(after));
+        },
+      );
+    }
+  }
+
+  scene(
+    "names the revisions of a server that has none in common",
+    onProbe(({ fail }) => fail(-32022, "No", { supported: ["2099-01-01"] })),
+    async ({ client }) => {
+      assert.match((await client.callTool("where")).error.message, /2099-01-01/);
+    },
+  );
+
+  for (const era of ["legacy", "modern"] as const) {
+    scene(
+      `takes a refused connection, a 401 or a 5xx from a ${era} server for no verdict`,
+      { era, over: "down" },
+      async (it) => {
+        assert.equal((await it.client.callTool("where")).error.data.retryable, true);
+        it.remote.outage = 502;
+        await it.remote.start();
+        assert.match((await it.client.callTool("where")).error.message, /502/);
+        it.remote.outage = 401;
+        assert.ok((await it.client.callTool("where")).error);
+        assert.ok(!it.bridge.logs.some(({ server, era }) => server === it.name && era));
+        it.remote.outage = undefined;
+        assert.match(await where(it), new RegExp(era));
+      },
+    );
+  }
+});
