@@ -1,8 +1,10 @@
 // Writes bridge.config.schema.json from the settings schema. With --check, fails if the file is out of date.
+
 import { readFileSync, writeFileSync } from "node:fs";
 import { toJsonSchema } from "@valibot/to-json-schema";
 import * as v from "valibot";
-import { Bridge, Server } from "../src/config/schema.ts";
+import { Bridge } from "../src/config/schema/bridge.ts";
+import { Server } from "../src/config/schema/server.ts";
 
 const FILE = new URL("../bridge.config.schema.json", import.meta.url);
 

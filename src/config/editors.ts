@@ -15,6 +15,7 @@ export function fromCursor(entry: Entry): Entry {
     const scope = Array.isArray(auth.scopes) ? auth.scopes.join(" ") || undefined : undefined;
     entry = { oauth: { clientId: auth.CLIENT_ID, clientSecret: auth.CLIENT_SECRET, scope }, ...rest };
   }
+  if (entry.httpUrl) entry = { ...entry, url: entry.httpUrl, type: "http" };
   const { command, args = [] } = entry;
   const isLine = typeof command === "string" && COMMAND_LINE.test(command);
   const words = isLine && Array.isArray(args) && args.length === 0 && splitWords(command);

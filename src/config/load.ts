@@ -4,7 +4,7 @@ import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { type ConfigFile, type Draft, readConfigFile } from "./file.ts";
 import type { Flags } from "./flags.ts";
 import { Overrides } from "./overrides.ts";
-import { Bridge } from "./schema.ts";
+import { Bridge } from "./schema/bridge.ts";
 import { settleServer } from "./server.ts";
 import type { Limits, Settings } from "./settings.ts";
 import { validate } from "./values.ts";

@@ -4,7 +4,7 @@ import type { InferOutput } from "valibot";
 import { basicAuthorization } from "./address.ts";
 import type { Blame } from "./error.ts";
 import type { Draft } from "./file.ts";
-import { Server } from "./schema.ts";
+import { Server } from "./schema/server.ts";
 import type { ServerSettings } from "./settings.ts";
 import { readText } from "./text.ts";
 import { validate } from "./values.ts";
@@ -19,7 +19,7 @@ export function settleServer(
   roots: "none" | "client",
 ): ServerSettings {
   const keys = validate(Server, expand(values, scope, blame), blame);
-  const { command, args, cwd, env, envFile, url, headers, disabled, ...settings } = keys;
+  const { command, args, cwd, env, envFile, url, type, headers, disabled, ...settings } = keys;
   const target = targetOf(keys, scope, blame);
 
   if (keys.sessions !== "per-caller" && variesByCaller(target)) {
@@ -42,8 +42,8 @@ export function variesByCaller(target: ServerSettings["target"]): boolean {
 }
 
 function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSettings["target"] {
-  const { command, args, cwd, envFile, url, headers } = keys;
-  if (url !== undefined && command === undefined) return remote(new URL(url), headers);
+  const { command, args, cwd, envFile, url } = keys;
+  if (url !== undefined && command === undefined) return remote(new URL(url), keys);
   if (command === undefined) throw blame([], 'needs a "command" or a "url"');
   if (url !== undefined) throw blame([], 'has both a "command" and a "url"; remove one');
 
@@ -60,10 +60,16 @@ function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSetting
 }
 
 /** A URL's user and password become the header that they stand for, so that no log shows them. */
-function remote(url: URL, headers: Keys["headers"]): ServerSettings["target"] {
+function remote(url: URL, { type, headers }: Keys): ServerSettings["target"] {
   const authorization = basicAuthorization(url);
   url.username = url.password = "";
-  return { kind: "url", url: url.href, headers: authorization ? { authorization, ...headers } : headers };
+  const transport = type === "sse" ? "sse" : /^(?:streamable[-_]?)?http$/i.test(type ?? "") && "http";
+  return {
+    kind: "url",
+    url: url.href,
+    ...(transport && { transport }),
+    headers: authorization ? { authorization, ...headers } : headers,
+  };
 }
 
 function readEnvFile(path: string, blame: Blame): object {

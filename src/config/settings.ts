@@ -1,14 +1,15 @@
-/** The settings after defaults, variables and flags have been applied. schema.ts describes each key. */
+/** The settings after defaults, variables and flags have been applied. schema/ describes each key. */
 
 import type { InferOutput } from "valibot";
-import type { Bridge, Server } from "./schema.ts";
+import type { Bridge } from "./schema/bridge.ts";
+import type { Server } from "./schema/server.ts";
 
 export type { Address } from "./address.ts";
 
 type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K]> } : T;
 type BridgeKeys = Frozen<InferOutput<typeof Bridge>>;
 type ServerKeys = Frozen<InferOutput<typeof Server>>;
-type TargetKey = "command" | "args" | "cwd" | "env" | "envFile" | "url" | "headers";
+type TargetKey = "command" | "args" | "cwd" | "env" | "envFile" | "url" | "type" | "headers";
 
 export type AuthSettings = BridgeKeys["auth"];
 export type JwtSettings = NonNullable<AuthSettings["jwt"]>;
@@ -36,6 +37,8 @@ export type TargetAt<Url> =
       readonly kind: "url";
       /** Its user and password have moved into `headers`. */
       readonly url: Url;
+      /** The transport to try first, if the entry names one. */
+      readonly transport?: "http" | "sse";
       /** By lower-case name. */
       readonly headers: Readonly<Record<string, string>>;
     };

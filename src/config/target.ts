@@ -7,13 +7,18 @@ const PLAIN = /^[a-z0-9][a-z0-9._@+-]{0,79}$/;
 /** Windows drops a name's last dot, and takes these names for devices. */
 const MISLEADING = /\.\.|\.$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/;
 
+/** What tells one server from another. Replicas compare its digest, so no member may be added. */
+export function identityOf(target: ServerSettings["target"]): object {
+  return target.kind === "url" ? { kind: "url", url: target.url, headers: target.headers } : target;
+}
+
 export function targetFor(target: ServerSettings["target"], caller: string): Target {
   const name = plainText(caller);
   const fill = (text: string) => text.replaceAll(CALLER, name);
   const fillAll = (texts: Readonly<Record<string, string>>) =>
     Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, fill(text)]));
   return target.kind === "url"
-    ? { kind: "url", url: new URL(target.url), headers: fillAll(target.headers) }
+    ? { ...target, url: new URL(target.url), headers: fillAll(target.headers) }
     : { ...target, args: target.args.map(fill), env: fillAll(target.env) };
 }
 

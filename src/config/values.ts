@@ -71,6 +71,8 @@ export function integer(min: number, max: number, unit = "a whole number") {
   return v.pipe(v.number(problem), v.integer(problem), v.minValue(min, problem), v.maxValue(max, problem));
 }
 
+export const count = integer(1, 2 ** 31 - 1);
+
 export function milliseconds(min: number) {
   return integer(min, MAX_TIMEOUT_MS, "a number of milliseconds");
 }
@@ -94,6 +96,8 @@ export function url(...schemes: string[]) {
     `must be a URL that starts with ${starts.join(" or ")}`,
   );
 }
+
+export const httpUrl = url("http", "https");
 
 export const text = v.pipe(
   v.string(),

@@ -3,6 +3,7 @@ import { createCredentials, type ServerCredentials } from "../auth/oauth/credent
 import type { VaultOptions } from "../auth/oauth/storage/vault.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
+import { identityOf } from "../config/target.ts";
 import { canonical } from "../protocol/json/bytes.ts";
 import { Quota } from "../runtime/quota.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -47,7 +48,11 @@ export function contextFor(
   { settings: { timeouts, limits }, authenticated, heldBytes, cluster, log }: Services,
   own: Pick<Context, "credentials" | "metrics">,
 ): Context {
-  const identity = hash("sha256", canonical([name, settings.target, settings.sessions]), "base64url");
+  const identity = hash(
+    "sha256",
+    canonical([name, identityOf(settings.target), settings.sessions]),
+    "base64url",
+  );
   return {
     name,
     identity: identity.slice(0, 16),

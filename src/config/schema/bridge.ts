@@ -1,0 +1,56 @@
+import * as v from "valibot";
+import { parseAddress } from "../address.ts";
+import { choice, key, matching, parsed, text, url } from "../values.ts";
+import { auth } from "./auth.ts";
+import { limits, timeouts } from "./limits.ts";
+
+/** The keys at the top of the file, except the servers. */
+export const Bridge = v.object({
+  listen: key(
+    "Where clients connect: http://HOST:PORT/PATH, or stdio.",
+    parsed(
+      (text) => (text === "stdio" ? text : parseAddress(text)),
+      "must be stdio or a URL such as http://127.0.0.1:8808/mcp (for https, put a proxy in front)",
+    ),
+    "http://127.0.0.1:8808/mcp",
+  ),
+  adminListen: key(
+    "A separate http://HOST:PORT for health checks and metrics.",
+    parsed(parseAddress, "must be a URL such as http://127.0.0.1:9090"),
+  ),
+  allowedHosts: key(
+    "More names that the Host header may hold.",
+    v.array(
+      v.pipe(
+        matching((host) => /^[\w.:[\]-]+$/.test(host), "must be a host name, such as mcp.example.com"),
+        v.toLowerCase(),
+      ),
+    ),
+    [],
+  ),
+  allowedOrigins: key(
+    "The origins of the web pages that may call the bridge.",
+    v.array(
+      parsed(parseOrigin, "must be an origin with no path or wildcard, such as https://app.example.com"),
+    ),
+    [],
+  ),
+  redis: key("The Redis through which replicas work together.", url("redis", "rediss")),
+  credentialsKey: key("Encrypts the OAuth credentials that replicas share through Redis.", text),
+  logLevel: key(
+    "The least severe level to log.",
+    choice(["trace", "debug", "info", "warn", "error", "silent"]),
+    "info",
+  ),
+  baggage: key("The W3C baggage keys that may cross the bridge.", v.array(text), []),
+  auth: key("Who may call.", auth, {}),
+  timeouts: key("Timeouts, in milliseconds.", timeouts, {}),
+  limits: key("Limits, for each replica.", limits, {}),
+});
+
+/** An origin as browsers send it. `URL.origin` is "null" for an extension's scheme. */
+function parseOrigin(text: string): string | undefined {
+  const url = URL.parse(text);
+  if (!url?.host || url.host.includes("*") || url.pathname.length > 1) return undefined;
+  return `${url.protocol}//${url.host}`;
+}
