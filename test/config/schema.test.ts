@@ -22,7 +22,9 @@ test("the JSON Schema is current", () => {
 });
 
 test("the manual has every flag, and every key with its numeric default", () => {
-  const rows = readFileSync("docs/configuration.md", "utf8").split("\n");
+  const rows = ["configuration", "oauth"].flatMap((page) =>
+    readFileSync(`docs/${page}.md`, "utf8").split("\n"),
+  );
   for (const { long } of addFlags(new Command()).options) {
     assert.ok(
       rows.some((row) => row.startsWith(`| \`${long}`)),

@@ -24,7 +24,7 @@ export interface ConsentRequest {
 /** Logs in and stores the grant. There is none if the server proves to offer no OAuth. */
 export async function obtainConsent(request: ConsentRequest): Promise<Grant | undefined> {
   const { authority, oauth, scope, vault } = request;
-  const callback = await listenForCallback(oauth.callbackPort);
+  const callback = await listenForCallback(oauth);
   try {
     const { url, redeem } = await new OAuthClient(authority, oauth).requestAuthorization(scope, callback);
     const grant = await redeem(await responseTo(url, callback, request));
