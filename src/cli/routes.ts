@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Settings } from "../config/settings.ts";
 import type { Clients } from "../downstream/clients.ts";
 import type { Status } from "../downstream/http/admin.ts";
+import type { Endpoint } from "../routing/endpoint.ts";
 import { Route } from "../routing/route.ts";
 import type { Services } from "../routing/services.ts";
 
@@ -29,6 +30,10 @@ export class Routes implements Status {
   constructor(services: Services, clients: Clients) {
     this.#services = services;
     this.#clients = clients;
+  }
+
+  get endpoints(): ReadonlyMap<string, Endpoint> {
+    return this.routes;
   }
 
   get draining(): boolean {

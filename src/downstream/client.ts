@@ -1,7 +1,6 @@
-import { ReverseSession } from "../adapters/reverse/session.ts";
-import type { LegacyClient, LegacyService } from "../protocol/call.ts";
+import type { Call, Caller, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
-import type { Fields } from "../protocol/json/fields.ts";
+import { Fields } from "../protocol/json/fields.ts";
 import {
   cancellationOf,
   EMPTY_REPLY,
@@ -11,40 +10,60 @@ import {
   type Request,
 } from "../protocol/message.ts";
 import { isModern } from "../protocol/meta.ts";
+import { NO_CAPABILITIES, profileOf } from "../protocol/profile.ts";
+import { LATEST_LEGACY, negotiate } from "../protocol/revisions.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
-import type { Route } from "../routing/route.ts";
+import type { Endpoint } from "../routing/endpoint.ts";
+import type { Quota, Reservation } from "../runtime/quota.ts";
 import type { Signal } from "../runtime/stop.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
-import { checkVersion, serveModern, versionOf } from "./modern/checks.ts";
+import { serveModern } from "./modern/checks.ts";
 
 /** A channel toward a client. One that can lose its stream and live on says how it stands. */
 export interface ClientChannel extends Channel {
   readonly stream?: LegacyClient["stream"];
 }
 
+/** What a legacy client said in `initialize`, as each of its calls carries it. */
+type Declared = Pick<Call, "revision" | "profile">;
+
 type Legacy =
   | { readonly kind: "none" }
-  | { readonly kind: "opening"; readonly service: Promise<LegacyService> }
-  | { readonly kind: "open"; readonly service: LegacyService };
+  /** The promise resolves when the handshake is over, whatever came of it. */
+  | { readonly kind: "opening"; readonly over: Promise<unknown> }
+  | ({ readonly kind: "open"; readonly service: LegacyService } & Declared);
 
 const MAX_INITIALIZE_BYTES = 64 * 1024;
 const NO_SESSION: Legacy = { kind: "none" };
+const UNDECLARED: Declared = { revision: LATEST_LEGACY, profile: NO_CAPABILITIES };
+const BEFORE_INITIALIZE: Handler = {
+  async handle({ method }) {
+    if (method === "ping") return EMPTY_REPLY;
+    throw new BridgeError(
+      "malformed_params",
+      'A request needs the modern "_meta", or an "initialize" before it',
+    );
+  },
+};
 
 /**
  * A client on a connection that lasts: stdio, a WebSocket, or a legacy HTTP session. It may speak both
  * eras.
  */
 export class Client implements LegacyClient {
-  readonly route: Route;
-  readonly caller: string;
+  readonly endpoint: Endpoint;
+  /** The same name throughout, with the claims of the latest credential. */
+  caller: Caller;
   readonly peer: Peer;
   readonly #channel: ClientChannel;
+  /** A session keeps what its client said in `initialize`. */
+  readonly #kept: Reservation;
   #legacy = NO_SESSION;
-  #kept = 0;
 
-  constructor(route: Route, caller: string, channel: ClientChannel) {
-    this.route = route;
+  constructor(endpoint: Endpoint, caller: Caller, channel: ClientChannel, heldBytes: Quota) {
+    this.endpoint = endpoint;
+    this.#kept = heldBytes.reserve(caller.name, 0);
     this.caller = caller;
     this.#channel = channel;
     this.peer = new Peer(channel, {
@@ -53,7 +72,7 @@ export class Client implements LegacyClient {
     });
     void this.peer.ended.then(() => {
       this.#replace(NO_SESSION);
-      this.#keep(0);
+      this.#kept.release();
     });
   }
 
@@ -80,77 +99,92 @@ export class Client implements LegacyClient {
   }
 
   #request(request: Request, signal: Signal): Promise<Reply> {
-    const { id, method, params } = request;
-    if (isModern(params)) {
-      checkVersion(versionOf(request));
-      const notify = (message: Notification) => signal.aborted || this.notify(message, id);
-      const reply = serveModern(this.route, request, { caller: this.caller, signal, notify });
-      // The specification has a server end a listen with a result, and also with this. So it follows the result.
-      if (method === LISTEN)
-        reply.then(({ result }) => result && setImmediate(notify, cancellationOf(id)), ignore);
-      return reply;
-    }
-    if (method === "initialize") return this.#initialize(request, signal);
+    if (isModern(request.params)) return this.#serveModern(request, signal);
+    if (request.method === "initialize") return this.#initialize(request, signal);
     const legacy = this.#legacy;
-    if (legacy.kind === "open") return legacy.service.request(request, signal);
-    if (legacy.kind === "opening") return legacy.service.then((service) => service.request(request, signal));
-    if (method === "ping") return Promise.resolve(EMPTY_REPLY);
-    throw new BridgeError(
-      "malformed_params",
-      'A request needs the modern "_meta", or an "initialize" before it',
-    );
+    // Scripts send their next messages without waiting for the handshake, so those wait here.
+    if (legacy.kind === "opening") return legacy.over.then(() => this.#request(request, signal));
+    return legacy.kind === "open"
+      ? this.#serveLegacy(request, signal, legacy, legacy.service)
+      : this.#serveLegacy(request, signal, UNDECLARED, BEFORE_INITIALIZE);
+  }
+
+  #serveModern(request: Request, signal: Signal): Promise<Reply> {
+    const { id, method } = request;
+    const notify = (message: Notification) => signal.aborted || this.notify(message, id);
+    const reply = serveModern(this.endpoint, request, { caller: this.caller, signal, notify });
+    // The specification has a server end a listen with a result, and then with a cancellation.
+    if (method === LISTEN)
+      void reply.then(({ result }) => result && setImmediate(notify, cancellationOf(id)));
+    return reply;
+  }
+
+  #serveLegacy(
+    { id, method, params }: Request,
+    signal: Signal,
+    { revision, profile }: Declared,
+    session: Handler,
+  ): Promise<Reply> {
+    const { caller } = this;
+    const notify = (message: Notification) => this.notify(message, id);
+    return this.endpoint.handle({
+      id,
+      method,
+      params,
+      caller,
+      revision,
+      era: "legacy",
+      profile,
+      session,
+      signal,
+      notify,
+    });
   }
 
   #notification(message: Notification): void {
     const legacy = this.#legacy;
     if (legacy.kind === "open") legacy.service.notification(message);
-    else if (legacy.kind === "opening")
-      legacy.service.then((service) => service.notification(message), ignore);
+    else if (legacy.kind === "opening") void legacy.over.then(() => this.#notification(message));
   }
 
-  /** Scripts send their next messages without waiting for this one's reply, so those wait here. */
-  async #initialize(request: Request, signal: Signal): Promise<Reply> {
-    const { route } = this;
-    this.#keep(request.params.json.length);
-    const chosen = route
-      .pipe(this, request.params)
-      .then(
-        (pipe) => pipe ?? route.translated.add(this.caller, new ReverseSession(this, route, route.context)),
-      );
-    const reply = chosen.then((service) => service.request(request, signal));
-    const opening: Legacy = { kind: "opening", service: reply.then(() => chosen) };
+  #initialize(request: Request, signal: Signal): Promise<Reply> {
+    const { params } = request;
+    const revision = negotiate(params.string("protocolVersion"));
+    const fits = params.json.length <= MAX_INITIALIZE_BYTES;
+    const declared = {
+      revision,
+      profile: fits ? profileOf(params.get("capabilities") ?? Fields.EMPTY.json) : NO_CAPABILITIES,
+    };
+    let service: LegacyService | undefined;
+    // The session is opened behind the pipeline, so that a request which is refused starts no server.
+    const handle = async (call: Call) => {
+      if (!fits) {
+        throw new BridgeError(
+          "malformed_params",
+          `The params of "initialize" are larger than ${MAX_INITIALIZE_BYTES} bytes`,
+        );
+      }
+      this.#kept.resize(params.json.length);
+      service = await this.endpoint.openSession(this, call.params);
+      signal.throwIfAborted();
+      // A client that leaves must not keep its server starting.
+      signal.addEventListener("abort", () => service?.close());
+      return service.handle(call);
+    };
+    const over = this.#serveLegacy(request, signal, declared, { handle }).then((reply) => {
+      const current = this.#legacy === opening;
+      if (current)
+        this.#legacy = service && reply.result ? { kind: "open", service, ...declared } : NO_SESSION;
+      if (!current || !reply.result) service?.close();
+      return reply;
+    });
+    const opening: Legacy = { kind: "opening", over };
     this.#replace(opening);
-    // A client that leaves must not keep its server starting.
-    signal.addEventListener("abort", () => void chosen.then((service) => service.close(), ignore));
-    const service = await opening.service.catch(ignore);
-    const handshaken = service && (await reply).result;
-    if (this.#legacy === opening) this.#legacy = handshaken ? { kind: "open", service } : NO_SESSION;
-    if (!handshaken) void chosen.then((unused) => unused.close(), ignore);
-    return reply;
-  }
-
-  /** A session keeps what its client said in `initialize`. */
-  #keep(bytes: number): void {
-    if (bytes > MAX_INITIALIZE_BYTES) {
-      throw new BridgeError(
-        "malformed_params",
-        `The params of "initialize" are larger than ${MAX_INITIALIZE_BYTES} bytes`,
-      );
-    }
-    const { heldBytes } = this.route.context;
-    if (bytes > this.#kept) heldBytes.check(this.caller, bytes - this.#kept);
-    heldBytes.add(this.caller, bytes - this.#kept);
-    this.#kept = bytes;
+    return over;
   }
 
   #replace(next: Legacy): void {
-    const last = this.#legacy;
+    if (this.#legacy.kind === "open") this.#legacy.service.close();
     this.#legacy = next;
-    if (last.kind !== "none") Promise.resolve(last.service).then((service) => service.close(), ignore);
   }
-}
-
-/** For a failure that its request's own reply reports. */
-function ignore(): undefined {
-  return undefined;
 }

@@ -1,6 +1,7 @@
-import type { Route } from "../routing/route.ts";
+import type { Caller } from "../protocol/call.ts";
+import type { Endpoint } from "../routing/endpoint.ts";
 import type { Services } from "../routing/services.ts";
-import { Quota } from "../runtime/quota.ts";
+import { Quota, type Reservation } from "../runtime/quota.ts";
 import { newHandle } from "../upstream/handles.ts";
 import { Client, type ClientChannel } from "./client.ts";
 import type { EventLog } from "./legacy/event-log.ts";
@@ -11,12 +12,13 @@ export interface ClientSession {
   readonly id: string;
   readonly client: Client;
   readonly log: EventLog | undefined;
+  readonly place: Reservation;
   lastSeen: number;
 }
 
 /** The key of a session's lease. With the caller in it, nobody else's request finds the owner. */
-export function leaseOf(route: Route, caller: string, id: string): string {
-  return `${route.context.identity}:client:${JSON.stringify([caller, id])}`;
+export function leaseOf(endpoint: Endpoint, caller: string, id: string): string {
+  return `${endpoint.identity}:client:${JSON.stringify([caller, id])}`;
 }
 
 /** The clients that are connected to this replica, within their limits. */
@@ -40,7 +42,7 @@ export class Clients {
       this.#quota.check(caller);
     } catch (error) {
       const idle = [...this.#sessions.values()].filter(
-        (session) => session.client.caller === caller && session.client.idle,
+        (session) => session.client.caller.name === caller && session.client.idle,
       );
       if (idle.length === 0) throw error;
       // A tenth at a time, so that a client which never says goodbye does not cost a search each time.
@@ -49,30 +51,32 @@ export class Clients {
     }
   }
 
-  add(route: Route, caller: string, channel: ClientChannel, log?: EventLog): ClientSession {
+  add(endpoint: Endpoint, caller: Caller, channel: ClientChannel, log?: EventLog): ClientSession {
     const session = {
       id: newHandle(),
-      client: new Client(route, caller, channel),
+      client: new Client(endpoint, caller, channel, this.#services.heldBytes),
+      place: this.#quota.reserve(caller.name, 0).force(1),
       log,
       lastSeen: performance.now(),
     };
-    this.#quota.add(caller, 1);
+
     this.#sessions.set(session.id, session);
     void session.client.peer.ended.then(() => this.#remove(session));
     return session;
   }
 
-  /** The session, if it is here and is this caller's on this route. */
-  find(route: Route, caller: string, id: string): ClientSession | undefined {
+  /** The session, if it is here and is this caller's on this endpoint. */
+  find(endpoint: Endpoint, caller: string, id: string): ClientSession | undefined {
     const session = this.#sessions.get(id);
-    if (session?.client.route !== route || session.client.caller !== caller) return undefined;
+    if (session?.client.endpoint !== endpoint || session.client.caller.name !== caller) return undefined;
     session.lastSeen = performance.now();
     return session;
   }
 
-  /** Ends the sessions on a route. */
-  dismiss(route: Route): void {
-    for (const session of this.#sessions.values()) if (session.client.route === route) this.#end(session);
+  /** Ends the sessions on an endpoint. */
+  dismiss(endpoint: Endpoint): void {
+    for (const session of this.#sessions.values())
+      if (session.client.endpoint === endpoint) this.#end(session);
   }
 
   async close(): Promise<void> {
@@ -87,10 +91,10 @@ export class Clients {
     session.client.end();
   }
 
-  #remove({ id, client: { route, caller } }: ClientSession): void {
+  #remove({ id, place, client: { endpoint, caller } }: ClientSession): void {
     if (!this.#sessions.delete(id)) return;
-    this.#quota.give(caller);
-    this.#services.cluster.leases.release(leaseOf(route, caller, id));
+    place.release();
+    this.#services.cluster.leases.release(leaseOf(endpoint, caller.name, id));
   }
 
   #sweep(): void {

@@ -1,14 +1,17 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Authenticator } from "../auth/inbound/authenticator.ts";
+import type { Caller } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
-import type { Route } from "../routing/route.ts";
+import type { Endpoint } from "../routing/endpoint.ts";
+import type { Services } from "../routing/services.ts";
+import type { Logger } from "../telemetry/log.ts";
 import type { Client } from "./client.ts";
 import type { Clients } from "./clients.ts";
 
 const RECHECK_MS = 5000;
 
-/** What serves the routes on a port. */
+/** What serves the endpoints on a port. */
 export interface Reception {
   readonly authenticator: Authenticator;
   readonly clients: Clients;
@@ -17,28 +20,29 @@ export interface Reception {
 /** Makes a client of an upgrade to a WebSocket, or rejects with the reason for a refusal. */
 export async function admitWebSocket(
   { authenticator, clients }: Reception,
-  route: Route,
+  { settings, log }: Services,
+  endpoint: Endpoint,
   request: IncomingMessage,
   socket: Duplex,
   head: Buffer,
 ): Promise<void> {
   const caller = await authenticator.identify(request);
   const { acceptWebSocket } = await import("../transport/websocket/client.ts");
-  clients.makeRoom(caller);
+  clients.makeRoom(caller.name);
   const { client } = clients.add(
-    route,
+    endpoint,
     caller,
-    await acceptWebSocket(request, socket, head, route.context.limits),
+    await acceptWebSocket(request, socket, head, settings.limits),
   );
-  if (authenticator.expiring) endWithCredential(client, async () => authenticator.identify(request));
+  if (authenticator.expiring) endWithCredential(client, log, async () => authenticator.identify(request));
 }
 
 /** A WebSocket shows its credential only once, and must not outlive it. An issuer that is away ends nothing. */
-function endWithCredential(client: Client, identify: () => Promise<string>): void {
+function endWithCredential(client: Client, log: Logger, identify: () => Promise<Caller>): void {
   const refused = (error: unknown) => {
     const { reason, message } = BridgeError.from(error);
     if (reason !== "unauthorized") return;
-    client.route.context.log.info({ cause: message }, "closed a WebSocket");
+    log.info({ server: client.endpoint.name, cause: message }, "closed a WebSocket");
     client.end();
   };
   const timer = setInterval(() => identify().catch(refused), RECHECK_MS).unref();

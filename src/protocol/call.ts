@@ -1,21 +1,40 @@
 import type { Signal } from "../runtime/stop.ts";
 import type { Fields } from "./json/fields.ts";
-import type { Id, Notification, Reply, Request } from "./message.ts";
+import type { Id, Notification, Reply } from "./message.ts";
 import type { Profile } from "./profile.ts";
 import type { Era } from "./revisions.ts";
 
-/** The caller of every request when no authentication is configured. */
-export const LOCAL_CALLER = "local";
+/** Who sends a request. Sessions, limits and handles belong to the name. */
+export interface Caller {
+  readonly name: string;
+  /** What the caller's JWT says. Empty for any other kind of caller. */
+  readonly claims: Readonly<Record<string, unknown>>;
+  /** That JWT. */
+  readonly token?: string;
+}
 
-/** One modern request inside the bridge. */
+export function callerNamed(name: string): Caller {
+  return { name, claims: {} };
+}
+
+/** The caller of every request when no authentication is configured, and its name. */
+export const LOCAL_CALLER = "local";
+export const ANONYMOUS = callerNamed(LOCAL_CALLER);
+
+/** One request on its way through the bridge. */
 export interface Call {
+  /** The id that the client gave it. It is `null` for the bridge's own rounds and polls. */
+  readonly id: Id;
   readonly method: string;
-  /** With the modern `_meta`, which has been checked. */
+  /** With the modern `_meta`, which has been checked, unless the call has a `session`. */
   readonly params: Fields;
-  readonly caller: string;
-  readonly profile: Profile;
-  /** The era of the client behind the call. */
+  readonly caller: Caller;
+  /** The revision, era and capabilities of the client behind the call. */
+  readonly revision: string;
   readonly era: Era;
+  readonly profile: Profile;
+  /** What serves a legacy client's request in place of the backend: its pipe, or its translation. */
+  readonly session?: Handler | undefined;
   /** The request's `Mcp-Param-*` headers by lower-case name. Set only if it came over modern HTTP. */
   readonly mirrored?: Readonly<Record<string, string>> | undefined;
   /** Aborts when the client has left. It may outlive the call, so remove your listeners. */
@@ -24,14 +43,14 @@ export interface Call {
   readonly notify: (notification: Notification) => void;
 }
 
-/** The interface between the layers. A rejection stands for the reply `failed(error)`. */
+/** The interface between the layers. To throw or reject is the same as to reply `failed(error)`. */
 export interface Handler {
   handle(call: Call): Promise<Reply>;
 }
 
 /** A legacy client, as the session that serves it sees it. */
 export interface LegacyClient {
-  readonly caller: string;
+  readonly caller: Caller;
   /** Whether it can be reached outside a request. A client on Streamable HTTP need not open a stream. */
   readonly stream: "open" | "gone" | "none";
   /** Sends it a request, on the stream of its own request `related` if that is still open. */
@@ -42,11 +61,13 @@ export interface LegacyClient {
 }
 
 /** Serves one legacy client, from its `initialize` on: the direct pipe, or the translation. */
-export interface LegacyService {
+export interface LegacyService extends Handler {
   /** It holds a task, so its session must not end as idle. */
   readonly busy: boolean;
-  /** A rejection stands for the reply `failed(error)`. The signal aborts if the client cancels. */
-  request(request: Request, signal: Signal): Promise<Reply>;
+  /** How many of its tasks have an outcome that the client has yet to fetch. A drain waits for them. */
+  readonly awaitedTasks: number;
+  /** Resolves once it has been closed, and has told its server all that it had to. */
+  readonly closed: Promise<void>;
   notification(notification: Notification): void;
   close(): void;
 }

@@ -29,7 +29,7 @@ export const LOG_LEVELS: readonly string[] = [
   "emergency",
 ];
 
-const MODERN_JSON = toJson(MODERN);
+const MODERN_JSON = toJson(MODERN[0]);
 
 /** A request with the modern `_meta` is modern, whatever its method. */
 export function isModern(params: Fields): boolean {

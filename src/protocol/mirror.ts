@@ -8,14 +8,6 @@ import { Fields } from "./json/fields.ts";
 export const PARAM_PREFIX = "mcp-param-";
 export const ANNOTATION = "x-mcp-header";
 
-const NAME_KEYS = new Map([
-  ["tools/call", "name"],
-  ["prompts/get", "name"],
-  ["resources/read", "uri"],
-  ["tasks/get", "taskId"],
-  ["tasks/update", "taskId"],
-  ["tasks/cancel", "taskId"],
-]);
 const SENTINEL = /^=\?base64\?(.*)\?=$/s;
 const HEADER_SAFE = /^(?:[!-~](?:[ -~]*[!-~])?)?$/;
 export const HEADER_VALUE = /^[\t -~]*$/;
@@ -33,11 +25,6 @@ export interface MirroredParam {
   /** The whole name, in lower case. */
   readonly header: string;
   readonly path: readonly string[];
-}
-
-/** The key of the parameter that `Mcp-Name` mirrors, for the methods that have one. */
-export function nameKeyOf(method: string): string | undefined {
-  return NAME_KEYS.get(method);
 }
 
 export function encodeHeader(value: string): string {

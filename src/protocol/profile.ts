@@ -17,6 +17,8 @@ export interface Profile {
   readonly tasks: boolean;
 }
 
+export const NO_CAPABILITIES = normalise({});
+
 // Clients send the same few capabilities with every request.
 const known = new BoundedMap<Json, Profile>(256);
 const MAX_KNOWN_BYTES = 4096;

@@ -20,11 +20,6 @@ export function isQuestion(method: string): boolean {
   return method === ELICIT || method === SAMPLE || method === LIST_ROOTS;
 }
 
-/** The methods whose result may be `input_required`. */
-export function carriesQuestions(method: string): boolean {
-  return method === "tools/call" || method === "prompts/get" || method === "resources/read";
-}
-
 export function isUrlQuestion({ method, params }: Question): boolean {
   return method === ELICIT && params.string("mode") === "url";
 }

@@ -1,4 +1,5 @@
-export const MODERN = "2026-07-28";
+/** The stateless revisions, newest first. */
+export const MODERN: readonly [string, ...string[]] = ["2026-07-28"];
 export const LATEST_LEGACY = "2025-11-25";
 
 export type Era = "modern" | "legacy";
@@ -59,6 +60,10 @@ export const LEGACY = {
 } as const satisfies Record<string, Features>;
 
 export type LegacyRevision = keyof typeof LEGACY;
+
+export function isModernRevision(revision: unknown): revision is string {
+  return MODERN.includes(revision as string);
+}
 
 export function isLegacyRevision(revision: string | undefined): revision is LegacyRevision {
   return revision !== undefined && Object.hasOwn(LEGACY, revision);

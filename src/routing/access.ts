@@ -3,6 +3,18 @@ import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/json/fields.ts";
 import type { Reply } from "../protocol/message.ts";
 import { keepTools } from "../protocol/tool-list.ts";
+import type { Stage } from "./pipeline.ts";
+
+/** The stage that decides what exists for a caller. `policy` is read anew for each request. */
+export function access(policy: () => ToolPolicy | undefined): Stage {
+  return (call, next) => {
+    const tools = policy();
+    if (tools && call.method === "tools/call") tools.check(call.params);
+    return tools && call.method === "tools/list"
+      ? next(call).then((reply) => tools.filter(reply))
+      : next(call);
+  };
+}
 
 /** Which of a server's tools its clients may see and call. */
 export class ToolPolicy {

@@ -1,23 +1,25 @@
 import type { Call } from "../protocol/call.ts";
 import { BridgeError, TRY_SOON } from "../protocol/errors.ts";
-import type { Fields } from "../protocol/json/fields.ts";
-import { COMPLETE_REPLY, type Reply } from "../protocol/message.ts";
-import { Quota } from "../runtime/quota.ts";
+import { COMPLETE_REPLY, EMPTY_REPLY, type Reply } from "../protocol/message.ts";
+import { factsOf } from "../protocol/methods.ts";
+import { LISTEN } from "../protocol/subscriptions.ts";
+import { Quota, type Reservation } from "../runtime/quota.ts";
 import { follow, Stop } from "../runtime/stop.ts";
 import type { Context } from "../upstream/context.ts";
+import type { Next, Stage } from "./pipeline.ts";
 
+/** A request up to this size may go on with its call even when `heldBytes` is used up. */
 const SMALL_BYTES = 4096;
 
 /** Admits a server's requests under its limits, and turns new ones away during a drain. */
-export class Gate {
+export class Admission {
   readonly #heldBytes: Quota;
   readonly #calls: Quota;
   readonly #listeners: Quota;
   readonly #listens = new Set<Stop>();
   #draining = false;
-  #onIdle: (() => void) | undefined;
 
-  constructor({ limits, heldBytes }: Context) {
+  constructor({ limits, heldBytes }: Pick<Context, "limits" | "heldBytes">) {
     this.#heldBytes = heldBytes;
     this.#calls = new Quota("calls", limits.calls, limits.callsPerCaller);
     this.#listeners = new Quota("listeners", limits.listeners, limits.listenersPerCaller);
@@ -35,48 +37,47 @@ export class Gate {
     return this.#draining;
   }
 
-  /** Counts a request in, or throws. `leave` must follow, with the same arguments. */
-  enter(method: string, params: Fields, caller: string): void {
-    if (this.#draining && !continues(method, params)) throw drainingError();
-    const bytes = params.json.length;
-    this.#calls.check(caller);
-    // What is held can only be freed by the requests that go on with it.
-    if (!this.#heldBytes.fits(caller, bytes) && (bytes > SMALL_BYTES || !continues(method, params)))
-      this.#heldBytes.check(caller, bytes);
-    this.#heldBytes.add(caller, bytes);
-    this.#calls.add(caller, 1);
+  /** The stage. */
+  readonly admit: Stage = async (call, next) => {
+    const isListen = call.method === LISTEN;
+    const place = (isListen ? this.#listeners : this.#calls).reserve(call.caller.name, 0);
+    const bytes = this.#heldBytes.reserve(call.caller.name, 0);
+    try {
+      this.#enter(call, place, bytes);
+      return await (isListen ? this.#listen(call, next) : next(call));
+    } catch (error) {
+      // A bridge that is only full or stopping must not pass for a dead one.
+      if (call.method === "ping" && BridgeError.from(error).status === 503) return EMPTY_REPLY;
+      throw error;
+    } finally {
+      place.release();
+      bytes.release();
+    }
+  };
+
+  drain(): void {
+    this.#draining = true;
+    for (const stop of this.#listens) stop.abort();
   }
 
-  leave(params: Fields, caller: string): void {
-    this.#calls.give(caller);
-    this.#heldBytes.give(caller, params.json.length);
-    if (this.#calls.used === 0) this.#onIdle?.();
+  #enter(call: Call, place: Reservation, bytes: Reservation): void {
+    if (this.#draining && !continues(call)) throw drainingError();
+    place.resize(1);
+    const { length } = call.params.json;
+    const fits = this.#heldBytes.fits(call.caller.name, length);
+    // Parked calls and tasks give their memory back only when a later request finishes them.
+    if (fits || (length <= SMALL_BYTES && continues(call))) bytes.force(length);
+    else bytes.resize(length);
   }
 
-  /** Resolves when no request is in flight. */
-  idle(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#onIdle = resolve;
-      if (this.#calls.used === 0) resolve();
-    });
-  }
-
-  /**
-   * Runs a listen until its client leaves, or until a drain ends it so that the client opens it
-   * elsewhere.
-   */
-  async listen(call: Call, run: (call: Call) => Promise<Reply>): Promise<Reply> {
-    const { caller, params, signal } = call;
-    if (this.#draining) throw drainingError();
-    signal.throwIfAborted();
-    this.#listeners.check(caller);
-    this.#heldBytes.take(caller, params.json.length);
-    this.#listeners.add(caller, 1);
+  /** A listen runs until its client leaves, or until a drain ends it so that the client opens it elsewhere. */
+  async #listen(call: Call, next: Next): Promise<Reply> {
+    call.signal.throwIfAborted();
     const stop = new Stop();
-    const unfollow = follow(signal, stop);
+    const unfollow = follow(call.signal, stop);
     this.#listens.add(stop);
     try {
-      const reply = await run({ ...call, signal: stop });
+      const reply = await next({ ...call, signal: stop });
       return this.#draining ? COMPLETE_REPLY : reply;
     } catch (error) {
       if (this.#draining) return COMPLETE_REPLY;
@@ -84,20 +85,16 @@ export class Gate {
     } finally {
       unfollow();
       this.#listens.delete(stop);
-      this.#listeners.give(caller);
-      this.#heldBytes.give(caller, params.json.length);
     }
-  }
-
-  drain(): void {
-    this.#draining = true;
-    for (const stop of this.#listens) stop.abort();
   }
 }
 
-/** Whether a request goes on with work that has begun. */
-export function continues(method: string, params: Fields): boolean {
-  return params.has("requestState") || params.has("inputResponses") || method.startsWith("tasks/");
+/** Whether a request goes on with work that has begun: it is a later round of a call, or about a task. */
+export function continues({ method, params, session }: Call): boolean {
+  const { aboutTask, mayAsk } = factsOf(method);
+  if (aboutTask) return true;
+  if (!mayAsk || session) return false;
+  return params.has("requestState") || (params.object("inputResponses")?.size ?? 0) > 0;
 }
 
 export function drainingError(): BridgeError {

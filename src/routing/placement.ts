@@ -3,12 +3,12 @@ import type { Call, Handler } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/json/fields.ts";
 import type { Reply } from "../protocol/message.ts";
+import { factsOf } from "../protocol/methods.ts";
 import type { Profile } from "../protocol/profile.ts";
-import { carriesQuestions } from "../protocol/questions.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import { BoundedMap } from "../runtime/collections.ts";
 import { callBinding, callerBinding, HandleRecords, startOver } from "../upstream/handles.ts";
-import { continues, type Gate } from "./admit.ts";
+import { type Admission, continues } from "./admit.ts";
 import { answerCall, relayCall } from "./relayed-call.ts";
 import type { Server, SessionAffinity } from "./server.ts";
 import { mergeListens, type Part } from "./task-listen.ts";
@@ -21,7 +21,7 @@ const SWEEP_MS = 30_000;
 /** Takes each call to the replica that holds its parked call, its task or its session. */
 export class Placement implements Handler {
   readonly #server: Server;
-  readonly #gate: Gate;
+  readonly #admission: Admission;
   readonly #cluster: Cluster;
   readonly #service: string;
   readonly #parked: HandleRecords;
@@ -32,10 +32,10 @@ export class Placement implements Handler {
   readonly #usual = new WeakMap<Profile, BoundedMap<string, string>>();
   readonly #sweeper = setInterval(() => this.#release((affinity) => !affinity.inUse()), SWEEP_MS).unref();
 
-  constructor(server: Server, gate: Gate) {
+  constructor(server: Server, admission: Admission) {
     const { context } = server;
     this.#server = server;
-    this.#gate = gate;
+    this.#admission = admission;
     this.#cluster = context.cluster;
     this.#service = `${context.identity}:call`;
     this.#parked = new HandleRecords(context, "requestState");
@@ -46,9 +46,9 @@ export class Placement implements Handler {
   }
 
   handle(call: Call): Promise<Reply> {
-    const { method, params, profile, caller } = call;
+    const { method, profile, caller } = call;
     const lease =
-      method === LISTEN || continues(method, params) ? undefined : this.#usual.get(profile)?.get(caller);
+      method === LISTEN || continues(call) ? undefined : this.#usual.get(profile)?.get(caller.name);
     return lease !== undefined && this.#owns(lease) ? this.#server.handle(call) : this.#route(call);
   }
 
@@ -69,9 +69,9 @@ export class Placement implements Handler {
     const single = server.context.settings.sessions === "single";
     if ((server.connector.era ?? (single || (await server.eraFor(call)))) === "modern")
       return this.#toOwner(call);
-    if (method.startsWith("tasks/")) return this.#toTask(call);
+    if (factsOf(method).aboutTask) return this.#toTask(call);
     if (method === LISTEN && call.profile.tasks) return this.#listen(call);
-    const handle = carriesQuestions(method) ? params.string("requestState") : undefined;
+    const handle = factsOf(method).mayAsk ? params.string("requestState") : undefined;
     return handle === undefined ? this.#toOwner(call) : this.#toParked(call, handle);
   }
 
@@ -85,7 +85,7 @@ export class Placement implements Handler {
           : await this.#claim(affinity);
       if (owner === this.#cluster.id) {
         const leases = this.#usual.get(call.profile) ?? new BoundedMap<string, string>(USUAL_CALLERS);
-        this.#usual.set(call.profile, leases.set(call.caller, lease));
+        this.#usual.set(call.profile, leases.set(call.caller.name, lease));
         break;
       }
       try {
@@ -99,13 +99,13 @@ export class Placement implements Handler {
   }
 
   /** A draining replica has given up its leases, and still has the sessions. */
-  #finishesHere({ method, params }: Call, affinity: SessionAffinity): boolean {
-    return this.#gate.draining && continues(method, params) && affinity.inUse();
+  #finishesHere(call: Call, affinity: SessionAffinity): boolean {
+    return this.#admission.draining && continues(call) && affinity.inUse();
   }
 
   async #toParked(call: Call, handle: string): Promise<Reply> {
-    if (this.#server.legacy.parking.holds(call.caller, handle)) return this.#server.handle(call);
-    const record = await this.#parked.find(handle, callBinding(call.caller, call.method, call.params));
+    if (this.#server.legacy.parking.holds(call.caller.name, handle)) return this.#server.handle(call);
+    const record = await this.#parked.find(handle, callBinding(call.caller.name, call.method, call.params));
     if (!record || record.owner === this.#cluster.id) return this.#withoutRecord(call);
     try {
       return await relayCall(this.#cluster, record.owner, this.#service, call);
@@ -118,7 +118,7 @@ export class Placement implements Handler {
 
   async #toTask(call: Call): Promise<Reply> {
     const owner = call.profile.tasks
-      ? await this.#ownerOfTask(call.params.string("taskId"), call.caller)
+      ? await this.#ownerOfTask(call.params.string("taskId"), call.caller.name)
       : undefined;
     if (owner === undefined) return this.#withoutRecord(call);
     return relayCall(this.#cluster, owner, this.#service, call).catch((error) => {
@@ -142,7 +142,7 @@ export class Placement implements Handler {
     const filter = call.params.object("notifications") ?? Fields.EMPTY;
     const ids = filter.strings("taskIds");
     if (ids.length === 0) return this.#toOwner(call);
-    const owners = await Promise.all(ids.map((id) => this.#ownerOfTask(id, call.caller)));
+    const owners = await Promise.all(ids.map((id) => this.#ownerOfTask(id, call.caller.name)));
     const parts = [...new Set(owners)].map(
       (owner): Part => ({
         filter: Fields.of({ taskIds: ids.filter((_id, at) => owners[at] === owner) }),
@@ -157,25 +157,24 @@ export class Placement implements Handler {
 
   /** Serves a call that another replica has relayed. */
   async #serve(call: Call): Promise<Reply> {
-    const { method, params, caller } = call;
+    const { method, params } = call;
     const aboutTasks = method === LISTEN && params.object("notifications")?.keys().join() === "taskIds";
     if (this.#server.connector.closed && this.#affinities.size === 0) throw moved();
-    if (!continues(method, params) && !aboutTasks) {
+    if (!continues(call) && !aboutTasks) {
       const affinity = this.#server.affinityOf(call, this.#server.connector.era);
       const elsewhere = affinity && !this.#owns(this.#leaseOf(affinity));
-      if (elsewhere && (this.#gate.draining || (await this.#claim(affinity)) !== this.#cluster.id))
+      if (elsewhere && (this.#admission.draining || (await this.#claim(affinity)) !== this.#cluster.id))
         throw moved();
     }
-    if (method === LISTEN) return this.#gate.listen(call, (listen) => this.#server.handle(listen));
-    this.#gate.enter(method, params, caller);
-    return this.#server.handle(call).finally(() => this.#gate.leave(params, caller));
+    // The replica that took the request has observed it. Limits hold on each replica.
+    return this.#admission.admit(call, (admitted) => this.#server.handle(admitted));
   }
 
   async #claim(affinity: SessionAffinity): Promise<string> {
     const lease = this.#leaseOf(affinity);
     const owner = await this.#cluster.leases.claim(lease, () => this.#lose(lease));
     if (owner !== this.#cluster.id) return owner;
-    if (this.#gate.draining) this.#cluster.leases.release(lease);
+    if (this.#admission.draining) this.#cluster.leases.release(lease);
     else this.#affinities.set(lease, affinity);
     return owner;
   }

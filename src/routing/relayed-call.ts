@@ -5,15 +5,21 @@
 
 import type { Cluster, Exchange } from "../cluster/cluster.ts";
 import { type Failure, failureOf, pack, unpack } from "../cluster/payload.ts";
-import type { Call } from "../protocol/call.ts";
+import { type Call, callerNamed } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json/bytes.ts";
 import { Fields } from "../protocol/json/fields.ts";
-import { failed, type Notification, notification, type Reply } from "../protocol/message.ts";
+import { failed, type Notification, NULL_ID, notification, type Reply } from "../protocol/message.ts";
 import { Meta } from "../protocol/meta.ts";
 import { profileOf } from "../protocol/profile.ts";
 
-type CallHead = [method: string, caller: string, era: Call["era"], mirrored: Call["mirrored"] | null];
+type CallHead = [
+  method: string,
+  caller: string,
+  era: Call["era"],
+  mirrored: Call["mirrored"] | null,
+  revision?: string,
+];
 type ReplyHead = "result" | "error" | Failure;
 
 export async function relayCall(
@@ -24,7 +30,7 @@ export async function relayCall(
 ): Promise<Reply> {
   const message = (payload: string) => call.notify(notification(...read<string>(payload)));
   const request = pack(
-    [call.method, call.caller, call.era, call.mirrored] satisfies CallHead,
+    [call.method, call.caller.name, call.era, call.mirrored, call.revision] satisfies CallHead,
     call.params.json,
   );
   const [head, body] = read<ReplyHead>(
@@ -40,13 +46,16 @@ export async function answerCall(
   exchange: Exchange,
   handle: (call: Call) => Promise<Reply>,
 ): Promise<string> {
-  const [[method, caller, era, mirrored], params] = read<CallHead>(payload);
+  const [[method, caller, era, mirrored, revision], params] = read<CallHead>(payload);
   const profile = profileOf(params.meta.get(Meta.clientCapabilities) ?? Fields.EMPTY.json);
   const notify = (message: Notification) => exchange.message(pack(message.method, message.params.json));
   const call = {
+    id: NULL_ID,
     method,
     params,
-    caller,
+    caller: callerNamed(caller),
+    // Release 0.1.0 does not send it.
+    revision: revision ?? params.meta.string(Meta.protocolVersion) ?? "",
     profile,
     era,
     mirrored: mirrored ?? undefined,

@@ -52,7 +52,8 @@ export class Server implements Handler, ServerParts {
 
   eraFor(call: Call): Era | Promise<Era> {
     return (
-      this.connector.era ?? this.connector.verdict(call.caller, this.legacy.pool.initializeParamsFor(call))
+      this.connector.era ??
+      this.connector.verdict(call.caller.name, this.legacy.pool.initializeParamsFor(call))
     );
   }
 
@@ -72,7 +73,7 @@ export class Server implements Handler, ServerParts {
   }
 
   /** The session that a call needs, if it must be the same one whichever replica takes the call. */
-  affinityOf({ caller, profile }: Call, era: Era | undefined): SessionAffinity | undefined {
+  affinityOf({ caller: { name: caller }, profile }: Call, era: Era | undefined): SessionAffinity | undefined {
     const { sessions, target } = this.context.settings;
     if (sessions === "single") return { key: "single", inUse: () => this.limiter.size > 0 };
     if (era === "modern") {

@@ -1,6 +1,40 @@
 import { BridgeError, TRY_SOON } from "../protocol/errors.ts";
 import { ChurnMap } from "./collections.ts";
 
+/** A part of a quota that one caller holds, until it is released. */
+export class Reservation {
+  readonly #quota: Quota;
+  readonly #caller: string;
+  #amount = 0;
+
+  constructor(quota: Quota, caller: string) {
+    this.#quota = quota;
+    this.#caller = caller;
+  }
+
+  get amount(): number {
+    return this.#amount;
+  }
+
+  /** Changes the amount, or throws `overloaded` if the growth does not fit. */
+  resize(amount: number): this {
+    if (amount > this.#amount) this.#quota.check(this.#caller, amount - this.#amount);
+    return this.force(amount);
+  }
+
+  /** Changes the amount whether it fits or not, for what is there already. */
+  force(amount: number): this {
+    this.#quota.add(this.#caller, amount - this.#amount);
+    this.#amount = amount;
+    return this;
+  }
+
+  /** It may be repeated. */
+  release(): void {
+    this.force(0);
+  }
+}
+
 /** Counts something that is limited in total and for each caller. */
 export class Quota {
   readonly #byCaller = new ChurnMap<string, { used: number }>();
@@ -34,6 +68,11 @@ export class Quota {
     throw this.#used + amount > this.total
       ? overLimit(this.name, this.total)
       : overLimit(`${this.name}PerCaller`, this.perCaller);
+  }
+
+  /** Throws like `check`. An amount of 0 always fits, and can be resized later. */
+  reserve(caller: string, amount = 1): Reservation {
+    return new Reservation(this, caller).resize(amount);
   }
 
   take(caller: string, amount = 1): void {

@@ -21,7 +21,7 @@ import { detached, type Json, toJson } from "../protocol/json/bytes.ts";
 import type { Fields } from "../protocol/json/fields.ts";
 import { codeOf, type Reply } from "../protocol/message.ts";
 import { Meta } from "../protocol/meta.ts";
-import { methodLabel } from "../protocol/methods.ts";
+import { factsOf } from "../protocol/methods.ts";
 import type { Logger } from "./log.ts";
 import type { Traces } from "./spans.ts";
 
@@ -59,7 +59,7 @@ export async function exportTraces(protocol: "http/protobuf" | "http/json", log:
         keys: (meta) => meta.keys(),
         get: (meta: Fields, key) => shortText(meta, key, MAX_CONTEXT_LENGTH),
       });
-      const { name, attributes } = describe(server, methodLabel(method), params);
+      const { name, attributes } = describe(server, factsOf(method).label, params);
       const span = tracer.startSpan(name, { kind: SpanKind.SERVER, attributes }, parent);
       // A tracestate without its valid traceparent belongs to another trace.
       const context: Record<string, Json | undefined> = trace.getSpan(parent)

@@ -1,9 +1,9 @@
 /** What the metrics count, in plain numbers: prom-client would hash a set of labels for each request. */
 
-import { methodLabel } from "../protocol/methods.ts";
+import { factsOf } from "../protocol/methods.ts";
 import type { Era } from "../protocol/revisions.ts";
 
-export type Outcome = "ok" | "input_required" | "task" | "error" | "failed" | "cancelled";
+export type Outcome = "ok" | "tool_error" | "input_required" | "task" | "error" | "failed" | "cancelled";
 
 /** What one server holds at this moment. */
 export interface Holdings {
@@ -62,7 +62,7 @@ export class ServerTally {
   restarts = 0;
 
   request(method: string, era: Era, outcome: Outcome, milliseconds: number): void {
-    const tally = this.methods.get(method) ?? this.#tallyOf(methodLabel(method));
+    const tally = this.methods.get(method) ?? this.#tallyOf(factsOf(method).label);
     tally.outcomes[era][outcome]++;
     tally.durations.add(milliseconds);
   }
@@ -84,5 +84,5 @@ export class Tally {
 }
 
 function noOutcomes(): Record<Outcome, number> {
-  return { ok: 0, input_required: 0, task: 0, error: 0, failed: 0, cancelled: 0 };
+  return { ok: 0, tool_error: 0, input_required: 0, task: 0, error: 0, failed: 0, cancelled: 0 };
 }

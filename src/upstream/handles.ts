@@ -5,7 +5,7 @@ import type { Call } from "../protocol/call.ts";
 import { BridgeError, methodNotFound } from "../protocol/errors.ts";
 import { canonical, fromJson, isRecord } from "../protocol/json/bytes.ts";
 import type { Fields } from "../protocol/json/fields.ts";
-import { nameKeyOf } from "../protocol/mirror.ts";
+import { factsOf } from "../protocol/methods.ts";
 import { requireTasks } from "../protocol/profile.ts";
 import { CONDUCT } from "../protocol/translate/to-modern.ts";
 import type { Context } from "./context.ts";
@@ -45,7 +45,7 @@ export function unknownHandle(kind: HandleKind): BridgeError {
 
 /** Throws unless this is a request of the tasks extension. Others, such as a list, could reach anyone's. */
 export function checkTaskRequest({ method, profile }: Call): void {
-  if (!nameKeyOf(method)) throw methodNotFound();
+  if (!factsOf(method).nameKey) throw methodNotFound();
   requireTasks(profile);
 }
 

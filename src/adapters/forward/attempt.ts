@@ -10,7 +10,7 @@ import type { OpenCall, OpenQuestion, Wire } from "./open-call.ts";
 import { ServerTask, type TaskLine } from "./server-task.ts";
 
 /** What the runs on one connection share. */
-export interface Stage extends TaskLine {
+export interface ConnectionParts extends TaskLine {
   /** Of the server's revision. */
   readonly features: Features;
   readonly floor: Floor<Attempt>;
@@ -31,7 +31,7 @@ export class Attempt implements Contender, Wire {
   readonly open: OpenCall;
   readonly caller: string;
   readonly askable: boolean;
-  readonly #stage: Stage;
+  readonly #connection: ConnectionParts;
   readonly #settle: (reply: Reply) => void;
   readonly #ticket: Ticket<Attempt>;
   #id: Id | undefined;
@@ -39,12 +39,12 @@ export class Attempt implements Contender, Wire {
   readonly #asTask: boolean;
   #gathering = false;
 
-  constructor(stage: Stage, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
-    const { context, floor } = stage;
+  constructor(connection: ConnectionParts, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
+    const { context, floor } = connection;
     this.open = open;
     this.caller = context.settings.sessions === "single" ? "" : open.caller;
     this.askable = open.profile.askable;
-    this.#stage = stage;
+    this.#connection = connection;
     this.#settle = settle;
     this.#asTask = params.has("task");
     open.wire = this;
@@ -67,38 +67,38 @@ export class Attempt implements Contender, Wire {
   }
 
   withdraw(question: OpenQuestion): void {
-    if (!this.#task) this.#stage.floor.wake(this.#ticket);
+    if (!this.#task) this.#connection.floor.wake(this.#ticket);
     this.open.withdraw(question);
   }
 
   resume(deliver: () => void): void {
     const send = () => {
       deliver();
-      this.#stage.started(this);
+      this.#connection.started(this);
       if (this.open.questions.length > 0) this.#gather();
     };
     if (this.#task) send();
-    else this.#stage.floor.answer(this.#ticket, send);
+    else this.#connection.floor.answer(this.#ticket, send);
   }
 
   cancel(): void {
-    const stage = this.#stage;
+    const connection = this.#connection;
     const id = this.#id;
     const task = this.#task;
-    if (id !== undefined) stage.bystanders.cancelled(this.caller);
+    if (id !== undefined) connection.bystanders.cancelled(this.caller);
     // Behind the replies to its questions, which go out as their promises resolve.
     queueMicrotask(() => {
       if (task) task.cancel();
       // A request that is about to become a task is cancelled as one, when it has.
-      else if (id !== undefined && !this.#asTask) stage.peer.cancel(id);
+      else if (id !== undefined && !this.#asTask) connection.peer.cancel(id);
     });
-    if (task) stage.floor.finish(this.#ticket);
-    else stage.floor.cancel(this.#ticket);
+    if (task) connection.floor.finish(this.#ticket);
+    else connection.floor.cancel(this.#ticket);
     this.#settle(CANCELLED_REPLY);
   }
 
   dismissed(): void {
-    const { peer, runs, tasks } = this.#stage;
+    const { peer, runs, tasks } = this.#connection;
     if (this.open.wire === this) this.open.wire = undefined;
     if (this.#id === undefined) return;
     runs.delete(this.#id);
@@ -107,26 +107,27 @@ export class Attempt implements Contender, Wire {
   }
 
   #send(params: Fields): void {
-    const { peer, runs } = this.#stage;
+    const { peer, runs } = this.#connection;
     const settle = (reply: Reply) => {
       const task = this.#asTask ? reply.result?.object("task") : undefined;
       if (task?.string("taskId") === undefined) this.#finish(reply);
       else this.#follow(task);
     };
-    const notify = (message: Notification) => this.#stage.announces(message) || this.open.notify(message);
+    const notify = (message: Notification) =>
+      this.#connection.announces(message) || this.open.notify(message);
     this.#id = peer.send(this.open.method, params, settle, { notify });
     runs.set(this.#id, this);
-    this.#stage.started(this);
+    this.#connection.started(this);
   }
 
   #finish(reply: Reply): void {
-    this.#stage.floor.finish(this.#ticket);
+    this.#connection.floor.finish(this.#ticket);
     this.#settle(reply);
   }
 
   #follow(status: Fields): void {
-    const { floor, runs, tasks } = this.#stage;
-    const task = new ServerTask(this.#stage, status, {
+    const { floor, runs, tasks } = this.#connection;
+    const task = new ServerTask(this.#connection, status, {
       holding: (id, held) => (held ? runs.set(id, this) : runs.delete(id)),
       changed: () => this.open.changed(),
       finished: (reply) => this.#finish(reply),
@@ -148,11 +149,11 @@ export class Attempt implements Contender, Wire {
   #gather(): void {
     if (this.#gathering) return;
     this.#gathering = true;
-    this.#stage.barrier.after(() => {
+    this.#connection.barrier.after(() => {
       this.#gathering = false;
       const { questions } = this.open;
       const onGuess = questions.some((question) => question.outlivesCall);
-      if (questions.length > 0) this.#stage.floor.park(this.#ticket, onGuess);
+      if (questions.length > 0) this.#connection.floor.park(this.#ticket, onGuess);
       this.open.present();
     });
   }

@@ -10,6 +10,7 @@ import {
   type Reply,
 } from "../../protocol/message.ts";
 import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
+import { factsOf } from "../../protocol/methods.ts";
 import { checkParamHeaders } from "../../protocol/mirror.ts";
 import { tell } from "../../protocol/notifications.ts";
 import { requireTasks } from "../../protocol/profile.ts";
@@ -22,11 +23,11 @@ import { Catalog, PLAIN_TOOL, type ToolFacts } from "../../upstream/catalog.ts";
 import type { Handshaken } from "../../upstream/connect/connector.ts";
 import { type Context, deadline, mixesCallers } from "../../upstream/context.ts";
 import type { AskHistory } from "./ask-history.ts";
-import { Attempt, type Stage } from "./attempt.ts";
+import { Attempt, type ConnectionParts } from "./attempt.ts";
 import { Barrier } from "./barrier.ts";
 import { Bystanders } from "./bystanders.ts";
 import { Floor, type Schedule } from "./floor.ts";
-import { isList, Lists } from "./lists.ts";
+import { Lists } from "./lists.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Questions, taskNamedBy } from "./questions.ts";
 import { Roots } from "./roots.ts";
@@ -48,7 +49,7 @@ interface Surroundings {
 }
 
 /** One initialised connection to a legacy server, serving modern calls. */
-export class LegacyConnection implements Stage {
+export class LegacyConnection implements ConnectionParts {
   readonly context: Context;
   readonly peer: Peer;
   /** The result of `initialize`. */
@@ -112,10 +113,11 @@ export class LegacyConnection implements Stage {
       const notify = (message: Notification) => this.announces(message) || tell(call, message);
       return this.peer.request(method, legacyParams(params), { signal, notify, deadline: this.#deadline });
     };
-    if (isList(method)) return this.#lists.cached(method, params) ?? this.#fetchList(method, params, send);
+    if (factsOf(method).list)
+      return this.#lists.cached(method, params) ?? this.#fetchList(method, params, send);
     if (!this.#mixesCallers) return modernReply(await send(), this.#serverInfo);
-    const reply = await this.bystanders.during(call.caller, send());
-    if (reply.failure) this.bystanders.cancelled(call.caller);
+    const reply = await this.bystanders.during(call.caller.name, send());
+    if (reply.failure) this.bystanders.cancelled(call.caller.name);
     return modernReply(reply, this.#serverInfo);
   }
 

@@ -2,8 +2,8 @@ import type { Call, Handler } from "../../protocol/call.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { COMPLETE_REPLY, failed, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
+import { factsOf } from "../../protocol/methods.ts";
 import { requireTasks } from "../../protocol/profile.ts";
-import { carriesQuestions } from "../../protocol/questions.ts";
 import { LISTEN, ListenOpening } from "../../protocol/subscriptions.ts";
 import { discovery } from "../../protocol/translate/to-modern.ts";
 import { aborted } from "../../runtime/stop.ts";
@@ -40,9 +40,9 @@ export class Forward implements Handler {
 
   handle(call: Call): Promise<Reply> {
     const { method } = call;
-    if (carriesQuestions(method)) return this.parking.handle(call);
+    if (factsOf(method).mayAsk) return this.parking.handle(call);
     if (method === LISTEN) return this.#listen(call);
-    return method.startsWith("tasks/") ? this.#aboutTask(call) : this.#forward(call);
+    return factsOf(method).aboutTask ? this.#aboutTask(call) : this.#forward(call);
   }
 
   close(): void {
@@ -75,7 +75,7 @@ export class Forward implements Handler {
 
     const opening = new ListenOpening(call.notify);
     const { notify } = opening;
-    const tasks = this.tasks.listen(taskIds, caller, notify);
+    const tasks = this.tasks.listen(taskIds, caller.name, notify);
     let unlisten: (() => void) | undefined;
     try {
       let agreed = Fields.EMPTY;

@@ -2,31 +2,15 @@ import { detached, type Json, jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
 import type { Reply } from "../../protocol/message.ts";
+import { factsOf, LISTS } from "../../protocol/methods.ts";
 import { announcedLists } from "../../protocol/subscriptions.ts";
 import { modernReply } from "../../protocol/translate/to-modern.ts";
 import { Cache, cacheKey } from "../../upstream/cache.ts";
 
-interface List {
-  readonly capability: string;
-  /** The result's member that holds the items, and each item's member that names it. */
-  readonly items: string;
-  readonly name: string;
-}
-
-const LISTS = new Map<string, List>([
-  ["tools/list", { capability: "tools", items: "tools", name: "name" }],
-  ["prompts/list", { capability: "prompts", items: "prompts", name: "name" }],
-  ["resources/list", { capability: "resources", items: "resources", name: "uri" }],
-  ["resources/templates/list", { capability: "resources", items: "resourceTemplates", name: "uriTemplate" }],
-]);
 /** For a list whose changes the server announces, and for one that may change unannounced. */
 const ANNOUNCED_TTL_MS = 30_000;
 const UNANNOUNCED_TTL_MS = 2000;
 const MAX_RANKS = 100_000;
-
-export function isList(method: string): boolean {
-  return LISTS.has(method);
-}
 
 /** The lists of one legacy connection: cached, and in a stable order. */
 export class Lists {
@@ -41,9 +25,9 @@ export class Lists {
     this.#initializeResult = initializeResult;
     const announced = new Set<string>(announcedLists(initializeResult).map((list) => list.capability));
     // The official SDK claims to announce resources, and then lists them from a callback that does not.
-    this.#unannounced = [...LISTS]
-      .filter(([method, list]) => !announced.has(list.capability) || method === "resources/list")
-      .map(([method]) => method);
+    this.#unannounced = LISTS.filter(
+      ({ method, capability }) => !announced.has(capability) || method === "resources/list",
+    ).map(({ method }) => method);
   }
 
   cached(method: string, params: Fields): Reply | undefined {
@@ -77,12 +61,12 @@ export class Lists {
   }
 
   #order(method: string, result: Fields): Fields {
-    const list = LISTS.get(method);
+    const { list } = factsOf(method);
     const items = list && elementsOf(result.get(list.items));
     if (!list || !items) return result;
     if (this.#ranks.size > MAX_RANKS) this.#ranks.clear();
     const ranked = items.map((item): [Json, number] => {
-      const key = detached(`${list.items} ${Fields.parse(item)?.get(list.name)}`);
+      const key = detached(`${list.items} ${Fields.parse(item)?.get(list.key)}`);
       if (!this.#ranks.has(key)) this.#ranks.set(key, this.#ranks.size);
       return [item, this.#ranks.get(key) ?? 0];
     });

@@ -76,7 +76,7 @@ export class OpenCall {
     this.#requestBytes = params.json.length;
     this.params = legacyParams(params);
     this.tool = { method, name: method === "resources/read" ? method : (params.string("name") ?? "") };
-    this.caller = call.caller;
+    this.caller = call.caller.name;
     this.profile = call.profile;
     this.repeatable = method !== "tools/call";
   }

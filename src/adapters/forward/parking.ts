@@ -125,9 +125,9 @@ export class Parking {
     const named =
       binding === undefined ? [...shown].filter(([key, { askedBy }]) => NAMED_KEY.test(key) && !askedBy) : [];
     if (named.length > 0 && open.answer(new Map(named), call.params.object("inputResponses"))) {
-      return this.#resume(open, call, callBinding(call.caller, call.method, call.params)).reply;
+      return this.#resume(open, call, callBinding(call.caller.name, call.method, call.params)).reply;
     }
-    return this.#park(open, shown, binding ?? callBinding(call.caller, call.method, call.params));
+    return this.#park(open, shown, binding ?? callBinding(call.caller.name, call.method, call.params));
   }
 
   #park(open: OpenCall, shown: Shown, binding: string): Promise<Reply> {
@@ -151,10 +151,10 @@ export class Parking {
   }
 
   async #retry(call: Call, handle: string): Promise<Reply> {
-    const binding = callBinding(call.caller, call.method, call.params);
+    const binding = callBinding(call.caller.name, call.method, call.params);
     const held = this.#held.get(handle);
     if (held?.binding !== binding) {
-      const replay = this.#replays.get(call.caller, handle);
+      const replay = this.#replays.get(call.caller.name, handle);
       return replay?.binding === binding ? replay.reply : failed(unknownHandle("requestState"));
     }
     if (held.kind === "resumed") {
@@ -175,7 +175,13 @@ export class Parking {
     const reply = await watched.reply;
     this.#held.delete(handle);
     const weight = Math.max(bytesIn(reply), LEAST_REPLAY_BYTES);
-    this.#replays.add(call.caller, held.handle, { binding, reply }, this.#context.timeouts.parkMs, weight);
+    this.#replays.add(
+      call.caller.name,
+      held.handle,
+      { binding, reply },
+      this.#context.timeouts.parkMs,
+      weight,
+    );
     return reply;
   }
 

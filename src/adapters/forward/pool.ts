@@ -62,7 +62,7 @@ export class Pool {
 
   #place(call: Call): Session | SharedGroup {
     const { sessions, asks } = this.#parts.context.settings;
-    const caller = sessions === "per-caller" ? call.caller : undefined;
+    const caller = sessions === "per-caller" ? call.caller.name : undefined;
     const capabilities = this.capabilitiesFor(call.profile);
     const places = this.#places.get(caller ?? "") ?? new Map<Json, Session | SharedGroup>();
     const known = places.get(capabilities);

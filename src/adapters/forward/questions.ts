@@ -9,7 +9,7 @@ import { ELICIT, isQuestion, LIST_ROOTS, lackedBy } from "../../protocol/questio
 import { legacyAnswer } from "../../protocol/translate/to-legacy-questions.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import { defaultReply } from "../../upstream/connect/handshake.ts";
-import type { Attempt, Stage } from "./attempt.ts";
+import type { Attempt, ConnectionParts } from "./attempt.ts";
 import type { Ruling } from "./floor.ts";
 import type { Asked, OpenQuestion } from "./open-call.ts";
 import { fixedRoots, type Roots, rootsOf } from "./roots.ts";
@@ -22,18 +22,18 @@ export function taskNamedBy(params: Fields): string | undefined {
 }
 
 export class Questions {
-  readonly #stage: Stage;
+  readonly #connection: ConnectionParts;
   readonly #roots: Roots;
   readonly #setting: ReturnType<typeof rootsOf>;
 
-  constructor(stage: Stage, roots: Roots, declaresRoots: boolean) {
-    this.#setting = declaresRoots ? rootsOf(stage.context) : "none";
-    this.#stage = stage;
+  constructor(connection: ConnectionParts, roots: Roots, declaresRoots: boolean) {
+    this.#setting = declaresRoots ? rootsOf(connection.context) : "none";
+    this.#connection = connection;
     this.#roots = roots;
   }
 
   take(request: Request, signal: Signal, related: Id | undefined): Promise<Reply> {
-    const { context, peer, features } = this.#stage;
+    const { context, peer, features } = this.#connection;
     const roots = request.method === LIST_ROOTS ? this.#setting : undefined;
     if (!isQuestion(request.method) || roots === "none") return defaultReply(request);
     if (typeof roots === "object") return Promise.resolve(fixedRoots(roots));
@@ -49,7 +49,7 @@ export class Questions {
   }
 
   #attribute(asked: Asked, related: Id | undefined): void {
-    const { floor, barrier, runs, tasks } = this.#stage;
+    const { floor, barrier, runs, tasks } = this.#connection;
     const task = taskNamedBy(asked.request.params);
     const known = (owner: Attempt | undefined) => this.#rule(asked, owner && { owner });
     if (task !== undefined && tasks.has(task)) known(tasks.get(task));
@@ -64,7 +64,7 @@ export class Questions {
   }
 
   #ifSafe(ruling: Ruling<Attempt>): Ruling<Attempt> {
-    return ruling && this.#stage.bystanders.areOnly(ruling.owner.caller) ? ruling : undefined;
+    return ruling && this.#connection.bystanders.areOnly(ruling.owner.caller) ? ruling : undefined;
   }
 
   #rule(asked: Asked, ruling: Ruling<Attempt>): void {
@@ -83,7 +83,7 @@ export class Questions {
     } else if (owner.open.questions.length >= MAX_PER_CALL) {
       this.#refuse(asked, `its call has ${MAX_PER_CALL} questions open`);
     } else {
-      this.#stage.context.metrics.question(askedBy ? "guessed" : "known");
+      this.#connection.context.metrics.question(askedBy ? "guessed" : "known");
       this.#give(asked, owner, askedBy, () => asked.respond(cancellation(asked.request)));
     }
   }
@@ -91,7 +91,7 @@ export class Questions {
   /** Roots belong to the session, so any of its calls may carry the question. */
   #carryRoots(asked: Asked, related: Id | undefined): void {
     if (this.#roots.answerAtOnce(asked.respond)) return;
-    const { floor, runs, tasks } = this.#stage;
+    const { floor, runs, tasks } = this.#connection;
     const named = tasks.get(taskNamedBy(asked.request.params) ?? "") ?? runs.get(related as Id);
     const running = named ? [named] : floor.running;
     const carrier = running.find(carriesRoots);
@@ -130,7 +130,7 @@ export class Questions {
   }
 
   #refuse({ request, respond }: Asked, cause: string, reason: Reason = "question_refused"): void {
-    const { metrics, log } = this.#stage.context;
+    const { metrics, log } = this.#connection.context;
     metrics.question("refused");
     log.debug({ method: request.method, cause }, "refused a question");
     respond(failed(new BridgeError(reason, `The bridge cannot put this question to a client: ${cause}`)));

@@ -1,11 +1,11 @@
 import type { Fields } from "../../protocol/json/fields.ts";
+import { factsOf } from "../../protocol/methods.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
 import { within } from "../../runtime/deadline.ts";
 import { overLimit } from "../../runtime/quota.ts";
 import { Slots } from "../../runtime/slots.ts";
 import type { ServerParts } from "../../upstream/sessions/link.ts";
 import { AskHistory } from "./ask-history.ts";
-import { isList } from "./lists.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Session } from "./session.ts";
 
@@ -39,7 +39,7 @@ export class SharedGroup {
    * hold.
    */
   sessionFor(method: string): Session {
-    const pinned = isList(method) || method === LISTEN || method === "server/discover";
+    const pinned = factsOf(method).list || method === LISTEN || method === "server/discover";
     const free = pinned ? undefined : [...this.#sessions].find((session) => !this.#reserved.has(session));
     return free ?? this.#sessions.values().next().value ?? this.#add();
   }

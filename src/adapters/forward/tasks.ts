@@ -52,7 +52,7 @@ export class Tasks {
   }
 
   /** Serves `tasks/get`, `tasks/update` and `tasks/cancel`. */
-  handle({ method, params, caller }: Call): Reply {
+  handle({ method, params, caller: { name: caller } }: Call): Reply {
     const held = this.#find(params.string("taskId") ?? "", caller);
     if (!held) return failed(unknownHandle("taskId"));
     const { task } = held;

@@ -1,5 +1,6 @@
+import type { Call } from "../../protocol/call.ts";
 import type { Json } from "../../protocol/json/bytes.ts";
-import type { Id, Request } from "../../protocol/message.ts";
+import type { Id } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { ChurnMap, ChurnSet } from "../../runtime/collections.ts";
 
@@ -22,14 +23,14 @@ export class InFlight {
     return progressToken && this.#byToken.get(progressToken);
   }
 
-  add({ id, params }: Request): void {
+  add({ id, params }: Call): void {
     const token = params.meta.get(Meta.progressToken);
     if (token) this.#byToken.set(token, id);
     this.#ids.add(id);
     this.#latest = id;
   }
 
-  delete({ id, params }: Request): void {
+  delete({ id, params }: Call): void {
     const token = params.meta.get(Meta.progressToken);
     if (token && this.#byToken.get(token) === id) this.#byToken.delete(token);
     this.#ids.delete(id);

@@ -1,9 +1,8 @@
-import type { LegacyClient, LegacyService } from "../../protocol/call.ts";
+import type { Call, LegacyClient, LegacyService } from "../../protocol/call.ts";
 import { BridgeError, methodNotFound } from "../../protocol/errors.ts";
 import { detached, isRecord, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import {
-  EMPTY_REPLY,
   INITIALIZED,
   type Notification,
   notification,
@@ -20,7 +19,7 @@ import {
   LISTEN,
   RESOURCE_UPDATED,
 } from "../../protocol/subscriptions.ts";
-import type { Signal } from "../../runtime/stop.ts";
+import { aborted, type Signal, Stop } from "../../runtime/stop.ts";
 import type { Deadline } from "../../transport/peer.ts";
 import type { Handshaken } from "../../upstream/connect/connector.ts";
 import { defaultReply } from "../../upstream/connect/handshake.ts";
@@ -33,16 +32,6 @@ import { InFlight } from "./in-flight.ts";
 /** A client needs a moment to open its stream, and to send its next request. */
 const SETTLE_MS = 1000;
 const MAX_QUESTIONS = 1000;
-
-interface Guard {
-  run(
-    method: string,
-    params: Fields,
-    caller: string,
-    era: "legacy",
-    send: (params: Fields) => Promise<Reply>,
-  ): Promise<Reply>;
-}
 
 /** The params of a client's `initialize`, at a revision that the bridge knows, and with the roots as set. */
 export function initializeParamsFrom({ context }: ServerParts, sent: Fields): Fields {
@@ -61,7 +50,8 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
   readonly initializeParams: Fields;
   readonly #parts: ServerParts;
   readonly #client: LegacyClient;
-  readonly #guard: Guard;
+  readonly #closing = new Stop();
+  readonly closed = aborted(this.#closing);
   readonly #link: Link<Handshaken>;
   readonly #deadline: Deadline;
   readonly #inFlight = new InFlight();
@@ -73,21 +63,25 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
   readonly #tasks = new TaskHold();
   #lastUse = performance.now();
 
-  constructor(parts: ServerParts, client: LegacyClient, initializeParams: Fields, guard: Guard) {
+  constructor(parts: ServerParts, client: LegacyClient, initializeParams: Fields) {
     this.initializeParams = initializeParams;
     this.#parts = parts;
     this.#client = client;
-    this.#guard = guard;
+
     this.#link = new Link(parts, this);
     this.#deadline = deadline(parts.context, "callMs");
   }
 
   get caller(): string {
-    return this.#client.caller;
+    return this.#client.caller.name;
   }
 
   get busy(): boolean {
     return this.#tasks.active;
+  }
+
+  get awaitedTasks(): number {
+    return Number(this.#tasks.active);
   }
 
   get wanted(): boolean {
@@ -103,19 +97,16 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
     return !this.#used || this.#client.stream === "gone";
   }
 
-  async request(request: Request, signal: Signal): Promise<Reply> {
-    const { method, params } = request;
-    this.#inFlight.add(request);
+  async handle(call: Call): Promise<Reply> {
+    const { method, params, signal } = call;
+    this.#inFlight.add(call);
     this.#used ||= method === "tools/call";
     try {
-      const reply = await this.#guard.run(method, params, this.caller, "legacy", (sent) =>
-        this.#send(method, sent, signal),
-      );
-      if (reply.result) this.#remember(request, reply.result);
-      // A bridge that is only full or stopping must not pass for a dead one.
-      return method === "ping" && reply.failure?.status === 503 ? EMPTY_REPLY : reply;
+      const reply = await this.#send(method, params, signal);
+      if (reply.result) this.#remember(call, reply.result);
+      return reply;
     } finally {
-      this.#inFlight.delete(request);
+      this.#inFlight.delete(call);
       this.#lastUse = performance.now();
     }
   }
@@ -153,6 +144,7 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
   }
 
   close(): void {
+    this.#closing.abort();
     this.#link.close();
   }
 
@@ -186,8 +178,7 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
     this.#parts.connector.verdict(this.caller, this.initializeParams).then(ended, () => {});
   }
 
-  #remember(request: Request, result: Fields): void {
-    const { method, params } = request;
+  #remember({ method, params }: Call, result: Fields): void {
     if (method === "logging/setLevel")
       this.#level = LOG_LEVELS.find((level) => level === params.string("level"));
     else if (method === "resources/subscribe") this.#subscribed.add(detached(params.string("uri") ?? ""));

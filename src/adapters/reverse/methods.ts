@@ -1,9 +1,10 @@
-import type { LegacyClient } from "../../protocol/call.ts";
+import type { Call, LegacyClient } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
-import { EMPTY_REPLY, type Reply, type Request } from "../../protocol/message.ts";
+import { EMPTY_REPLY, type Reply } from "../../protocol/message.ts";
 import { LOG_LEVELS } from "../../protocol/meta.ts";
+import { factsOf } from "../../protocol/methods.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
 import { legacyError, legacyResult } from "../../protocol/translate/to-legacy.ts";
 import type { Offer } from "../../protocol/translate/to-legacy-handshake.ts";
@@ -40,11 +41,15 @@ export class Methods {
     return Boolean(this.#tasks?.size);
   }
 
+  get awaitedTasks(): number {
+    return this.#tasks?.awaited ?? 0;
+  }
+
   start(): Promise<void> {
     return this.#subscriptions.start();
   }
 
-  serve(request: Request, call: Scope): Reply | Promise<Reply> {
+  serve(request: Call, call: Scope): Reply | Promise<Reply> {
     const { id, method, params } = request;
     const requester = this.#requester;
     switch (method) {
@@ -58,7 +63,7 @@ export class Methods {
       case LISTEN:
         throw notFound(method);
     }
-    if (method.startsWith("tasks/")) return this.#serveTask(request, call);
+    if (factsOf(method).aboutTask) return this.#serveTask(request, call);
     if (method === "tools/call" && requester.features.tasks && params.has("task")) {
       return this.#taskTable().create(params, (task, scope) => this.#call(request, task, scope));
     }
@@ -70,7 +75,7 @@ export class Methods {
     return this.#call(request, stream, call);
   }
 
-  async #call({ method, params }: Request, audience: Audience, call: Scope): Promise<Reply> {
+  async #call({ method, params }: Call, audience: Audience, call: Scope): Promise<Reply> {
     const reply = await drive(this.#requester, method, params, audience, call);
     if (!reply.result) return this.#error(method, reply);
     const result = legacyResult(method, reply.result, this.#requester.features);
@@ -93,7 +98,7 @@ export class Methods {
     return EMPTY_REPLY;
   }
 
-  #serveTask({ id, method, params }: Request, call: Scope): Reply | Promise<Reply> {
+  #serveTask({ id, method, params }: Call, call: Scope): Reply | Promise<Reply> {
     if (!this.#requester.features.tasks) throw notFound(method);
     const tasks = this.#taskTable();
     switch (method) {

@@ -11,7 +11,6 @@ const DEFAULT_INTERVAL_MS = 1000;
 const MAX_INTERVAL_MS = 30_000;
 /** A task outlives a connection, so a request about it is tried again, for a quarter of a minute. */
 const RETRY_PAUSES_MS = [250, 1000, 2000, 4000, 8000];
-const CANCEL_MS = 10_000;
 
 /** Follows a server's task to its end, and cancels it if the call ends first. */
 export class Poller {
@@ -56,8 +55,7 @@ export class Poller {
       }
     } finally {
       this.#scope.abort();
-      // The call's signal may have aborted, and the session may be closed.
-      if (!over) void this.#requester.send("tasks/cancel", this.#named, AbortSignal.timeout(CANCEL_MS));
+      if (!over) this.#requester.cancelTask(this.#named);
     }
   }
 

@@ -1,12 +1,13 @@
-import type { Handler, LegacyClient, LegacyService } from "../../protocol/call.ts";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Call, Handler, LegacyClient, LegacyService } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { EMPTY_REPLY, type Reply, type Request } from "../../protocol/message.ts";
-import { LEGACY, negotiate } from "../../protocol/revisions.ts";
+import { EMPTY_REPLY, type Reply } from "../../protocol/message.ts";
+import { negotiate } from "../../protocol/revisions.ts";
 import { legacyError } from "../../protocol/translate/to-legacy.ts";
 import { initializeResult, offerOf } from "../../protocol/translate/to-legacy-handshake.ts";
 import { Scope } from "../../runtime/scope.ts";
-import { follow, type Signal } from "../../runtime/stop.ts";
+import { aborted, follow } from "../../runtime/stop.ts";
 import { limitCall } from "./driver.ts";
 import { Methods } from "./methods.ts";
 import { Requester, type ReverseOptions } from "./requester.ts";
@@ -22,6 +23,11 @@ export class ReverseSession implements LegacyService {
   readonly #handler: Handler;
   readonly #options: ReverseOptions;
   readonly #scope = new Scope();
+  /** Closing cancels the server's tasks, and those requests are the last to end. */
+  readonly closed = aborted(this.#scope)
+    .then(() => nextTurn())
+    .then(() => this.#requester?.settled());
+  #requester: Requester | undefined;
   #methods: Methods | undefined;
 
   constructor(client: LegacyClient, handler: Handler, options: ReverseOptions) {
@@ -34,10 +40,14 @@ export class ReverseSession implements LegacyService {
     return this.#methods?.hasTasks ?? false;
   }
 
-  async request(request: Request, signal: Signal): Promise<Reply> {
+  get awaitedTasks(): number {
+    return this.#methods?.awaitedTasks ?? 0;
+  }
+
+  async handle(request: Call): Promise<Reply> {
     if (request.method === "ping") return EMPTY_REPLY;
     const call = new Scope(this.#scope);
-    const unfollow = follow(signal, call);
+    const unfollow = follow(request.signal, call);
     limitCall(call, this.#options);
     try {
       call.throwIfAborted();
@@ -61,13 +71,8 @@ export class ReverseSession implements LegacyService {
   async #initialize(params: Fields, call: Scope): Promise<Reply> {
     const { name } = this.#options;
     const revision = negotiate(params.string("protocolVersion"));
-    const requester = new Requester(
-      this.#handler,
-      this.#options,
-      this.#client.caller,
-      LEGACY[revision],
-      params,
-    );
+    const requester = new Requester(this.#handler, this.#options, this.#client, revision, params);
+    this.#requester = requester;
     const reply = await requester.send("server/discover", Fields.EMPTY.with({ _meta: params.meta }), call);
     call.throwIfAborted();
     if (!reply.result) return legacyError("initialize", reply, name);

@@ -19,6 +19,8 @@ type State =
 /** A call that a 2025-11-25 client sees as a task. Its questions wait for a `tasks/result` to travel on. */
 export class Task implements Audience {
   readonly id = randomUUID();
+  /** The client has fetched its outcome, or has cancelled it. */
+  collected = false;
   readonly #client: LegacyClient;
   readonly #call: Scope;
   readonly #createdAt = new Date().toISOString();
@@ -81,6 +83,7 @@ export class Task implements Audience {
       throw new BridgeError("invalid_params", `The task is ${this.#state.status} and cannot be cancelled`);
     }
     const cause = new BridgeError("cancelled", "The task was cancelled");
+    this.collected = true;
     this.finish(failed(cause));
     this.#call.abort(cause);
   }
@@ -92,6 +95,7 @@ export class Task implements Audience {
     try {
       while (!("reply" in this.#state)) await this.#change(request);
       const { reply } = this.#state;
+      this.collected = true;
       return reply.result ? { result: this.#marked(reply.result) } : reply;
     } finally {
       this.#readers.splice(this.#readers.indexOf(id), 1);

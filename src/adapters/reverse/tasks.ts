@@ -3,10 +3,10 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { bytesIn, failed, type Reply } from "../../protocol/message.ts";
-import type { Quota } from "../../runtime/quota.ts";
+import type { Reservation } from "../../runtime/quota.ts";
 import { Scope } from "../../runtime/scope.ts";
 import { limitCall } from "./driver.ts";
-import type { Requester, ReverseOptions } from "./requester.ts";
+import type { Requester } from "./requester.ts";
 import { Task } from "./task.ts";
 
 export const PAGE_SIZE = 100;
@@ -36,19 +36,29 @@ export class Tasks {
     return this.#entries.size;
   }
 
+  /** How many have an outcome that the client has yet to fetch. */
+  get awaited(): number {
+    return [...this.#entries.values()].filter(({ task }) => !task.collected).length;
+  }
+
   /** Answers a call that has `task`, and does its `work` in the background. */
   create(params: Fields, work: (task: Task, call: Scope) => Promise<Reply>): Reply {
     const requester = this.#requester;
     const ttl = this.#ttlOf(params.object("task"));
     this.#session.throwIfAborted();
-    const limiter = new TaskReservation(requester.options, requester.caller, params.json.length);
+    const { tasks, heldBytes } = requester.options;
+    const caller = requester.caller.name;
+    tasks.check(caller);
+    const bytes = heldBytes.reserve(caller, params.json.length);
+    const place = tasks.reserve(caller);
     const life = new Scope(this.#session);
     const call = new Scope(life);
     const task = new Task(this.#client, call, ttl);
     this.#entries.set(task.id, { task, serial: ++this.#created });
     life.addEventListener("abort", () => {
       this.#entries.delete(task.id);
-      limiter.free();
+      place.release();
+      bytes.release();
     });
     life.after(ttl, () => life.abort(new BridgeError("invalid_params", "The task has expired")));
     limitCall(call, requester.options);
@@ -57,7 +67,7 @@ export class Tasks {
     setImmediate(async () => {
       const reply = await work(task, call).catch(failed);
       call.release();
-      task.finish(life.aborted ? reply : limiter.keep(reply));
+      task.finish(life.aborted ? reply : toKeep(reply, bytes));
     });
     return { result: Fields.of({ task: created }) };
   }
@@ -97,39 +107,14 @@ export class Tasks {
   }
 }
 
-/** One legacy task's share of the limits: its place, and the bytes of its request and then its reply. */
-export class TaskReservation {
-  readonly #tasks: Quota;
-  readonly #heldBytes: Quota;
-  readonly #caller: string;
-  #bytes: number;
-
-  constructor({ tasks, heldBytes }: ReverseOptions, caller: string, bytes: number) {
-    this.#tasks = tasks;
-    this.#heldBytes = heldBytes;
-    this.#caller = caller;
-    this.#bytes = bytes;
-    this.#tasks.check(caller);
-    this.#heldBytes.take(caller, bytes);
-    this.#tasks.take(caller);
-  }
-
-  /** The reply to hold for the client: this one if it fits, or else an error that says so. */
-  keep(reply: Reply): Reply {
-    const bytes = bytesIn(reply);
-    try {
-      this.#heldBytes.take(this.#caller, bytes - this.#bytes);
-      this.#bytes = bytes;
-      return reply;
-    } catch (error) {
-      // Unlike a request that is turned away, this one has run.
-      const { reason, message } = BridgeError.from(error).afterStart();
-      return failed(new BridgeError(reason, `The task's result was dropped. ${message}`));
-    }
-  }
-
-  free(): void {
-    this.#tasks.give(this.#caller);
-    this.#heldBytes.give(this.#caller, this.#bytes);
+/** The reply to hold for the client: this one if it fits, or else an error that says so. */
+function toKeep(reply: Reply, bytes: Reservation): Reply {
+  try {
+    bytes.resize(bytesIn(reply));
+    return reply;
+  } catch (error) {
+    // Unlike a request that is turned away, this one has run.
+    const { reason, message } = BridgeError.from(error).afterStart();
+    return failed(new BridgeError(reason, `The task's result was dropped. ${message}`));
   }
 }

@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { AuthSettings } from "../../config/settings.ts";
-import { LOCAL_CALLER } from "../../protocol/call.ts";
+import { ANONYMOUS, type Caller, callerNamed } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import type { Logger } from "../../telemetry/log.ts";
@@ -24,14 +24,14 @@ export interface Authenticator {
   /** Whether a credential that is accepted now may be refused later, as a JWT is. */
   readonly expiring: boolean;
   /** The caller. Throws or rejects with a 400 or 401, or with a 503 if the issuer's keys are out of reach. */
-  identify(request: IncomingMessage): string | Promise<string>;
+  identify(request: IncomingMessage): Caller | Promise<Caller>;
   /** The protected resource metadata that the request asks for, if JWTs are configured. */
   metadata(request: IncomingMessage): object | undefined;
 }
 
 interface Remembered {
   readonly token: string;
-  readonly caller: string;
+  readonly caller: Caller;
   readonly expiresAt: number;
   /** When it must be verified again. */
   readonly until: number;
@@ -41,7 +41,7 @@ type Verify = (token: string) => Promise<Validity>;
 
 export async function createAuthenticator(auth: AuthSettings, log: Logger): Promise<Authenticator> {
   if (!auth.jwt && !auth.callerHeader && Object.keys(auth.tokens).length === 0) {
-    return { enabled: false, expiring: false, identify: () => LOCAL_CALLER, metadata: () => undefined };
+    return { enabled: false, expiring: false, identify: () => ANONYMOUS, metadata: () => undefined };
   }
   const verify = auth.jwt && (await import("./jwt.ts")).createJwtVerifier(auth.jwt, log);
   return new Callers(auth, verify);
@@ -54,7 +54,7 @@ class Callers implements Authenticator {
   readonly enabled = true;
   readonly #auth: AuthSettings;
   readonly #verify: Verify | undefined;
-  readonly #tokens = new Map<string, string>();
+  readonly #tokens = new Map<string, Caller>();
   readonly #tokenCallers = new Set<string>();
   readonly #jwts = new BoundedMap<string, Remembered>(REMEMBERED_JWTS);
   readonly #callerHeader: string | undefined;
@@ -67,7 +67,7 @@ class Callers implements Authenticator {
     this.#trusts = trustIn(auth.trustedProxies);
     for (const [name, token] of Object.entries(auth.tokens)) {
       const caller = tokenCaller(name);
-      this.#tokens.set(digestOf(token), caller);
+      this.#tokens.set(digestOf(token), callerNamed(caller));
       this.#tokenCallers.add(caller);
     }
   }
@@ -76,13 +76,12 @@ class Callers implements Authenticator {
     return this.#verify !== undefined;
   }
 
-  identify(request: IncomingMessage): string | Promise<string> {
+  identify(request: IncomingMessage): Caller | Promise<Caller> {
     const person = this.#person(request);
     const holder = this.#holder(request, person !== undefined);
     if (person === undefined) return holder;
-    return typeof holder === "string"
-      ? personCaller(person, holder, this.#tokenCallers)
-      : holder.then((by) => personCaller(person, by, this.#tokenCallers));
+    const onBehalf = ({ name }: Caller) => callerNamed(personCaller(person, name, this.#tokenCallers));
+    return holder instanceof Promise ? holder.then(onBehalf) : onBehalf(holder);
   }
 
   metadata(request: IncomingMessage): object | undefined {
@@ -105,14 +104,14 @@ class Callers implements Authenticator {
   }
 
   /** Whose credential the request carries. A wrong one never counts as none. */
-  #holder(request: IncomingMessage, namesPerson: boolean): string | Promise<string> {
+  #holder(request: IncomingMessage, namesPerson: boolean): Caller | Promise<Caller> {
     const { anonymous, callerHeader } = this.#auth;
     if (this.#tokens.size === 0 && !this.#verify) {
-      if (namesPerson || anonymous) return LOCAL_CALLER;
+      if (namesPerson || anonymous) return ANONYMOUS;
       throw this.#refusal(request, `The ${callerHeader} header is required`);
     }
     const authorization = this.#header(request, "authorization");
-    if (authorization === undefined && anonymous) return LOCAL_CALLER;
+    if (authorization === undefined && anonymous) return ANONYMOUS;
     const scheme = authorization && BEARER.exec(authorization)?.[0];
     if (!scheme) throw this.#refusal(request, "A bearer token is required");
 
@@ -129,7 +128,7 @@ class Callers implements Authenticator {
     return this.#verify(token).then((validity) => this.#admit(request, token, validity));
   }
 
-  #admit(request: IncomingMessage, token: string, validity: Validity): string {
+  #admit(request: IncomingMessage, token: string, validity: Validity): Caller {
     if (validity.kind === "invalid") {
       throw this.#refusal(request, `The bearer token is not valid: ${validity.problem}`, "invalid_token");
     }

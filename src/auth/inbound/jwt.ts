@@ -8,6 +8,7 @@ import {
   jwtVerify,
 } from "jose";
 import type { JwtSettings } from "../../config/settings.ts";
+import type { Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { fetchDocument } from "../fetch-document.ts";
@@ -17,7 +18,7 @@ import { jwtCaller } from "./caller-names.ts";
 const RETRY_MS = 1000;
 
 export type Validity =
-  | { readonly kind: "valid"; readonly caller: string; readonly expiresAt: number }
+  | { readonly kind: "valid"; readonly caller: Caller; readonly expiresAt: number }
   | { readonly kind: "invalid"; readonly problem: string };
 
 /** The verifier rejects only if the issuer's keys cannot be had, which is no fault of the token. */
@@ -29,7 +30,11 @@ export function createJwtVerifier(jwt: JwtSettings, log: Logger): (token: string
       const { payload } = await verify(token, keys, { issuer, audience, requiredClaims: ["exp", "sub"] });
       const { sub, exp = 0 } = payload;
       if (typeof sub !== "string" || sub === "") return { kind: "invalid", problem: "it has no subject" };
-      return { kind: "valid", caller: jwtCaller(issuer, sub), expiresAt: exp * 1000 };
+      return {
+        kind: "valid",
+        caller: { name: jwtCaller(issuer, sub), claims: payload, token },
+        expiresAt: exp * 1000,
+      };
     } catch (error) {
       if (error instanceof BridgeError) throw error;
       return { kind: "invalid", problem: problemOf(error) };

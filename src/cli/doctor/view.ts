@@ -51,7 +51,7 @@ export async function viewWith(
     const greetedAt = performance.now();
     const tools = about.object("capabilities")?.has("tools") ? await listTools(page) : [];
     return {
-      revision: legacy ? (initializeResult.string("protocolVersion") ?? "unknown") : MODERN,
+      revision: legacy ? (initializeResult.string("protocolVersion") ?? "unknown") : MODERN[0],
       transport: peer.channel.kind,
       greetedAt,
       tools: new Map(tools.map((tool) => [tool.string("name") ?? "", tool])),

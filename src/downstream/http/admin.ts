@@ -1,12 +1,12 @@
 import type { ServerResponse } from "node:http";
-import type { Route } from "../../routing/route.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 
 const ADMIN_PATH = /^\/(?:healthz|metrics|readyz(?:\/[^/]+)?)$/;
 
 /** The bridge, as health checks see it. */
 export interface Status {
-  readonly routes: ReadonlyMap<string, Route>;
+  readonly endpoints: ReadonlyMap<string, Endpoint>;
   readonly draining: boolean;
 }
 
@@ -31,12 +31,12 @@ export async function serveAdmin(
     .end(`${text}\n`);
 }
 
-async function health(path: string, { routes, draining }: Status): Promise<[code: number, text: string]> {
+async function health(path: string, { endpoints, draining }: Status): Promise<[code: number, text: string]> {
   if (path === "/healthz") return [200, "ok"];
   if (draining) return [503, "draining"];
   if (path === "/readyz") return [200, "ok"];
-  const route = routes.get(decodeURIComponent(path.slice("/readyz/".length)));
-  if (!route) return [404, "No such server"];
-  const fault = await route.server.health.fault();
+  const endpoint = endpoints.get(decodeURIComponent(path.slice("/readyz/".length)));
+  if (!endpoint) return [404, "No such server"];
+  const fault = await endpoint.fault();
   return fault === undefined ? [200, "ok"] : [503, fault];
 }

@@ -8,7 +8,7 @@ import type { Address } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import { drainingError } from "../../routing/admit.ts";
-import type { Route } from "../../routing/route.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
 import { admitWebSocket, type Reception } from "../websocket.ts";
 import { isAdminPath, type Status, serveAdmin } from "./admin.ts";
@@ -31,7 +31,7 @@ export interface ListenerOptions {
   readonly status: Status;
   /** Whether it serves health and metrics. */
   readonly admin: boolean;
-  /** Set if it serves the routes. */
+  /** Set if it serves the endpoints. */
   readonly mcp?: Reception;
 }
 
@@ -74,15 +74,15 @@ export class HttpListener {
     return typeof address === "string" ? undefined : (address ?? undefined);
   }
 
-  urlOf(route?: Route): string {
+  urlOf(endpoint?: Endpoint): string {
     const { host, port, path } = this.#options.address;
     const origin = `http://${host.includes(":") ? `[${host}]` : host}:${this.#bound?.port ?? port}`;
-    return this.#endpoint ? origin + (route ? this.#paths.of(route) : path) : origin;
+    return this.#endpoint ? origin + (endpoint ? this.#paths.of(endpoint) : path) : origin;
   }
 
-  mount(routes: ReadonlyMap<string, Route>): void {
-    this.#paths = new Paths(this.#options.address.path, routes);
-    for (const route of routes.values()) this.#endpoint?.mount(route);
+  mount(endpoints: ReadonlyMap<string, Endpoint>): void {
+    this.#paths = new Paths(this.#options.address.path, endpoints);
+    for (const endpoint of endpoints.values()) this.#endpoint?.mount(endpoint);
   }
 
   drain(): void {
@@ -135,7 +135,7 @@ export class HttpListener {
       this.#origins.check(request);
       if (!mcp || mount?.transport !== "mcp") throw this.#notFound();
       if (status.draining) throw drainingError();
-      await admitWebSocket(mcp, mount.route, request, socket, head);
+      await admitWebSocket(mcp, this.#options.services, mount.endpoint, request, socket, head);
     } catch (error) {
       if (socket.writable) refuse(this.#responders.for(lastResponse(request, socket)), error);
     }

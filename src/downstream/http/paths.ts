@@ -1,11 +1,11 @@
 import { unescape as percentDecode } from "node:querystring";
-import type { Route } from "../../routing/route.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
 
 const SSE_PATH = "/sse";
 
 /** What is served at a path. */
 export interface Mount {
-  readonly route: Route;
+  readonly endpoint: Endpoint;
   readonly transport: "mcp" | "sse";
   readonly path: string;
 }
@@ -14,13 +14,13 @@ export interface Mount {
 export class Paths {
   readonly #mounts = new Map<string, Mount>();
 
-  constructor(base: string, routes: ReadonlyMap<string, Route>) {
-    for (const [name, route] of routes) {
-      for (const suffix of routes.size === 1
+  constructor(base: string, endpoints: ReadonlyMap<string, Endpoint>) {
+    for (const [name, endpoint] of endpoints) {
+      for (const suffix of endpoints.size === 1
         ? ["", `/${encodeURIComponent(name)}`]
         : [`/${encodeURIComponent(name)}`]) {
-        this.#mounts.set(SSE_PATH + suffix, { route, transport: "sse", path: SSE_PATH + suffix });
-        this.#mounts.set(base + suffix, { route, transport: "mcp", path: base + suffix });
+        this.#mounts.set(SSE_PATH + suffix, { endpoint, transport: "sse", path: SSE_PATH + suffix });
+        this.#mounts.set(base + suffix, { endpoint, transport: "mcp", path: base + suffix });
       }
     }
   }
@@ -30,10 +30,10 @@ export class Paths {
   }
 
   /** The shortest path of a server's main endpoint. */
-  of(route: Route): string {
+  of(endpoint: Endpoint): string {
     return (
-      [...this.#mounts.values()].find((mount) => mount.route === route && mount.transport === "mcp")?.path ??
-      ""
+      [...this.#mounts.values()].find((mount) => mount.endpoint === endpoint && mount.transport === "mcp")
+        ?.path ?? ""
     );
   }
 }

@@ -1,5 +1,6 @@
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import { ANONYMOUS } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { WIRE } from "../../protocol/json/bytes.ts";
 import {
@@ -116,7 +117,7 @@ export class HttpResponders {
 export class HttpResponder implements Responder {
   state: Responder["state"] = "waiting";
   /** Whose unread bytes these are. */
-  caller = "";
+  caller = ANONYMOUS;
   readonly signal: Signal;
   readonly #all: HttpResponders;
   readonly #response: ServerResponse;
@@ -198,11 +199,11 @@ export class HttpResponder implements Responder {
     const { heldBytes, unread } = this.#all;
     // Node counts a write that makes progress as activity, so this ends only a reader that has stopped.
     response.setTimeout(STALL_MS, () => response.destroy());
-    heldBytes.add(this.caller, bytes);
+    heldBytes.add(this.caller.name, bytes);
     const taken = new Promise<void>((resolve) => {
       const release = () => {
         this.signal.removeEventListener("abort", release);
-        if (unread.delete(taken)) heldBytes.give(this.caller, bytes);
+        if (unread.delete(taken)) heldBytes.give(this.caller.name, bytes);
         resolve();
       };
       // A response that is queued behind another never closes, but its socket does.

@@ -1,10 +1,11 @@
 import type { IncomingMessage } from "node:http";
 import type { Authenticator } from "../../auth/inbound/authenticator.ts";
+import type { Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { isModern } from "../../protocol/meta.ts";
 import { type Parsed, parseMessage } from "../../protocol/parse.ts";
 import { isLegacyRevision } from "../../protocol/revisions.ts";
-import type { Route } from "../../routing/route.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
 import type { Clients } from "../clients.ts";
 import { type Body, LegacyHttp } from "../legacy/http.ts";
@@ -28,27 +29,27 @@ export class HttpRouter {
     this.#legacy = new LegacyHttp(services, clients);
   }
 
-  mount(route: Route): void {
-    this.#legacy.serveRelayed(route);
+  mount(endpoint: Endpoint): void {
+    this.#legacy.serveRelayed(endpoint);
   }
 
   /** It may throw the reason for a refusal. */
   serve(mount: Mount, request: IncomingMessage, responder: HttpResponder): void {
     const caller = this.#authenticator.identify(request);
-    if (typeof caller === "string") this.#read(mount, caller, request, responder);
+    if (!(caller instanceof Promise)) this.#read(mount, caller, request, responder);
     else
       caller
         .then((known) => this.#read(mount, known, request, responder))
         .catch((error) => refuse(responder, error));
   }
 
-  #read(mount: Mount, caller: string, request: IncomingMessage, responder: HttpResponder): void {
+  #read(mount: Mount, caller: Caller, request: IncomingMessage, responder: HttpResponder): void {
     responder.caller = caller;
     if (request.method !== "POST") {
       this.#serveBodiless(mount, request, responder);
       return;
     }
-    readBody(request, caller, this.#limits, (bytes) => {
+    readBody(request, caller.name, this.#limits, (bytes) => {
       if (typeof bytes !== "string") return refuse(responder, bytes);
       const parsed = parseMessage(bytes, "client");
       const id = parsed.kind === "request" || parsed.kind === "invalid" ? parsed.id : undefined;
@@ -68,19 +69,19 @@ export class HttpRouter {
     body: Body,
     responder: HttpResponder,
   ): Promise<void> | undefined {
-    const { route, transport } = mount;
+    const { endpoint, transport } = mount;
     const { headers } = request;
     const { parsed } = body;
     if (parsed.kind === "invalid") throw parsed.error;
     if (transport === "mcp" && claimsModern(parsed, request)) {
-      if (parsed.kind === "request") serveModernHttp(route, parsed, headers, responder);
+      if (parsed.kind === "request") serveModernHttp(endpoint, parsed, headers, responder);
       else if (parsed.kind === "notification") responder.send(202, []);
       else throw new BridgeError("invalid_request", "A modern POST holds one request or notification");
     } else if (transport === "mcp" && parsed.kind === "request" && parsed.method === "initialize") {
-      return this.#legacy.initialize(route, responder.caller, parsed, acceptsStream(headers), responder);
+      return this.#legacy.initialize(endpoint, responder.caller, parsed, acceptsStream(headers), responder);
     } else {
-      const sessionRequest = sessionRequestOf("POST", mount, request, responder.caller);
-      if (sessionRequest) this.#legacy.sessionRequest(route, sessionRequest, body, responder);
+      const sessionRequest = sessionRequestOf("POST", mount, request, responder.caller.name);
+      if (sessionRequest) this.#legacy.serve(endpoint, responder.caller, sessionRequest, body, responder);
       // Clients that try Streamable HTTP first fall back to HTTP+SSE on a 405.
       else if (transport === "sse") throw notAllowed("GET");
       else
@@ -93,18 +94,20 @@ export class HttpRouter {
   }
 
   #serveBodiless(mount: Mount, request: IncomingMessage, responder: HttpResponder): void {
-    const { route, transport, path } = mount;
+    const { endpoint, transport, path } = mount;
     const { method } = request;
     const { caller } = responder;
     if (transport === "sse") {
       if (method !== "GET") throw notAllowed("GET, POST");
-      this.#legacy.openSse(route, caller, path, responder).catch((error) => refuse(responder, error));
+      this.#legacy.openSse(endpoint, caller, path, responder).catch((error) => refuse(responder, error));
       return;
     }
     const sessionRequest =
-      method === "GET" || method === "DELETE" ? sessionRequestOf(method, mount, request, caller) : undefined;
+      method === "GET" || method === "DELETE"
+        ? sessionRequestOf(method, mount, request, caller.name)
+        : undefined;
     if (!sessionRequest) throw notAllowed("POST");
-    this.#legacy.sessionRequest(route, sessionRequest, undefined, responder);
+    this.#legacy.serve(endpoint, responder.caller, sessionRequest, undefined, responder);
   }
 }
 

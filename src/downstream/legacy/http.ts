@@ -1,7 +1,8 @@
+import type { Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Message, Request } from "../../protocol/message.ts";
 import { type Parsed, parseMessage } from "../../protocol/parse.ts";
-import type { Route } from "../../routing/route.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
 import { type ClientSession, type Clients, leaseOf } from "../clients.ts";
 import { type Responder, refuse } from "../http/responder.ts";
@@ -26,11 +27,11 @@ export class LegacyHttp {
     this.#clients = clients;
   }
 
-  /** Takes the requests that other replicas get for this one's sessions on a route. */
-  serveRelayed(route: Route): void {
-    this.#services.cluster.relay.serve(serviceOf(route), (payload, exchange) =>
+  /** Takes the requests that other replicas get for this one's sessions on an endpoint. */
+  serveRelayed(endpoint: Endpoint): void {
+    this.#services.cluster.relay.serve(serviceOf(endpoint), (payload, exchange) =>
       answerSessionRequest(payload, exchange, (sessionRequest, bytes, responder) => {
-        const session = this.#clients.find(route, sessionRequest.caller, sessionRequest.sessionId);
+        const session = this.#clients.find(endpoint, sessionRequest.caller, sessionRequest.sessionId);
         if (!session) throw unknownSession();
         serve(
           session,
@@ -43,65 +44,68 @@ export class LegacyHttp {
   }
 
   async initialize(
-    route: Route,
-    caller: string,
+    endpoint: Endpoint,
+    caller: Caller,
     request: Request,
     acceptsStream: boolean,
     responder: Responder,
   ) {
     const { settings, heldBytes } = this.#services;
-    this.#clients.makeRoom(caller);
-    const log = new EventLog(settings.limits.bufferedBytes, heldBytes, caller);
+    this.#clients.makeRoom(caller.name);
+    const log = new EventLog(settings.limits.bufferedBytes, heldBytes, caller.name);
     const channel = new StreamableChannel(log);
-    const { id } = await this.#hold(this.#clients.add(route, caller, channel, log));
+    const { id } = await this.#hold(this.#clients.add(endpoint, caller, channel, log));
     channel.post(
       { messages: [request], batch: false, acceptsStream, headers: { "mcp-session-id": id } },
       responder,
     );
   }
 
-  async openSse(route: Route, caller: string, path: string, responder: Responder): Promise<void> {
-    this.#clients.makeRoom(caller);
+  async openSse(endpoint: Endpoint, caller: Caller, path: string, responder: Responder): Promise<void> {
+    this.#clients.makeRoom(caller.name);
     const channel = new SseChannel(responder);
-    const { id } = await this.#hold(this.#clients.add(route, caller, channel));
+    const { id } = await this.#hold(this.#clients.add(endpoint, caller, channel));
     channel.announce(`${path}?sessionId=${id}`);
   }
 
   /** It throws if the session is here and the request is bad. */
-  sessionRequest(
-    route: Route,
-    sessionRequest: SessionRequest,
+  serve(
+    endpoint: Endpoint,
+    caller: Caller,
+    request: SessionRequest,
     body: Body | undefined,
     responder: Responder,
   ): void {
-    const session = this.#clients.find(route, sessionRequest.caller, sessionRequest.sessionId);
-    if (session) serve(session, sessionRequest, body?.parsed, responder);
-    else if (body) void route.carry(this.#relay(route, sessionRequest, body, responder));
-    else void this.#relay(route, sessionRequest, body, responder);
+    const session = this.#clients.find(endpoint, caller.name, request.sessionId);
+    if (session) {
+      session.client.caller = caller;
+      serve(session, request, body?.parsed, responder);
+    } else if (body) void endpoint.carry(this.#relay(endpoint, request, body, responder));
+    else void this.#relay(endpoint, request, body, responder);
   }
 
   async #hold(session: ClientSession): Promise<ClientSession> {
     const { cluster } = this.#services;
     if (cluster.shared)
-      await cluster.leases.hold(leaseOf(session.client.route, session.client.caller, session.id));
+      await cluster.leases.hold(leaseOf(session.client.endpoint, session.client.caller.name, session.id));
     return session;
   }
 
   async #relay(
-    route: Route,
+    endpoint: Endpoint,
     sessionRequest: SessionRequest,
     body: Body | undefined,
     responder: Responder,
   ): Promise<void> {
     const { cluster } = this.#services;
-    const lease = leaseOf(route, sessionRequest.caller, sessionRequest.sessionId);
+    const lease = leaseOf(endpoint, sessionRequest.caller, sessionRequest.sessionId);
     try {
       const owner = cluster.shared ? await cluster.leases.owner(lease) : undefined;
       if (owner === undefined || owner === cluster.id) throw unknownSession();
       await relaySessionRequest(
         cluster,
         owner,
-        serviceOf(route),
+        serviceOf(endpoint),
         sessionRequest,
         body?.bytes ?? "",
         responder,
@@ -147,8 +151,8 @@ function messagesOf(parsed: Parsed): Message[] {
   });
 }
 
-function serviceOf(route: Route): string {
-  return `${route.context.identity}:visit`;
+function serviceOf(endpoint: Endpoint): string {
+  return `${endpoint.identity}:visit`;
 }
 
 function unknownSession(): BridgeError {

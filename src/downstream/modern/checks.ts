@@ -1,56 +1,65 @@
 /** The checks that the specification demands of a modern request on any transport. */
-import type { Call, Handler } from "../../protocol/call.ts";
+import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import type { Notification, Reply, Request } from "../../protocol/message.ts";
 import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
-import { nameKeyOf } from "../../protocol/mirror.ts";
-import { profileOf } from "../../protocol/profile.ts";
-import { MODERN } from "../../protocol/revisions.ts";
+import { factsOf } from "../../protocol/methods.ts";
+import { NO_CAPABILITIES, type Profile, profileOf } from "../../protocol/profile.ts";
+import { isModernRevision, MODERN } from "../../protocol/revisions.ts";
 import { LISTEN, stampNotification, stampReply } from "../../protocol/subscriptions.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
 
-const REMOVED = new Set([
-  "initialize",
-  "ping",
-  "logging/setLevel",
-  "resources/subscribe",
-  "resources/unsubscribe",
-]);
 const MAX_CAPABILITIES_BYTES = 64 * 1024;
 const MAX_LISTENED = 10_000;
 
-/** The version that a request claims. Throws if it claims none. */
-export function versionOf({ params }: Request): string {
-  const version = params.meta.string(Meta.protocolVersion);
-  if (version === undefined) throw malformed(`_meta["${Meta.protocolVersion}"] is required, as a string`);
-  return version;
+/** What the transport knows of a request. */
+export interface Origin extends Pick<Call, "caller" | "signal" | "notify" | "mirrored"> {
+  /** Throws if the transport's own envelope disagrees with the request, which claims this revision. */
+  readonly checkEnvelope?: (revision: string) => void;
 }
 
-export function checkVersion(requested: string): void {
-  if (requested === MODERN) return;
-  const data = { supported: [MODERN], requested };
-  throw new BridgeError(
-    "unsupported_version",
-    `Unsupported protocol version: use ${MODERN}, or "initialize"`,
-    { data },
-  );
-}
+/** Checks a request, and hands it to the endpoint. It never rejects. */
+export function serveModern(endpoint: Endpoint, request: Request, origin: Origin): Promise<Reply> {
+  const { id, method, params } = request;
+  const { caller, signal, notify, mirrored } = origin;
+  const revision = params.meta.string(Meta.protocolVersion);
+  const callWith = (profile: Profile): Call => ({
+    id,
+    method,
+    params,
+    caller,
+    revision: revision ?? "",
+    era: "modern",
+    profile,
+    mirrored,
+    signal,
+    notify,
+  });
 
-/** Checks a request whose version is known to be right, and hands it on. It throws if a check fails. */
-export function serveModern(
-  handler: Handler,
-  { id, method, params }: Request,
-  { caller, signal, notify, mirrored }: Pick<Call, "caller" | "signal" | "notify" | "mirrored">,
-): Promise<Reply> {
-  const profile = profileOf(checkMeta(params.meta));
-  if (REMOVED.has(method) || method.startsWith("notifications/")) {
-    throw new BridgeError("method_not_found", `Method not found: ${MODERN} has no such request`);
+  let call: Call;
+  try {
+    if (revision === undefined) throw malformed(`_meta["${Meta.protocolVersion}"] is required, as a string`);
+    origin.checkEnvelope?.(revision);
+    checkRevision(revision);
+    call = callWith(profileOf(checkMeta(params.meta)));
+    if (factsOf(method).only === "legacy" || method.startsWith("notifications/")) {
+      throw new BridgeError("method_not_found", `Method not found: ${revision} has no such request`);
+    }
+    checkParams(method, params);
+  } catch (error) {
+    return endpoint.refuse(callWith(NO_CAPABILITIES), error);
   }
-  checkParams(method, params);
-  const call: Call = { method, params, caller, profile, era: "modern", mirrored, signal, notify };
-  if (method !== LISTEN) return handler.handle(call);
+
+  if (method !== LISTEN) return endpoint.handle(call);
   const stamped = (message: Notification) => notify(stampNotification(message, id));
-  return handler.handle({ ...call, notify: stamped }).then((reply) => stampReply(reply, id));
+  return endpoint.handle({ ...call, notify: stamped }).then((reply) => stampReply(reply, id));
+}
+
+export function checkRevision(requested: string): void {
+  if (isModernRevision(requested)) return;
+  const message = `Unsupported protocol version: use ${MODERN.join(", ")}, or "initialize"`;
+  throw new BridgeError("unsupported_version", message, { data: { supported: MODERN, requested } });
 }
 
 /** Returns the client's capabilities. */
@@ -69,7 +78,7 @@ function checkMeta(meta: Fields) {
 }
 
 function checkParams(method: string, params: Fields): void {
-  const nameKey = nameKeyOf(method);
+  const { nameKey } = factsOf(method);
   if (nameKey) {
     if (!params.has(nameKey)) throw malformed(`"${nameKey}" is required`);
     expect(params, nameKey, "a string");

@@ -1,13 +1,14 @@
 /** A modern request over Streamable HTTP: its headers, and its reply as JSON or as a stream. */
 
 import type { IncomingHttpHeaders } from "node:http";
-import type { Handler } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { type Notification, type Request, statusOf } from "../../protocol/message.ts";
-import { decodeHeader, nameKeyOf, PARAM_PREFIX } from "../../protocol/mirror.ts";
+import { factsOf } from "../../protocol/methods.ts";
+import { decodeHeader, PARAM_PREFIX } from "../../protocol/mirror.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
-import { conclude, event, type HttpResponder, refuse } from "../http/responder.ts";
-import { checkVersion, serveModern, versionOf } from "./checks.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
+import { conclude, event, type HttpResponder } from "../http/responder.ts";
+import { checkRevision, serveModern } from "./checks.ts";
 
 const NONE: Readonly<Record<string, string>> = {};
 const STREAM_TYPES = /text\/event-stream|text\/\*|\*\/\*/i;
@@ -16,20 +17,13 @@ export function acceptsStream({ accept }: IncomingHttpHeaders): boolean {
   return accept === undefined || STREAM_TYPES.test(accept);
 }
 
-/** It throws if a check fails. */
 export function serveModernHttp(
-  handler: Handler,
+  endpoint: Endpoint,
   request: Request,
   headers: IncomingHttpHeaders,
   responder: HttpResponder,
 ): void {
-  const version = versionOf(request);
-  agree("MCP-Protocol-Version", headers["mcp-protocol-version"], version);
-  checkVersion(version);
-  agree("Mcp-Method", headers["mcp-method"], request.method);
-  const nameKey = nameKeyOf(request.method);
-  const name = nameKey && request.params.string(nameKey);
-  if (name !== undefined) agree("Mcp-Name", headers["mcp-name"], name, decodeHeader);
+  const checkEnvelope = (revision: string) => checkHeaders(headers, request, revision);
 
   const streams = request.method === LISTEN || acceptsStream(headers);
   const notify = (message: Notification) => {
@@ -37,12 +31,25 @@ export function serveModernHttp(
     responder.write(event(message));
   };
   const { caller, signal } = responder;
-  const reply = serveModern(handler, request, { caller, signal, notify, mirrored: paramHeadersOf(headers) });
+  const reply = serveModern(endpoint, request, {
+    caller,
+    signal,
+    notify,
+    checkEnvelope,
+    mirrored: paramHeadersOf(headers),
+  });
   if (streams) responder.mayStream();
-  reply.then(
-    (reply) => conclude(responder, request.id, reply, statusOf(reply)),
-    (error) => refuse(responder, error, request.id),
-  );
+  void reply.then((reply) => conclude(responder, request.id, reply, statusOf(reply)));
+}
+
+function checkHeaders(headers: IncomingHttpHeaders, { method, params }: Request, revision: string): void {
+  agree("MCP-Protocol-Version", headers["mcp-protocol-version"], revision);
+  // Which other headers there must be depends on the revision.
+  checkRevision(revision);
+  agree("Mcp-Method", headers["mcp-method"], method);
+  const { nameKey } = factsOf(method);
+  const name = nameKey && params.string(nameKey);
+  if (name !== undefined) agree("Mcp-Name", headers["mcp-name"], name, decodeHeader);
 }
 
 function agree(

@@ -59,7 +59,7 @@ export function discovery(initialized: Fields, withTasks: boolean): Reply {
   const result = initialized.with({
     protocolVersion: undefined,
     serverInfo: undefined,
-    supportedVersions: toJson([MODERN]),
+    supportedVersions: toJson(MODERN),
     capabilities: offered.with({
       tasks: undefined,
       extensions: extensions.size > 0 ? extensions : undefined,

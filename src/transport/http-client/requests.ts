@@ -1,7 +1,8 @@
 import { WIRE } from "../../protocol/json/bytes.ts";
 import { formatMessage, type Id, type Message } from "../../protocol/message.ts";
 import { isModern, Meta } from "../../protocol/meta.ts";
-import { encodeHeader, nameKeyOf } from "../../protocol/mirror.ts";
+import { factsOf } from "../../protocol/methods.ts";
+import { encodeHeader } from "../../protocol/mirror.ts";
 import { ChurnSet } from "../../runtime/collections.ts";
 import type { SendOptions } from "../channel.ts";
 import type { Remote } from "../remote.ts";
@@ -32,7 +33,7 @@ export class HttpRequests {
     headers["content-type"] = "application/json";
     if (message.kind !== "response" && this.isModern(message)) {
       const { method, params } = message;
-      const nameKey = nameKeyOf(method);
+      const { nameKey } = factsOf(method);
       Object.assign(headers, options?.headers);
       headers["mcp-session-id"] = undefined;
       headers["mcp-protocol-version"] = encoded(params.meta.string(Meta.protocolVersion));

@@ -6,7 +6,7 @@ import { fromJson, type Json, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, EMPTY_REPLY, failed, type Reply, type Request } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
-import { type Era, isLegacyRevision, LATEST_LEGACY, MODERN } from "../../protocol/revisions.ts";
+import { type Era, isLegacyRevision, isModernRevision, LATEST_LEGACY } from "../../protocol/revisions.ts";
 import type { Peer, PeerEvents } from "../../transport/peer.ts";
 import { type Context, deadline } from "../context.ts";
 
@@ -49,7 +49,7 @@ export function eraOf(context: Context, peer: Peer, reply: Reply): Era {
   if (code === Code.headerMismatch || code === Code.missingCapability) return "modern";
   const versions = versionsIn(reply);
   if (!Array.isArray(versions)) return "legacy";
-  if (versions.includes(MODERN)) return "modern";
+  if (versions.some(isModernRevision)) return "modern";
   if (versions.some(isLegacyRevision)) return "legacy";
   const offered = JSON.stringify(versions).slice(0, 200);
   throw serverFault(context.name, "upstream_invalid", `speaks only the revisions ${offered}`);
@@ -57,7 +57,7 @@ export function eraOf(context: Context, peer: Peer, reply: Reply): Era {
 
 export function offersModern(reply: Reply): boolean {
   const versions = versionsIn(reply);
-  return Array.isArray(versions) && versions.includes(MODERN);
+  return Array.isArray(versions) && versions.some(isModernRevision);
 }
 
 function versionsIn(reply: Reply): unknown {

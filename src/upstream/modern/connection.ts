@@ -4,6 +4,7 @@ import type { Json } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, failed, LOG_MESSAGE, type Notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
+import { factsOf } from "../../protocol/methods.ts";
 import { checkParamHeaders, type MirroredParam, paramHeaders } from "../../protocol/mirror.ts";
 import { tell } from "../../protocol/notifications.ts";
 import { changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
@@ -17,8 +18,6 @@ import { deadline } from "../context.ts";
 import type { ServerParts } from "../sessions/link.ts";
 import { SharedListens } from "./shared-listens.ts";
 
-const CACHEABLE =
-  /^(?:server\/discover|(?:tools|prompts|resources|resources\/templates)\/list|resources\/read)$/;
 /** What legacy servers answer to a request from outside a session. */
 const LEGACY_CODES = new Set<number | undefined>([-32000, Code.invalidRequest]);
 const LEGACY_COMPLAINTS = /session|initiali[sz]|protocol version/i;
@@ -56,7 +55,7 @@ export class ModernConnection {
     const { method, era } = call;
     if (method === LISTEN) return era === "legacy" ? this.#listens.join(call) : this.#listen(call);
     if (method === "tools/call") return this.#callTool(call);
-    return era === "legacy" && CACHEABLE.test(method) ? this.#cached(call) : this.#fetch(call);
+    return era === "legacy" && factsOf(method).cacheable ? this.#cached(call) : this.#fetch(call);
   }
 
   #listen(call: Call): Promise<Reply> {
@@ -102,7 +101,7 @@ export class ModernConnection {
     const publicHit = this.#cache.get(common);
     if (publicHit) return publicHit;
     // A login may have made the bridge somebody else to the server.
-    const own = `${common} ${call.caller} ${await this.#parts.context.credentials?.authorization()}`;
+    const own = `${common} ${call.caller.name} ${await this.#parts.context.credentials?.authorization()}`;
     const hit = this.#cache.get(own);
     if (hit) return hit;
     const { epoch } = this.#cache;

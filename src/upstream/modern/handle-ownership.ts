@@ -2,6 +2,7 @@ import type { Call } from "../../protocol/call.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
+import { factsOf } from "../../protocol/methods.ts";
 import { PerCallerCache } from "../../runtime/per-caller-cache.ts";
 import type { Context } from "../context.ts";
 import {
@@ -47,8 +48,9 @@ export class HandleOwnership {
 
   /** Refuses a handle that the caller was not given, and notes those that it is given now. */
   async guard(call: Call, send: (call: Call) => Promise<Reply>): Promise<Reply> {
-    const { method, params, caller } = call;
-    const kind = method.startsWith("tasks/") ? "taskId" : "requestState";
+    const { method, params } = call;
+    const caller = call.caller.name;
+    const kind = factsOf(method).aboutTask ? "taskId" : "requestState";
     params.refuseLookalikes(kind);
     params.refuseLookalikes("notifications");
     if (kind === "taskId") checkTaskRequest(call);
@@ -70,7 +72,7 @@ export class HandleOwnership {
 
   async #withOwnTasks(call: Call, filter: Fields): Promise<Call> {
     const ids = filter.strings("taskIds");
-    const owned = await Promise.all(ids.map((id) => this.#owns(call.caller, "taskId", id)));
+    const owned = await Promise.all(ids.map((id) => this.#owns(call.caller.name, "taskId", id)));
     const notifications = filter.with({ taskIds: toJson(ids.filter((_id, at) => owned[at])) });
     return { ...call, params: call.params.with({ notifications }) };
   }

@@ -24,7 +24,7 @@ export class SharedListens {
 
   join(call: Call): Promise<Reply> {
     if (call.signal.aborted) return Promise.resolve(CANCELLED_REPLY);
-    const key = JSON.stringify([call.caller, call.profile.json, call.params.get("notifications")]);
+    const key = JSON.stringify([call.caller.name, call.profile.json, call.params.get("notifications")]);
     const stream = this.#streams.get(key) ?? this.#open(key, call);
     return new Promise((resolve) => {
       const end = (reply: Reply) => {

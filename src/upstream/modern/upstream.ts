@@ -35,7 +35,7 @@ export class ModernUpstream implements Handler {
   }
 
   #send(call: Call): Promise<Reply> {
-    const caller = this.perCaller ? call.caller : undefined;
+    const caller = this.perCaller ? call.caller.name : undefined;
     let session = this.#sessions.get(caller);
     if (!session) {
       session = new Session(this.#parts, caller, this.#sessions.delete.bind(this.#sessions, caller));

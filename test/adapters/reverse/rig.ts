@@ -3,6 +3,7 @@
 import type { TestContext } from "node:test";
 import { pino } from "pino";
 import { ReverseSession } from "../../../src/adapters/reverse/session.ts";
+import { callerNamed } from "../../../src/protocol/call.ts";
 import { CANCELLED } from "../../../src/protocol/errors.ts";
 import { fromJson, toJson } from "../../../src/protocol/json/bytes.ts";
 import { Fields } from "../../../src/protocol/json/fields.ts";
@@ -71,7 +72,7 @@ export function rig(t: TestContext, options = {}) {
     },
   };
   const client = {
-    caller,
+    caller: callerNamed(caller),
     ask(method, params, signal, related) {
       const record = { method, params: fromJson(params.json), related };
       questions.push(record);
@@ -88,7 +89,7 @@ export function rig(t: TestContext, options = {}) {
     const controller = new AbortController();
     const id = String(++lastId);
     const outcome = session
-      .request({ kind: "request", id, method, params: fieldsOf(params) }, controller.signal)
+      .handle({ id, method, params: fieldsOf(params), signal: controller.signal })
       .catch(failed)
       .then(({ result, error }) => {
         outcome.done = true;

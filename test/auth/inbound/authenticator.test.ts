@@ -48,14 +48,14 @@ async function withJwt(t, auth = {}) {
 test("with nothing configured, everybody is the local caller", async () => {
   const callers = await authenticator({});
   assert.equal(callers.enabled, false);
-  assert.equal(callers.identify(bearer("anything")), "local");
+  assert.equal(callers.identify(bearer("anything")).name, "local");
   assert.equal(callers.metadata(request({}, { url: "/.well-known/oauth-protected-resource" })), undefined);
 });
 
 test("a named token identifies its caller at once, and nothing else does", async () => {
   const callers = await authenticator({ tokens });
-  assert.equal(callers.identify(bearer("ci-token")), "ci");
-  assert.equal(callers.identify(request({ authorization: "bearer  backend-token" })), "backend");
+  assert.equal(callers.identify(bearer("ci-token")).name, "ci");
+  assert.equal(callers.identify(request({ authorization: "bearer  backend-token" })).name, "backend");
   assert.equal(await refusal(callers, request(), /required/), 'Bearer realm="mcp-bridge"');
   await refusal(callers, request({ Authorization: "Basic ci-token" }), /required/);
   for (const token of ["ci-toke", "ci-token2", "CI-TOKEN", "ci", ""]) {
@@ -65,8 +65,8 @@ test("a named token identifies its caller at once, and nothing else does", async
 
 test("beside tokens, anonymous admits a request with no token, but not one with a wrong token", async () => {
   const callers = await authenticator({ tokens, anonymous: true });
-  assert.equal(callers.identify(request()), "local");
-  assert.equal(callers.identify(bearer("ci-token")), "ci");
+  assert.equal(callers.identify(request()).name, "local");
+  assert.equal(callers.identify(bearer("ci-token")).name, "ci");
   await refusal(callers, bearer("wrong"), /not valid/);
 });
 
@@ -84,7 +84,7 @@ test("the caller header is believed only from loopback and trusted proxies", asy
   const callers = await authenticator({ callerHeader: "X-User", trustedProxies: ["10.1.0.0/16", "fd00::7"] });
   const named = (from) => request({ "x-user": "alice", "X-Forwarded-For": "127.0.0.1" }, { from });
   for (const from of ["127.0.0.2", "::1", "::ffff:127.0.0.1", "10.1.2.3", "::ffff:10.1.2.3", "fd00::7"]) {
-    assert.equal(callers.identify(named(from)), "alice");
+    assert.equal(callers.identify(named(from)).name, "alice");
   }
   for (const from of ["10.2.0.1", "::ffff:10.2.0.1", "fd00::8"])
     await refusal(callers, named(from), /believed only/);
@@ -95,8 +95,8 @@ test("the caller header is believed only from loopback and trusted proxies", asy
 test("where tokens are required, naming a person is no way around them", async () => {
   const callers = await authenticator({ tokens, callerHeader: "X-User" });
   await refusal(callers, request({ "X-User": "alice" }), /token is required/);
-  assert.equal(callers.identify(bearer("backend-token", { "X-User": "alice" })), "backend/alice");
-  assert.equal(callers.identify(bearer("backend-token")), "backend");
+  assert.equal(callers.identify(bearer("backend-token", { "X-User": "alice" })).name, "backend/alice");
+  assert.equal(callers.identify(bearer("backend-token")).name, "backend");
 });
 
 test("no name that a person or a JWT subject can have is another caller's", async (t) => {
@@ -121,8 +121,8 @@ test("no name that a person or a JWT subject can have is another caller's", asyn
 
 test("a JWT's caller is its issuer and subject, so a refreshed token is the same caller", async (t) => {
   const { idp, callers, sign } = await withJwt(t);
-  assert.equal(await callers.identify(bearer(await sign({ jti: "1" }))), `${idp.issuer}#42`);
-  assert.equal(await callers.identify(bearer(await sign({ jti: "2" }))), `${idp.issuer}#42`);
+  assert.equal((await callers.identify(bearer(await sign({ jti: "1" })))).name, `${idp.issuer}#42`);
+  assert.equal((await callers.identify(bearer(await sign({ jti: "2" })))).name, `${idp.issuer}#42`);
   assert.equal(idp.seen.paths.filter((path) => path === "/jwks").length, 1);
 });
 
@@ -152,7 +152,7 @@ test("a JWT without a kid is tried against each key that could have signed it", 
   const keys = [...(await keysOf(earlier.idp)), ...(await keysOf(idp))];
   idp.behaviour.intercept = (path) => (path === "/jwks" ? Response.json({ keys }) : undefined);
   for (const token of [await earlier.sign({ iss: idp.issuer }), await sign()]) {
-    assert.equal(await callers.identify(bearer(token)), `${idp.issuer}#42`);
+    assert.equal((await callers.identify(bearer(token))).name, `${idp.issuer}#42`);
   }
   await refusal(callers, bearer(await sign({ exp: 1 })), /expired/);
   await refusal(callers, bearer(await foreign.sign({ iss: idp.issuer })), /did not sign/);
@@ -165,7 +165,7 @@ test("a verified JWT is remembered, but not past its expiry or for long", async 
   const lasting = bearer(await sign());
   await Promise.all([callers.identify(brief), callers.identify(lasting)]);
   t.mock.timers.tick(59_999);
-  assert.equal(callers.identify(brief), `${idp.issuer}#42`);
+  assert.equal(callers.identify(brief).name, `${idp.issuer}#42`);
   t.mock.timers.tick(1);
   await refusal(callers, brief, /expired/);
 
@@ -200,7 +200,7 @@ for (const [outage, response] of [
     assert.equal(idp.seen.paths.filter((path) => path === "/jwks").length, 1);
     idp.behaviour.intercept = () => undefined;
     t.mock.timers.tick(1000);
-    assert.equal(await callers.identify(incoming), `${idp.issuer}#42`);
+    assert.equal((await callers.identify(incoming)).name, `${idp.issuer}#42`);
   });
 }
 
@@ -214,7 +214,7 @@ test("jwksUri takes the place of discovery, which believes only the issuer's own
   const direct = await authenticator({
     jwt: { issuer: "idp", audience: AUDIENCE, jwksUri: `${idp.issuer}/jwks` },
   });
-  assert.equal(await direct.identify(bearer(await sign({ iss: "idp" }))), "idp#42");
+  assert.equal((await direct.identify(bearer(await sign({ iss: "idp" })))).name, "idp#42");
 });
 
 test("the 401 names the metadata, whose resource is one that the client accepts", async (t) => {

@@ -1,0 +1,20 @@
+import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
+import type { Fields } from "../protocol/json/fields.ts";
+import type { Reply } from "../protocol/message.ts";
+
+/** What is served at one path. It is all that the side which faces clients knows of the rest. */
+export interface Endpoint extends Handler {
+  readonly name: string;
+  /** The same on every replica that serves the same thing, and on no other. */
+  readonly identity: string;
+  /** Takes a client's request through the pipeline. It never rejects. */
+  handle(call: Call): Promise<Reply>;
+  /** Replies to a request that failed the protocol's checks, so that this one is observed too. */
+  refuse(call: Call, error: unknown): Promise<Reply>;
+  /** What serves a legacy client with this `initialize`. Its requests still come through `handle`. */
+  openSession(client: LegacyClient, initialize: Fields): Promise<LegacyService>;
+  /** Makes a drain wait for a request that this replica only relays. */
+  carry(request: Promise<void>): Promise<void>;
+  /** Why it is not ready, or undefined if it is. */
+  fault(): Promise<string | undefined>;
+}
