@@ -1,7 +1,9 @@
-// A modern call of the tool "write", whose bytes the test itself sends and reads, at any pace.
+// Modern calls whose bytes the test itself sends and reads, at any pace.
 import { type IncomingMessage, request } from "node:http";
-import { MODERN } from "./modern-client.ts";
+import { connect } from "node:net";
+import { MODERN, MODERN_META } from "./modern-client.ts";
 
+/** A call of the tool "write". */
 export function post(url: string, args: object, headers = {}) {
   const _meta = {
     "io.modelcontextprotocol/protocolVersion": MODERN,
@@ -30,3 +32,14 @@ export function unread(url: string, args: object, headers?: object) {
   outgoing.end(body);
   return response;
 }
+
+export function rawCall(url: string, name: string, headers = "") {
+  const _meta = MODERN_META;
+  const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, _meta } });
+  const { pathname, host } = new URL(url);
+  const mirrored = `mcp-protocol-version: ${MODERN}\r\nmcp-method: tools/call\r\nmcp-name: ${name}\r\n`;
+  const framing = `host: ${host}\r\ncontent-type: application/json\r\ncontent-length: ${body.length}\r\n`;
+  return `POST ${pathname} HTTP/1.1\r\n${framing}${mirrored}${headers}\r\n${body}`;
+}
+
+export const socketTo = (url: string) => connect(Number(new URL(url).port), "127.0.0.1");
