@@ -12,5 +12,11 @@ const files = readdirSync("test", { recursive: true, encoding: "utf8" })
 
 if (files.length === 0) throw new Error(`No test file matches ${filters.join(" or ")}`);
 
-const flags = ["--import=tsx", "--test", "--test-reporter=spec", "--test-concurrency=2"];
+const flags = [
+  "--import=tsx",
+  "--import=./test/support/state-directory.ts",
+  "--test",
+  "--test-reporter=spec",
+  "--test-concurrency=2",
+];
 process.exitCode = spawnSync(process.execPath, [...flags, ...files], { stdio: "inherit" }).status ?? 1;

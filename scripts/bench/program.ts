@@ -3,6 +3,7 @@ import { EventEmitter, once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { newStateHome } from "../../test/support/state-directory.ts";
 import type { Scope } from "./scope.ts";
 
 const STOP_GRACE_MS = 5000;
@@ -28,7 +29,7 @@ export class Program {
 
   constructor(scope: Scope, name: string, args: readonly string[], env: Record<string, string> = {}) {
     this.child = spawn(process.execPath, args, {
-      env: { PATH: process.env.PATH, NODE_ENV: "production", ...env },
+      env: { PATH: process.env.PATH, NODE_ENV: "production", XDG_STATE_HOME: newStateHome(), ...env },
     });
     this.child.stdin.on("error", () => {});
     let lastLines: string[] = [];

@@ -1,4 +1,5 @@
 // Runs the built program. A bridge that a failed test leaves behind ends with the test's process.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { EventEmitter, on } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -7,6 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { newStateHome } from "./state-directory.ts";
 
 export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
@@ -133,7 +135,7 @@ function commandLine(listen: string, { args = [], config, env }: BridgeOptions) 
   return {
     command: process.execPath,
     args: [MAIN, "--listen", listen, ...(config ? ["--config", configFile] : []), ...args],
-    env: { ...process.env, XDG_STATE_HOME: join(folder, "state"), ...env } as Record<string, string>,
+    env: { ...process.env, XDG_STATE_HOME: newStateHome(), ...env } as Record<string, string>,
     configFile,
   };
 }

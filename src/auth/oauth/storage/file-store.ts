@@ -1,14 +1,12 @@
 import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { homedir } from "node:os";
-import { isAbsolute, join } from "node:path";
+import { join } from "node:path";
+import { stateFolder } from "../../../cluster/state-files.ts";
 import { tryLockFile } from "./file-lock.ts";
 import type { CredentialStore } from "./store.ts";
 
 /** Keeps credentials in `$XDG_STATE_HOME/mcp-bridge/credentials/<id>.json`, for this user's eyes only. */
 export function fileStore(id: string): CredentialStore {
-  const configured = process.env.XDG_STATE_HOME ?? "";
-  const state = isAbsolute(configured) ? configured : join(homedir(), ".local", "state");
-  const folder = join(state, "mcp-bridge", "credentials");
+  const folder = stateFolder("credentials");
   const path = join(folder, `${id}.json`);
   return {
     place: path,
