@@ -1,4 +1,4 @@
-import { isIP } from "node:net";
+import { BlockList, isIP } from "node:net";
 import { unescape as percentDecoded } from "node:querystring";
 
 export interface Address {
@@ -33,6 +33,18 @@ export function isRange(text: string): boolean {
   const [, address = "", prefix = 0] = RANGE.exec(text) ?? [];
   const family = isIP(address);
   return family !== 0 && Number(prefix) <= (family === 4 ? 32 : 128);
+}
+
+/** Returns a test for whether a host is an IP address among `ranges`, each of which passes `isRange`. */
+export function inRanges(ranges: readonly string[]): (host: string) => boolean {
+  const familyOf = (address: string) => (isIP(address) === 6 ? "ipv6" : "ipv4");
+  const list = new BlockList();
+  for (const range of ranges) {
+    const [address = "", prefix] = range.split("/");
+    if (prefix === undefined) list.addAddress(address, familyOf(address));
+    else list.addSubnet(address, Number(prefix), familyOf(address));
+  }
+  return (host) => isIP(host) !== 0 && list.check(host, familyOf(host));
 }
 
 /** The header that a URL's user and password stand for. */

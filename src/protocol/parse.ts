@@ -29,6 +29,8 @@ const MAX_PADDING = 1024;
 const MAX_NAME_BYTES = 1024;
 const LINE_BREAKS = /[\r\n]+/g;
 const STRING_OR_INTEGER = /^(?:"|-?\d+$)/;
+/** Some serialisers know only floating point, and echo the id `1` as `1.0`. */
+const WHOLE_DECIMAL = /^\d+\.0+$/;
 
 /** Whether it is a notification with a bad `_meta`, which must get no response. */
 export function isUnanswerable({ id, error }: Invalid): boolean {
@@ -83,7 +85,7 @@ function interpret(envelope: Fields | undefined, strict: boolean, arrived: numbe
 
   const method = envelope.string("method");
   if (method === undefined && (envelope.get("method") ?? "null") === "null")
-    return readResponse(envelope, id);
+    return readResponse(envelope, sent !== undefined && WHOLE_DECIMAL.test(sent) ? sent : id);
   if (method === undefined) return invalid(id, '"method" must be a string');
   if (sent !== undefined && id === NULL_ID) return invalid(id, '"id" must be a string or an integer');
   const params = envelope.object("params") ?? Fields.EMPTY;

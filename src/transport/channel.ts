@@ -4,7 +4,7 @@ import type { Logger } from "../telemetry/log.ts";
 
 export type TransportKind = "stdio" | "http" | "sse" | "websocket";
 
-/** One two-way flow of messages, toward a client or a server. It frames; `Peer` gives the meaning. */
+/** One two-way flow of messages, toward a client or a server. It only carries them: `Peer` matches replies to requests. */
 export interface Channel {
   readonly kind: TransportKind;
   /** Begins delivery. It is called once, before any `send`. */
@@ -20,6 +20,8 @@ export interface SendOptions {
   readonly related?: Id | undefined;
   /** `Mcp-Param-*` headers, for modern HTTP. */
   readonly headers?: Readonly<Record<string, string>> | undefined;
+  /** Whose request it is, on a modern HTTP connection that serves many callers. Each has its own cookies. */
+  readonly caller?: string | undefined;
 }
 
 export interface Receiver {
@@ -31,7 +33,15 @@ export interface Receiver {
   closed(cause: BridgeError): void;
 }
 
-/** The way to a channel's receiver. It keeps the promise that nothing follows the end. */
+const RESPELT_INTEGER = /^"?(\d+)(?:\.0+)?"?$/;
+
+/** One of our own ids, which are integers, as we wrote it. Some peers echo `1` as `"1"` or `1.0`. */
+export function ownId(echoed: Id): Id {
+  if (!echoed.startsWith('"') && !echoed.includes(".")) return echoed;
+  return (RESPELT_INTEGER.exec(echoed)?.[1] ?? echoed) as Id;
+}
+
+/** Passes what arrives on a channel to its receiver, and nothing once the channel has ended. */
 export class Inbox {
   #receiver: Receiver | undefined;
 

@@ -18,7 +18,7 @@ import { Meta } from "../protocol/meta.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import { ChurnMap } from "../runtime/collections.ts";
 import { type Signal, Stop } from "../runtime/stop.ts";
-import type { Channel, SendOptions } from "./channel.ts";
+import { type Channel, ownId, type SendOptions } from "./channel.ts";
 
 /** What the other side does of its own accord. `related` is our request that it belongs to, if known. */
 export interface PeerEvents {
@@ -71,7 +71,7 @@ export class Peer {
   ) {
     channel.start({
       message: (message, related) => this.#receive(message, related),
-      failed: (id, error) => this.#settle(id, failed(error)),
+      failed: (id, error) => this.#settle(ownId(id), failed(error)),
       closed: (cause) => {
         this.#end(cause);
         void channel.close();
@@ -152,12 +152,12 @@ export class Peer {
   #receive(message: Message, related: Id | undefined): void {
     if (this.#cause) return;
     try {
-      if (message.kind === "response") this.#settle(message.id, message.reply);
+      if (message.kind === "response") this.#settle(ownId(message.id), message.reply);
       else if (message.kind === "request") this.#serve(message, related);
       else if (message.method === CANCELLATION) this.#withdraw(message.params.get("requestId"));
       else this.#route(message, related);
     } catch (error) {
-      // Whatever a message upsets, it costs this connection and not the bridge.
+      // A message that makes a handler throw ends this connection, and not the whole bridge.
       void this.close(BridgeError.from(error));
     }
   }
@@ -194,7 +194,7 @@ export class Peer {
     const stop = this.#incoming.get(id);
     this.#incoming.delete(id);
     if (stop) stop.abort(cause);
-    // A modern server sends no requests: it names one of ours, to end that listen.
+    // A modern server has no requests to withdraw. It cancels one of our listens in order to end it.
     else if (this.#pending.get(id)?.method === LISTEN) this.#settle(id, COMPLETE_REPLY);
   }
 
@@ -203,7 +203,7 @@ export class Peer {
     const named = progress
       ? message.params.get("progressToken")
       : message.params.meta.get(Meta.subscriptionId);
-    const pending = this.#pending.get((named ?? related) as Id);
+    const pending = this.#pending.get((named ? ownId(named) : related) as Id);
     if (!pending?.notify) this.events.notification(message, related);
     else if (!progress) pending.notify(message);
     else if (pending.progressToken) {
@@ -217,7 +217,7 @@ export class Peer {
     if (this.#cause) return;
     this.#cause = cause;
     this.#announceEnd(cause);
-    // The requests may have run, whatever the cause says of later ones.
+    // These requests were sent and may have run, so they are never retryable, even if the cause is.
     const reply = failed(cause.afterStart());
     for (const id of this.#pending.keys()) this.#settle(id, reply);
     for (const id of this.#incoming.keys()) this.#withdraw(id, cause);

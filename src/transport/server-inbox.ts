@@ -1,10 +1,21 @@
+import { isUtf8 } from "node:buffer";
 import { type BridgeError, type ErrorDetails, type Reason, serverFault } from "../protocol/errors.ts";
+import { WIRE } from "../protocol/json/bytes.ts";
 import { failed, formatPieces, type Id, type Message } from "../protocol/message.ts";
 import { parseMessage } from "../protocol/parse.ts";
 import { type Channel, type DialOptions, Inbox } from "./channel.ts";
 import { logQuota } from "./log-quota.ts";
 import { Outbox, type Sink } from "./outbox.ts";
 import { recoverId } from "./recover-id.ts";
+
+/**
+ * A byte string with U+FFFD in place of what is not UTF-8, as the SDKs read it. Passed on as it is, such a
+ * byte would make a client close its WebSocket.
+ */
+export function wellFormed(bytes: string): string {
+  const buffer = Buffer.from(bytes, WIRE);
+  return isUtf8(buffer) ? bytes : Buffer.from(buffer.toString()).toString(WIRE);
+}
 
 /** Turns what a server sends into messages, on every transport. What is no message is skipped. */
 export class ServerInbox extends Inbox {
@@ -17,7 +28,7 @@ export class ServerInbox extends Inbox {
 
   /** Takes one line, frame, event or body. */
   read(bytes: string, into: Pick<Inbox, "deliver" | "fail"> = this): void {
-    const parsed = parseMessage(bytes, "server");
+    const parsed = parseMessage(wellFormed(bytes), "server");
     if (parsed.kind === "batch") {
       const messages = parsed.items.filter((item): item is Message => item.kind !== "invalid");
       for (const message of messages) into.deliver(message);
@@ -69,10 +80,7 @@ export class ServerInbox extends Inbox {
   }
 }
 
-/**
- * A server that is busy reads nothing for a while, and several of the largest requests must fit
- * meanwhile.
- */
+/** How many times `bufferedBytes` may wait for a server. A busy one reads nothing for a while. */
 const BURST = 4;
 
 /** Both directions of a connection that carries all of a server's messages: stdio, or a WebSocket. */
@@ -91,7 +99,7 @@ export class ServerDuplex extends ServerInbox {
     this.outbox.connect(sink);
   }
 
-  /** There will be no connection, so no request has run. */
+  /** Ends a channel that could not connect. Its requests were never sent, so they fail with `cause` as it is. */
   unreachable(cause: BridgeError): void {
     this.outbox.discard();
     for (const id of this.#unsent?.splice(0) ?? []) this.fail(id, cause);

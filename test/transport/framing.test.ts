@@ -4,8 +4,7 @@ import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import fc from "fast-check";
 import { encode } from "../../src/protocol/json/bytes.ts";
-import { EventReader } from "../../src/transport/http-client/event-reader.ts";
-import { Reconnection } from "../../src/transport/http-client/reconnection.ts";
+import { EventReader, Reconnection } from "../../src/transport/http-client/event-reader.ts";
 import { Outbox } from "../../src/transport/outbox.ts";
 import { recoverId } from "../../src/transport/recover-id.ts";
 import { lineSink, readLines } from "../../src/transport/stdio/lines.ts";
@@ -94,7 +93,7 @@ test("keep-alive comments do not count against the next event", () => {
   }
 });
 
-test("a glimpse finds the id at either end, and takes nothing else for one", () => {
+test("recoverId finds the id at either end, and takes nothing else for one", () => {
   const cases = [
     ['{"jsonrpc":"2.0","id":7,"result":{"a', { kind: "response", id: "7" }],
     ['{"jsonrpc": "2.0", "error": {?}, "id": "a\\"b" }', { kind: "response", id: '"a\\"b"' }],

@@ -85,7 +85,7 @@ test("any other page is one error that names the server and the status", async (
     const { error } = await callOnce(t, (_, response) =>
       response.writeHead(status, { "content-type": type }).end(body),
     );
-    assert.deepEqual(error.data, { reason: "upstream_http", retryable: false, status });
+    assert.deepEqual(error.data, { reason: "upstream_http", retryable: status === 429, status });
     assert.match(error.message, new RegExp(`"crm" answered with HTTP ${status}`));
   }
 });

@@ -153,8 +153,18 @@ test("a proxy that never grants the tunnel fails the request within the time for
   assert.deepEqual(error.data, { reason: "upstream_unavailable", retryable: true });
 });
 
-test("an entry of NO_PROXY stands for a host and its subdomains, on one port or all", async () => {
-  const env = { http_proxy: "http://127.0.0.1:1", NO_PROXY: "A.test, .b.test *.c.test,d.test:443" };
+test("a SOCKS proxy is refused for a WebSocket, with the variables to change", async (t) => {
+  const { far, proxy } = await behindProxy(t);
+  const [{ error }] = await evaluate(`[ping("ws://${far}")]`, { HTTP_PROXY: `socks5://${proxy}` });
+  assert.match(error.message, /not a SOCKS proxy.*HTTP_PROXY.*NO_PROXY/);
+});
+
+test("an entry of NO_PROXY is an IP range, or a host and its subdomains, on one port or all", async () => {
+  const env = {
+    http_proxy: "http://127.0.0.1:1",
+    NO_PROXY:
+      "A.test, .b.test *.c.test,d.test:443,10.0.0.0/8,fd00::/8,[2001:db8::1],2001:db8::2,[2001:db8::3]:81,192.0.2.0/99",
+  };
   const proxied = {
     "https://a.test": false,
     "ws://mcp.a.test:81": false,
@@ -164,6 +174,14 @@ test("an entry of NO_PROXY stands for a host and its subdomains, on one port or 
     "http://localhost": false,
     "http://127.8.8.8": false,
     "http://[::1]": false,
+    "http://10.200.0.1:8080": false,
+    "wss://[fd12::1]": false,
+    "http://[2001:db8::1]": false,
+    "http://[2001:db8:0::2]": false,
+    "http://[2001:db8::3]:81": false,
+    "http://[2001:db8::3]": true,
+    "http://192.0.2.1": true,
+    "http://10.0.0.1.test": true,
     "http://d.test": true,
     "https://extra.test": true,
   };

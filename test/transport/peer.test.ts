@@ -33,7 +33,7 @@ test("replies find their requests in any order, and strays and repeats are dropp
   const replies = Promise.all([call("a"), call("b")]);
   for (const [id, n] of [
     [9, 0],
-    ["1", 0],
+    ["1x", 0],
     [2, 2],
     [2, 0],
     [1, 1],

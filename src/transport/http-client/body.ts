@@ -1,6 +1,7 @@
 import type { BridgeError } from "../../protocol/errors.ts";
 import { WIRE } from "../../protocol/json/bytes.ts";
 import type { ServerInbox } from "../server-inbox.ts";
+import { withoutBom } from "../stdio/lines.ts";
 import { type Cursor, type EventListener, EventReader } from "./event-reader.ts";
 
 const EVENT_STREAM = /^text\/event-stream\b/i;
@@ -11,7 +12,7 @@ export type ResponseHeaders = Readonly<Record<string, string | string[] | undefi
 export interface Page {
   readonly kind: "page";
   readonly status: number;
-  readonly type: string;
+  readonly headers: ResponseHeaders;
   readonly bytes: string;
 }
 
@@ -27,18 +28,16 @@ export interface BodyListener extends EventListener {
 
 /** Reads a response's body, as events or as a whole, within `responseBytes`. */
 export class BodyReader {
-  readonly #type: string;
   readonly #events: EventReader | undefined;
   #bytes = "";
 
   constructor(
     private readonly status: number,
-    headers: ResponseHeaders,
+    private readonly headers: ResponseHeaders,
     private readonly inbox: ServerInbox,
     private readonly listener: BodyListener,
   ) {
-    this.#type = headerOf(headers, "content-type") ?? "";
-    if (status === 200 && EVENT_STREAM.test(this.#type)) {
+    if (status === 200 && EVENT_STREAM.test(headerOf(headers, "content-type") ?? "")) {
       this.#events = new EventReader(inbox.options.limits.responseBytes, listener, listener.cursor);
     }
   }
@@ -59,9 +58,8 @@ export class BodyReader {
 
   outcome(error?: BridgeError): HttpOutcome {
     if (this.#events) return { kind: "stream" };
-    return error
-      ? { kind: "fault", error }
-      : { kind: "page", status: this.status, type: this.#type, bytes: this.#bytes };
+    if (error) return { kind: "fault", error };
+    return { kind: "page", status: this.status, headers: this.headers, bytes: withoutBom(this.#bytes) };
   }
 }
 

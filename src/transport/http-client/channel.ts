@@ -10,21 +10,31 @@ import {
 } from "../../protocol/message.ts";
 import { ChurnMap } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
-import type { Channel, DialOptions, Receiver, SendOptions, TransportKind } from "../channel.ts";
+import {
+  type Channel,
+  type DialOptions,
+  ownId,
+  type Receiver,
+  type SendOptions,
+  type TransportKind,
+} from "../channel.ts";
 import { Remote } from "../remote.ts";
 import { ServerInbox } from "../server-inbox.ts";
-import { type CallOwner, HttpCall } from "./call.ts";
+import { type CallOwner, DISCOVER, HttpCall, noDiscovery } from "./call.ts";
 import { GetStream } from "./get-stream.ts";
 import { Notices } from "./notices.ts";
-import { HttpRequests, outcomeListener } from "./requests.ts";
+import { HttpRequests } from "./requests.ts";
+import { SessionCheck } from "./session-check.ts";
 import { openSse } from "./sse.ts";
 
 /** Some servers send the head of the GET stream only with its first event. */
 const GET_HEAD_MS = 1000;
 /** How long the requests in flight have to learn for themselves that the session has expired. */
 const EXPIRY_MS = 2000;
-/** For each of the last messages and the DELETE. */
-const GOODBYE_MS = 1000;
+/** How long the last notifications and answers have, when the channel closes. */
+const LAST_MESSAGES_MS = 1000;
+/** How long HTTP+SSE is tried for when it comes first. It gets a longer try if a POST fails too. */
+const SSE_FIRST_MS = 2000;
 
 type Held = readonly [message: Request | Notification, options: SendOptions | undefined];
 
@@ -36,13 +46,17 @@ export class HttpChannel implements Channel {
   readonly #inbox: ServerInbox;
   readonly #requests: HttpRequests;
   readonly #notices: Notices;
+  readonly #check: SessionCheck;
   readonly #calls = new ChurnMap<Id, HttpCall>();
   readonly #owner: CallOwner = {
     listening: () => this.#requests.endpoint !== undefined || this.#stream?.offered === true,
-    fallBack: (then) => openSse(this.#requests, this, then),
+    fallBack: () => openSse(this.#requests, this),
+    sessionLost: () => this.#check.lost(),
   };
   /** The legacy messages that wait while a step of the handshake is under way. */
   #held: Held[] | undefined;
+  /** Set while the settings' choice of HTTP+SSE has yet to be tried, and while all messages wait for that. */
+  #sseFirst: "due" | "trying" | undefined;
   #stream: GetStream | undefined;
   /** Set once the session has expired. */
   #expiry: NodeJS.Timeout | undefined;
@@ -54,6 +68,8 @@ export class HttpChannel implements Channel {
     this.#inbox = new ServerInbox(options);
     this.#requests = new HttpRequests(new Remote(target, this.#inbox), () => this.#expire());
     this.#notices = new Notices(this.#requests);
+    this.#check = new SessionCheck(this.#requests);
+    this.#sseFirst = target.transport === "sse" ? "due" : undefined;
   }
 
   get kind(): TransportKind {
@@ -63,12 +79,12 @@ export class HttpChannel implements Channel {
   start(receiver: Receiver): void {
     this.#inbox.start({
       message: (message, related) => {
-        if (message.kind === "response") this.#settle(message.id, message.reply);
+        if (message.kind === "response") this.#settle(ownId(message.id), message.reply);
         receiver.message(message, related);
         this.#endIfExpired();
       },
       failed: (id, error) => {
-        this.#settle(id);
+        this.#settle(ownId(id));
         receiver.failed(id, error);
         this.#endIfExpired();
       },
@@ -78,10 +94,12 @@ export class HttpChannel implements Channel {
 
   send(message: Message, options?: SendOptions): void {
     if (!this.#inbox.open) return;
+    if (this.#sseFirst === "due") void this.#trySse();
     if (this.#expiry) this.#turnDown(message);
     else if (message.kind === "response") void this.#notices.send(message);
     else if (message.kind === "notification" && message.method === CANCELLATION) this.#cancel(message);
-    else if (this.#held && !this.#requests.isModern(message)) this.#held.push([message, options]);
+    else if (this.#held && (this.#sseFirst || !this.#requests.isModern(message)))
+      this.#held.push([message, options]);
     else if (message.kind === "request") this.#call(message, options);
     else if (message.method === INITIALIZED) void this.#finishHandshake(message);
     else void this.#notices.send(message);
@@ -93,8 +111,23 @@ export class HttpChannel implements Channel {
   }
 
   #call(request: Request, options: SendOptions | undefined): void {
-    if (request.method === "initialize" && !this.#requests.isModern(request)) this.#held = [];
+    if (request.method === DISCOVER && this.#requests.endpoint) {
+      queueMicrotask(() => this.#inbox.deliver(noDiscovery(request.id)));
+      return;
+    }
+    if (request.method === "initialize" && !this.#requests.isModern(request)) {
+      this.#held = [];
+      this.#check.initialize = request;
+    }
     this.#calls.set(request.id, new HttpCall(this.#requests, this.#owner, request, options));
+  }
+
+  async #trySse(): Promise<void> {
+    this.#sseFirst = "trying";
+    this.#held = [];
+    await openSse(this.#requests, this, SSE_FIRST_MS);
+    this.#sseFirst = undefined;
+    this.#release();
   }
 
   #turnDown(message: Message): void {
@@ -129,7 +162,7 @@ export class HttpChannel implements Channel {
     await this.#notices.send(initialized);
     if (this.#inbox.open && !this.#expiry && !this.#requests.endpoint && !this.#stream) {
       const answered = new Promise<void>((resolve) => {
-        this.#stream = new GetStream(this.#requests, this, resolve);
+        this.#stream = new GetStream(this.#requests, this, this.#check, resolve);
       });
       await within(GET_HEAD_MS, answered);
     }
@@ -161,11 +194,9 @@ export class HttpChannel implements Channel {
     clearTimeout(this.#expiry);
     this.#held = undefined;
     for (const call of this.#calls.values()) call.abort();
-    await within(GOODBYE_MS, this.#notices.idle());
+    await within(LAST_MESSAGES_MS, this.#notices.idle());
     this.#notices.discard();
-    if (this.#requests.sessionId !== undefined && !this.#expiry) {
-      await within(GOODBYE_MS, new Promise((resolve) => this.#requests.delete(outcomeListener(resolve))));
-    }
-    this.#requests.abortAll();
+    if (this.#expiry) this.#requests.close();
+    else await this.#requests.endSession();
   }
 }

@@ -1,10 +1,13 @@
 import { createParser, type EventSourceMessage, type EventSourceParser } from "eventsource-parser";
 import { detached } from "../../protocol/json/bytes.ts";
+import { doubling } from "../../runtime/backoff.ts";
 import { EDGE_BYTES } from "../recover-id.ts";
 
 const EVENT_END = /\n\r?\n|\r\r/g;
 const ENDS_EVENT = /\n\r?\n$/;
 const COMMENTS = /^(?::[^\r\n]*\r?\n|\r?\n){1,100}$/;
+/** The end of an event, from its `id` on, if no data follows the id. */
+const ID_WITHOUT_DATA = /\nid: ?([^\r\n\0]*)\r?\n(?:(?:retry|event)?:[^\r\n]*\r?\n){0,8}\r?\n/g;
 /** Room for an event's `id` and `event` lines, beside its data. */
 const FIELD_BYTES = 1024;
 
@@ -13,6 +16,8 @@ export interface EventListener {
   event(data: string, type: string): void;
   /** The two ends of an event's data that is over the limit. */
   oversized(head: string, tail: string): void;
+  /** Bytes have come. A `heartbeat` is nothing but comments. */
+  heard?(heartbeat: boolean): void;
 }
 
 /** How far a stream has been read, and when to come back. It outlives the stream's connections. */
@@ -29,7 +34,10 @@ export class EventReader {
   #state: { kind: "reading" } | { kind: "cutting" } | { kind: "skipping"; head: string } = {
     kind: "reading",
   };
+  /** The last bytes of the event that is being read. */
   #tail = "";
+  /** The last bytes of the stream, in which an `id` line may have begun. */
+  #recent = "\n";
 
   constructor(
     private readonly limit: number,
@@ -50,13 +58,14 @@ export class EventReader {
   }
 
   feed(bytes: string): void {
+    const heartbeat = (this.#tail === "" || this.#tail.endsWith("\n")) && COMMENTS.test(bytes);
+    this.listener.heard?.(heartbeat);
     if (this.#state.kind === "skipping") {
       this.#skip(this.#state.head, bytes);
       return;
     }
-    const keepAlive = (this.#tail === "" || this.#tail.endsWith("\n")) && COMMENTS.test(bytes);
-    if (!keepAlive) this.#unfinished += bytes.length;
-    this.#parser.feed(bytes);
+    if (!heartbeat) this.#unfinished += bytes.length;
+    this.#parse(bytes);
     // The parser says nothing of an event without data, such as a heartbeat.
     if (ENDS_EVENT.test(bytes.slice(-3))) this.#unfinished = 0;
     this.#tail = this.#unfinished === 0 ? "" : this.#tail.slice(-EDGE_BYTES) + bytes;
@@ -66,6 +75,21 @@ export class EventReader {
     this.#parser.feed("\n\n");
     this.#unfinished = 0;
     if (!this.skipping) this.#state = { kind: "reading" };
+  }
+
+  /** The parser drops an event without data, but its id is still where the stream resumes. */
+  #parse(bytes: string): void {
+    const text = this.#recent + bytes;
+    let fed = this.#recent.length;
+    this.#recent = text.endsWith("\n\n") ? "\n" : text.slice(-FIELD_BYTES);
+    for (const { 0: found, 1: id, index } of text.includes("\nid:") ? text.matchAll(ID_WITHOUT_DATA) : []) {
+      const end = index + found.length;
+      if (end <= fed) continue;
+      this.#parser.feed(text.slice(fed, end));
+      this.cursor.lastEventId = id || undefined;
+      fed = end;
+    }
+    this.#parser.feed(text.slice(fed));
   }
 
   #dispatch({ id, event, data }: EventSourceMessage): void {
@@ -90,5 +114,34 @@ export class EventReader {
     this.#state = { kind: "reading" };
     this.listener.oversized(head, bytes.slice(0, end));
     this.feed(bytes.slice(end));
+  }
+}
+
+const backoffMs = doubling(100, 30_000);
+/** The longest that a server can make a stream wait before it is opened again. */
+export const MAX_RETRY_MS = 3_600_000;
+/** A connection that lasted this long was a good one, even if nothing came on it. */
+const HEALTHY_MS = 5000;
+
+/** An event stream's cursor, and the pace of its reconnections. */
+export class Reconnection implements Cursor {
+  lastEventId: string | undefined;
+  retryMs = 0;
+  /** Connections in a row that brought nothing. */
+  failures = 0;
+  #seen: string | undefined;
+  #openedAt = Number.POSITIVE_INFINITY;
+
+  opened(now: number): void {
+    this.#openedAt = now;
+  }
+
+  /** Takes note that a connection has ended, and says how long to wait before the next. */
+  ended(now: number): number {
+    const progressed = this.lastEventId !== this.#seen || now - this.#openedAt >= HEALTHY_MS;
+    this.failures = progressed ? 0 : this.failures + 1;
+    this.#seen = this.lastEventId;
+    this.#openedAt = Number.POSITIVE_INFINITY;
+    return Math.max(backoffMs(this.failures), Math.min(this.retryMs, MAX_RETRY_MS));
   }
 }

@@ -1,30 +1,43 @@
 import type { Channel } from "../channel.ts";
-import type { HttpOutcome } from "./body.ts";
-import type { ExchangeListener } from "./exchange.ts";
-import { Reconnection } from "./reconnection.ts";
+import { delayMs } from "../remote.ts";
+import { type HttpOutcome, headerOf } from "./body.ts";
+import { MAX_RETRY_MS, Reconnection } from "./event-reader.ts";
+import type { ExchangeListener, HttpExchange } from "./exchange.ts";
 import type { HttpRequests } from "./requests.ts";
+import type { SessionCheck } from "./session-check.ts";
 import { isTransient } from "./status.ts";
+
+/** The least silence after which a stream that has had heartbeats is taken for dead. */
+const SILENCE_MS = 35_000;
+/** A comment that comes sooner after the last bytes is a greeting, and no heartbeat. */
+const LEAST_BEAT_MS = 500;
 
 /** A legacy session's GET stream, which is kept open for as long as the server offers it. */
 export class GetStream implements ExchangeListener {
   readonly cursor = new Reconnection();
   #state: "untried" | "granted" | "over" = "untried";
+  #exchange: HttpExchange;
+  /** Waits for the next heartbeat while the stream is open, and for the next try while it is not. */
   #timer: NodeJS.Timeout | undefined;
+  #heardAt = 0;
+  /** The longest wait for a heartbeat so far, or 0 if the server sends none. */
+  #beatMs = 0;
 
   /** `onAnswer` is called whenever the server has granted or refused the stream. */
   constructor(
     private readonly requests: HttpRequests,
     private readonly channel: Channel,
+    private readonly check: SessionCheck,
     private readonly onAnswer: () => void,
   ) {
-    requests.get(this);
+    this.#exchange = requests.get(this);
   }
 
   get offered(): boolean {
     return this.#state !== "over";
   }
 
-  /** No more reconnections. The link ends the connection that is open. */
+  /** Ends the reconnections. A connection that is open ends with the channel. */
   stop(): void {
     this.#state = "over";
     clearTimeout(this.#timer);
@@ -34,7 +47,31 @@ export class GetStream implements ExchangeListener {
     if (!streaming || this.#state === "over") return;
     this.#state = "granted";
     this.cursor.opened(performance.now());
+    this.#heardAt = performance.now();
+    this.heard(false);
     this.onAnswer();
+  }
+
+  /**
+   * Replaces a stream whose heartbeats have stopped, as when a proxy no longer forwards it. No ping can test
+   * this stream, since its answer would come on its own POST.
+   */
+  heard(heartbeat: boolean): void {
+    const now = performance.now();
+    if (heartbeat && now - this.#heardAt >= LEAST_BEAT_MS)
+      this.#beatMs = Math.max(this.#beatMs, now - this.#heardAt);
+    this.#heardAt = now;
+    if (this.#beatMs === 0 || !this.offered) return;
+    const replace = () => {
+      this.#exchange.abort();
+      this.done({ kind: "stream" });
+    };
+    this.#after(Math.max(SILENCE_MS, 2 * this.#beatMs), replace);
+  }
+
+  /** A server that refuses the stream from the start may just have none. */
+  async sessionLost(): Promise<boolean> {
+    return this.#state === "granted" && this.check.lost();
   }
 
   event(data: string, type: string): void {
@@ -47,10 +84,23 @@ export class GetStream implements ExchangeListener {
 
   done(outcome: HttpOutcome): void {
     const delay = this.cursor.ended(performance.now());
+    const asked = outcome.kind === "page" ? delayMs(headerOf(outcome.headers, "retry-after")) : undefined;
+    const reopen = () => {
+      this.#exchange = this.requests.get(this);
+    };
+    // A server with no route for GET refuses too, so only one that gave a stream puts its session in doubt.
+    if (this.#state === "granted" && outcome.kind === "page" && !this.requests.noticeExpiry(outcome)) {
+      if (outcome.status !== 409 && outcome.status !== 429) void this.check.lost();
+    }
     if (this.offered && this.#worthAnotherTry(outcome))
-      this.#timer = setTimeout(() => this.requests.get(this), delay);
+      this.#after(Math.max(delay, Math.min(asked ?? 0, MAX_RETRY_MS)), reopen);
     else this.stop();
     this.onAnswer();
+  }
+
+  #after(ms: number, action: () => void): void {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(action, ms);
   }
 
   #worthAnotherTry(outcome: HttpOutcome): boolean {
@@ -58,8 +108,7 @@ export class GetStream implements ExchangeListener {
     if (outcome.kind === "stream") return true;
     if (outcome.kind === "fault") return granted || outcome.error.reason !== "upstream_http";
     if (isTransient(outcome.status)) return true;
-    // A server with no route for GET says 404 too, so only one that had a stream is believed.
-    if (!granted || this.requests.noticeExpiry(outcome)) return false;
+    if (!granted) return false;
     // The server may have forgotten the event, and still have a stream to give.
     const resumed = this.cursor.lastEventId !== undefined;
     this.cursor.lastEventId = undefined;

@@ -2,8 +2,8 @@ import PQueue from "p-queue";
 import type { Notification, Response } from "../../protocol/message.ts";
 import { logQuota } from "../log-quota.ts";
 import type { HttpOutcome } from "./body.ts";
-import { isSuccess } from "./pages.ts";
 import { type HttpRequests, outcomeListener } from "./requests.ts";
+import { isSuccess } from "./status.ts";
 
 const CONCURRENCY = 64;
 const MAX_WAITING = 100_000;
@@ -22,7 +22,7 @@ export class Notices {
   /** Resolves when the server has accepted the message, or will not. */
   async send(message: Notification | Response): Promise<void> {
     if (this.#queue.size >= MAX_WAITING) this.requests.remote.inbox.overflow();
-    else this.#judge(await this.#queue.add(() => this.#post(message)));
+    else this.#report(await this.#queue.add(() => this.#post(message)));
   }
 
   idle(): Promise<void> {
@@ -40,17 +40,15 @@ export class Notices {
         exchange.abort();
         resolve(outcome);
       };
-      const late = () =>
-        done({ kind: "fault", error: this.requests.remote.inbox.error("timeout", "did not answer") });
-      const timer = setTimeout(late, ACCEPT_MS).unref();
+      const timer = setTimeout(() => done(this.requests.timedOut()), ACCEPT_MS).unref();
       const head = (_headers: unknown, streaming: boolean) => streaming && done({ kind: "stream" });
       const exchange = this.requests.post(message, { ...outcomeListener(done), head });
     });
   }
 
-  #judge(outcome: HttpOutcome): void {
+  #report(outcome: HttpOutcome): void {
     if (outcome.kind === "stream") return;
-    if (outcome.kind === "page" && (isSuccess(outcome) || this.requests.noticeExpiry(outcome))) return;
+    if (outcome.kind === "page" && (isSuccess(outcome.status) || this.requests.noticeExpiry(outcome))) return;
     const { remote } = this.requests;
     const error = outcome.kind === "fault" ? outcome.error : remote.statusError(outcome.status);
     if (!remote.inbox.open || !this.#mayLog()) return;

@@ -1,28 +1,62 @@
 import { WIRE } from "../../protocol/json/bytes.ts";
-import { formatMessage, type Id, type Message } from "../../protocol/message.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import {
+  formatMessage,
+  type Id,
+  type Message,
+  type Notification,
+  type Reply,
+  type Request,
+} from "../../protocol/message.ts";
 import { isModern, Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { encodeHeader } from "../../protocol/mirror.ts";
-import { ChurnSet } from "../../runtime/collections.ts";
+import { parseMessage } from "../../protocol/parse.ts";
+import { BoundedMap, ChurnSet } from "../../runtime/collections.ts";
+import { within } from "../../runtime/deadline.ts";
 import type { SendOptions } from "../channel.ts";
+import { Cookies } from "../cookies.ts";
 import type { Remote } from "../remote.ts";
-import type { Page } from "./body.ts";
+import type { HttpOutcome, Page, ResponseHeaders } from "./body.ts";
 import { type ExchangeListener, HttpExchange, type HttpRequest } from "./exchange.ts";
-import { expiryIn } from "./pages.ts";
+import { expiryIn } from "./status.ts";
 
-/** Makes one channel's HTTP requests, with the headers of the message's era. */
+/** For the requests that the channel makes of its own accord. */
+const ASK_MS = 10_000;
+const GOODBYE_MS = 1000;
+const MAX_CALLERS_WITH_COOKIES = 10_000;
+
+/** What came back for a message of the channel's own. */
+export interface Answer {
+  readonly outcome: HttpOutcome;
+  readonly headers: ResponseHeaders;
+  readonly reply: Reply | undefined;
+}
+
+/** Makes the HTTP requests of one session or connection, with the headers of each message's era. */
 export class HttpRequests {
   /** What a legacy server's answer to `initialize` settled. */
   sessionId: string | undefined;
   revision: string | undefined;
   /** Where messages go, if the server speaks HTTP+SSE. */
   endpoint: URL | undefined;
+  onClose: (() => void) | undefined;
+  readonly cookies = new Cookies();
+  /** A modern server has no sessions, so its cookies are kept by caller. */
+  readonly #callersCookies = new BoundedMap<string, Cookies>(MAX_CALLERS_WITH_COOKIES);
   readonly #live = new ChurnSet<HttpExchange>();
+  /** It counts down, far from the ids of `Peer`. It is a number since some servers take nothing else. */
+  #pingId = 2 ** 31;
 
+  /** `onExpired` is called whenever the server shows that it has lost the session. */
   constructor(
     readonly remote: Remote,
-    private readonly onExpired: () => void,
+    readonly onExpired: () => void = () => {},
   ) {}
+
+  get inSession(): boolean {
+    return (this.sessionId ?? this.endpoint) !== undefined;
+  }
 
   isModern(message: Message): boolean {
     return message.kind !== "response" && this.endpoint === undefined && isModern(message.params);
@@ -41,30 +75,95 @@ export class HttpRequests {
       headers["mcp-name"] = nameKey && encoded(params.string(nameKey));
     }
     const body = Buffer.from(formatMessage(message), WIRE);
-    return this.#send({ method: "POST", url: this.endpoint ?? this.remote.url, headers, body }, listener);
+    const url = this.endpoint ?? this.remote.url;
+    const cookies = this.#cookiesOf(this.endpoint ? undefined : options?.caller);
+    return this.#send({ method: "POST", url, headers, body, cookies }, listener);
   }
 
   /** Opens an event stream, or resumes the one that the listener's cursor is in. */
   get(listener: ExchangeListener): HttpExchange {
     const headers = this.#headers("text/event-stream");
     headers["last-event-id"] = listener.cursor?.lastEventId;
-    return this.#send({ method: "GET", url: this.remote.url, headers, body: undefined }, listener);
+    return this.#sendBodiless("GET", headers, listener);
   }
 
-  delete(listener: ExchangeListener): HttpExchange {
-    const headers = this.#headers("application/json, text/event-stream");
-    return this.#send({ method: "DELETE", url: this.remote.url, headers, body: undefined }, listener);
+  /** POSTs a message whose answer is for the channel itself. It renews no credentials, and never rejects. */
+  ask(message: Request | Notification): Promise<Answer> {
+    return new Promise((resolve) => {
+      let headers: ResponseHeaders = {};
+      const finish = (outcome: HttpOutcome, reply?: Reply) => {
+        clearTimeout(timer);
+        exchange.abort();
+        resolve({ outcome, headers, reply });
+      };
+      const timer = setTimeout(() => finish(this.timedOut()), ASK_MS).unref();
+      const exchange = this.post(message, {
+        takesDenial: true,
+        head(head) {
+          headers = head;
+        },
+        event(data) {
+          const reply = replyIn(data);
+          if (reply) finish({ kind: "stream" }, reply);
+        },
+        oversized() {},
+        done: (outcome) => finish(outcome, outcome.kind === "page" ? replyIn(outcome.bytes) : undefined),
+      });
+    });
+  }
+
+  newPing(): Request {
+    return { kind: "request", id: String(--this.#pingId) as Id, method: "ping", params: Fields.EMPTY };
+  }
+
+  timedOut(): HttpOutcome {
+    return { kind: "fault", error: this.remote.inbox.error("timeout", "did not answer") };
   }
 
   /** Says whether a page tells of the session's end, and if so passes the news on. */
   noticeExpiry(page: Page, id?: Id): ReturnType<typeof expiryIn> {
-    const expiry = (this.sessionId ?? this.endpoint) === undefined ? undefined : expiryIn(page, id);
+    const expiry = this.inSession ? expiryIn(page, id) : undefined;
     if (expiry) this.onExpired();
     return expiry;
   }
 
-  abortAll(): void {
+  /** Tells the server that the session is over, and closes. */
+  async endSession(): Promise<void> {
+    if (this.sessionId !== undefined) {
+      const headers = this.#headers("application/json, text/event-stream");
+      await within(
+        GOODBYE_MS,
+        new Promise((done) => this.#sendBodiless("DELETE", headers, outcomeListener(done))),
+      );
+    }
+    this.close();
+  }
+
+  /** Aborts all requests that are under way. */
+  close(): void {
     for (const exchange of this.#live.keys()) exchange.abort();
+    this.onClose?.();
+  }
+
+  #cookiesOf(caller: string | undefined): Cookies {
+    if (caller === undefined) return this.cookies;
+    let cookies = this.#callersCookies.get(caller);
+    if (!cookies) {
+      cookies = new Cookies();
+      this.#callersCookies.set(caller, cookies);
+    }
+    return cookies;
+  }
+
+  #sendBodiless(
+    method: "GET" | "DELETE",
+    headers: HttpRequest["headers"],
+    listener: ExchangeListener,
+  ): HttpExchange {
+    return this.#send(
+      { method, url: this.remote.url, headers, body: undefined, cookies: this.cookies },
+      listener,
+    );
   }
 
   #headers(accept: string): HttpRequest["headers"] {
@@ -84,6 +183,11 @@ export class HttpRequests {
 /** A listener for a request whose response carries no message. */
 export function outcomeListener(done: ExchangeListener["done"]): ExchangeListener {
   return { event() {}, oversized() {}, done };
+}
+
+function replyIn(bytes: string): Reply | undefined {
+  const parsed = parseMessage(bytes, "server");
+  return parsed.kind === "response" ? parsed.reply : undefined;
 }
 
 function encoded(value: string | undefined): string | undefined {

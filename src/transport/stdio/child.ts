@@ -1,7 +1,6 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Target } from "../../config/settings.ts";
-import type { Message } from "../../protocol/message.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Channel, DialOptions, Receiver } from "../channel.ts";
 import { ServerDuplex } from "../server-inbox.ts";
@@ -15,22 +14,21 @@ const EXIT_MS = 1000;
 const LAST_OUTPUT_MS = 100;
 
 /** A server that is a child process, spoken to over its stdin and stdout. */
-export class ChildChannel implements Channel {
+export class ChildChannel extends ServerDuplex implements Channel {
   readonly kind = "stdio";
-  readonly #pipe: ServerDuplex;
   /** Set once there is a process. */
-  #stop: (() => Promise<void>) | undefined;
+  #endProcess: (() => Promise<void>) | undefined;
 
   constructor(
     private readonly target: Extract<Target, { kind: "command" }>,
-    private readonly options: DialOptions,
+    options: DialOptions,
   ) {
-    this.#pipe = new ServerDuplex(options);
+    super(options);
   }
 
-  start(receiver: Receiver): void {
+  override start(receiver: Receiver): void {
     const { command, args, cwd, env } = this.target;
-    this.#pipe.start(receiver);
+    super.start(receiver);
     try {
       const child = spawnGroup(command, args, { cwd, env: childEnv(env) });
       child.on("error", (error) => this.#unavailable(error));
@@ -40,53 +38,48 @@ export class ChildChannel implements Channel {
     }
   }
 
-  send(message: Message): void {
-    this.#pipe.send(message);
-  }
-
   async close(): Promise<void> {
-    this.#pipe.stop();
-    await this.#stop?.();
+    this.stop();
+    await this.#endProcess?.();
   }
 
   #supervise(child: ChildProcessWithoutNullStreams, pid: number): void {
     const { log, limits } = this.options;
-    const pipe = this.#pipe;
     const { stdin, stdout, stderr } = child;
-    pipe.connect(lineSink(stdin));
-    readLines(stdout, limits.responseBytes, pipe);
+    this.connect(lineSink(stdin));
+    readLines(stdout, limits.responseBytes, this);
     const lastLines = logStderr(stderr, log, secretMask(this.target.args, this.target.env));
 
     const exited = new Promise((resolve) => child.once("exit", resolve));
     const closed = new Promise((resolve) => child.once("close", resolve));
     // The extra turn reads what is in the pipes, however late the timer ran.
-    const heardOut = exited.then(() => within(LAST_OUTPUT_MS, closed)).then(() => nextTurn());
+    const outputRead = exited.then(() => within(LAST_OUTPUT_MS, closed)).then(() => nextTurn());
 
     const end = async () => {
-      void pipe.outbox.drained().then(() => stdin.end());
+      void this.outbox.drained().then(() => stdin.end());
       await within(EXIT_MS, exited);
       await endGroup(pid);
-      await within(EXIT_MS, heardOut);
-      pipe.outbox.discard();
+      await within(EXIT_MS, outputRead);
+      this.outbox.discard();
       for (const stream of [stdin, stdout, stderr]) stream.destroy();
     };
     let ended: Promise<void> | undefined;
     const stop = () => (ended ??= end());
-    this.#stop = stop;
+    this.#endProcess = stop;
 
     // A child that has closed either pipe is of no more use, even if it lives.
     child.once("exit", stop);
     stdout.once("end", stop);
     for (const stream of [stdin, stdout, stderr]) stream.on("error", stop);
 
-    void heardOut.then(() => {
-      if (!pipe.open) return;
+    void outputRead.then(() => {
+      if (!this.open) return;
       const { exitCode, signalCode: signal } = child;
       const data = signal ? { signal } : { exitCode };
       const did = signal ? `was ended by ${signal}` : `exited with code ${exitCode}`;
-      const cause = pipe.error("upstream_closed", did, { data });
+      const cause = this.error("upstream_closed", did, { data });
       log.warn({ ...data, stderr: lastLines() }, "%s", cause.message);
-      pipe.end(cause);
+      this.end(cause);
     });
   }
 
@@ -95,7 +88,7 @@ export class ChildChannel implements Channel {
     const { command, cwd } = this.target;
     const missing = `"${command}"${cwd === undefined ? "" : ` or the directory "${cwd}"`} was not found`;
     const did = `could not be started: ${code === "ENOENT" ? missing : `"${command}" failed`} (${code})`;
-    this.#pipe.unreachable(this.#pipe.error("upstream_unavailable", did, { retryable: true }));
+    this.unreachable(this.error("upstream_unavailable", did, { retryable: true }));
   }
 }
 

@@ -66,7 +66,7 @@ export function lineSink(output: Writable): Sink {
   return (pieces, whole, done) => output.write(pieces.join("\n") + (whole ? "\n" : ""), WIRE, done);
 }
 
-function withoutBom(bytes: string): string {
+export function withoutBom(bytes: string): string {
   return bytes.startsWith(BOM) ? bytes.slice(BOM.length) : bytes;
 }
 

@@ -37,8 +37,8 @@ export function frameSink(webSocket: WebSocket, socket: Duplex): Sink {
 }
 
 /**
- * Passes each message on as a byte string, and keeps the connection from looking idle. No pong is
- * demanded, since a busy server sends none: the pings make TCP find out if the other side has gone.
+ * Passes each message on as a byte string, and keeps the connection from looking idle. The pings
+ * also make TCP find out if the other side has gone. No pong is demanded here, since a busy peer sends none.
  */
 export function readFrames(webSocket: WebSocket, limit: number, events: LineEvents): void {
   const pings = setInterval(() => webSocket.ping(), PING_MS).unref();

@@ -1,11 +1,13 @@
 import type { Agent, IncomingMessage } from "node:http";
+import type { Socket } from "node:net";
 import { WebSocket } from "ws";
 import type { Target } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import type { Message } from "../../protocol/message.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Channel, DialOptions, Receiver } from "../channel.ts";
-import { deniesAccess } from "../http-client/status.ts";
+import { Cookies } from "../cookies.ts";
+import { deniesAccess, isRedirect } from "../http-client/status.ts";
+import { watchPath } from "../path-watch.ts";
 import { proxyFor } from "../proxy.ts";
 import { Remote } from "../remote.ts";
 import { ServerDuplex } from "../server-inbox.ts";
@@ -14,108 +16,152 @@ import { closeWebSocket, frameSink, isTooLarge, maxPayload, readFrames, SUBPROTO
 const HANDSHAKE_MS = 30_000;
 const FLUSH_MS = 1000;
 
+/** Takes a WebSocket as it opens, with the connection under it. */
+type Opened = (webSocket: WebSocket, socket: Socket) => void;
+
 /** A server at a `ws:` or `wss:` URL. Messages wait until the connection is open. */
-export class WebSocketChannel implements Channel {
+export class WebSocketChannel extends ServerDuplex implements Channel {
   readonly kind = "websocket";
-  readonly #pipe: ServerDuplex;
   readonly #remote: Remote;
+  readonly #cookies = new Cookies();
+  /** Ends the handshakes that are still under way. */
   readonly #closed = new AbortController();
   #webSocket: WebSocket | undefined;
 
   constructor(target: Extract<Target, { kind: "url" }>, options: DialOptions) {
-    this.#pipe = new ServerDuplex(options);
-    this.#remote = new Remote(target, this.#pipe);
+    super(options);
+    this.#remote = new Remote(target, this);
   }
 
-  start(receiver: Receiver): void {
-    this.#pipe.start(receiver);
-    this.#connect().catch((error) => this.#pipe.unreachable(BridgeError.from(error)));
-  }
-
-  send(message: Message): void {
-    this.#pipe.send(message);
+  override start(receiver: Receiver): void {
+    super.start(receiver);
+    this.#dial((webSocket, socket) => this.#adopt(webSocket, socket)).catch((error) =>
+      this.unreachable(BridgeError.from(error)),
+    );
   }
 
   async close(): Promise<void> {
     const webSocket = this.#webSocket;
-    this.#pipe.stop();
-    if (webSocket?.readyState === WebSocket.OPEN) await within(FLUSH_MS, this.#pipe.outbox.drained());
-    this.#pipe.outbox.discard();
+    this.stop();
+    if (webSocket?.readyState === WebSocket.OPEN) await within(FLUSH_MS, this.outbox.drained());
+    this.outbox.discard();
     if (webSocket) await closeWebSocket(webSocket);
     this.#closed.abort();
   }
 
-  async #connect(): Promise<void> {
+  /** Opens a WebSocket, through the server's redirects and its demands for credentials. */
+  async #dial(opened: Opened): Promise<void> {
     const remote = this.#remote;
-    const agent = await this.#proxyAgent();
-    for (let attempt = 1; ; attempt++) {
-      const sent = await remote.credentials?.authorization();
-      if (!this.#pipe.open) return;
-      const refusal = await this.#upgrade(sent, agent).catch((error) => {
+    const { credentials } = remote;
+    let url = Object.assign(new URL(remote.url), { protocol: remote.url.protocol.replace("ws", "http") });
+    let redirects = 0;
+    let attempt = 0;
+    for (;;) {
+      const agent = await this.#proxyAgent(url);
+      const sent = await credentials?.authorization();
+      if (!this.open) return;
+      const refusal = await this.#upgrade(url, sent, agent, opened).catch((error) => {
         throw remote.unreachable(error);
       });
       if (!refusal) return;
       const { statusCode: status = 0, headers } = refusal;
       const challenge = headers["www-authenticate"];
-      const recovered =
-        deniesAccess(status) && (await remote.credentials?.recover({ status, challenge, sent, attempt }));
-      if (!recovered) throw remote.statusError(status);
+      if (isRedirect(status) && headers.location) {
+        url = remote.redirected(status, headers.location.replace(/^ws(?=s?:)/, "http"), url, ++redirects);
+      } else if (
+        !(
+          deniesAccess(status) &&
+          (await credentials?.recover({ status, challenge, sent, attempt: ++attempt }))
+        )
+      ) {
+        throw remote.refusal(status, headers["retry-after"]);
+      }
     }
   }
 
-  async #proxyAgent(): Promise<Agent | undefined> {
-    const proxy = proxyFor(this.#remote.url);
+  async #proxyAgent(url: URL): Promise<Agent | undefined> {
+    const proxy = proxyFor(url);
     if (proxy === undefined) return undefined;
+    if (proxy.protocol.startsWith("socks")) {
+      const did = "is on a WebSocket, which needs an http:// or https:// proxy, and not a SOCKS proxy";
+      throw this.error("upstream_unavailable", `${did}. Change HTTP_PROXY or HTTPS_PROXY, or set NO_PROXY`, {
+        retryable: true,
+      });
+    }
     const { HttpsProxyAgent } = await import("https-proxy-agent");
     // ws cannot end a tunnel that the proxy has yet to grant.
     return new HttpsProxyAgent(proxy, { timeout: HANDSHAKE_MS, signal: this.#closed.signal });
   }
 
-  /** Resolves with the server's response if that is no upgrade. */
+  /** One handshake. Resolves with the server's response if that is no upgrade. */
   #upgrade(
+    url: URL,
     authorization: string | undefined,
     agent: Agent | undefined,
+    opened: Opened,
   ): Promise<IncomingMessage | undefined> {
-    const { url, headers } = this.#remote;
+    const { headers } = this.#remote;
+    const { signal } = this.#closed;
+    const cookie = this.#cookies.header(url, headers.cookie);
     return new Promise((resolve, reject) => {
       const webSocket = new WebSocket(url, SUBPROTOCOL, {
         agent,
-        headers: authorization === undefined ? headers : { ...headers, authorization },
+        headers: { ...headers, ...(authorization && { authorization }), ...(cookie && { cookie }) },
         handshakeTimeout: HANDSHAKE_MS,
-        maxPayload: maxPayload(this.#pipe.options.limits.responseBytes),
+        maxPayload: maxPayload(this.options.limits.responseBytes),
         perMessageDeflate: false,
         skipUTF8Validation: true,
       });
-      this.#webSocket = webSocket;
-      webSocket.on("error", reject);
+      const terminate = () => webSocket.terminate();
+      signal.addEventListener("abort", terminate);
+      webSocket.on("error", reject).once("close", () => signal.removeEventListener("abort", terminate));
       webSocket.once("unexpected-response", (_request, response) => {
+        this.#cookies.store(url, response.headers["set-cookie"]);
         resolve(response);
-        webSocket.terminate();
+        terminate();
       });
       webSocket.once("upgrade", ({ socket, headers }) => {
+        this.#cookies.store(url, headers["set-cookie"]);
         // ws hangs up next, with an error that has no code.
         if (headers["sec-websocket-protocol"] !== SUBPROTOCOL) {
-          reject(
-            this.#pipe.error("upstream_invalid", `did not accept the WebSocket subprotocol "${SUBPROTOCOL}"`),
-          );
+          reject(this.error("upstream_invalid", `did not accept the WebSocket subprotocol "${SUBPROTOCOL}"`));
         }
         webSocket.once("open", () => {
-          this.#listen(webSocket);
-          this.#pipe.connect(frameSink(webSocket, socket));
+          opened(webSocket, socket);
           resolve(undefined);
         });
       });
     });
   }
 
-  #listen(webSocket: WebSocket): void {
-    const pipe = this.#pipe;
-    readFrames(webSocket, pipe.options.limits.responseBytes, pipe);
+  #adopt(webSocket: WebSocket, socket: Socket): void {
+    const { outbox } = this;
+    this.#webSocket = webSocket;
+    readFrames(webSocket, this.options.limits.responseBytes, this);
+    const endWatch = watchPath({
+      // A ping waits behind a long message, so progress in writing that is a sign of life too.
+      activity: () => socket.bytesRead + (outbox.backlog > 0 ? outbox.written : 0),
+      ping: () => webSocket.ping(),
+      answersAfresh: () => this.#answersAfresh(),
+      dead: () => {
+        this.end(this.#remote.deadPath());
+        webSocket.terminate();
+      },
+    });
     webSocket.on("error", (error) =>
-      pipe.end(isTooLarge(error) ? pipe.tooLarge() : this.#remote.broken(error)),
+      this.end(isTooLarge(error) ? this.tooLarge() : this.#remote.broken(error)),
     );
-    webSocket.on("close", (code) =>
-      pipe.end(pipe.error("upstream_closed", `closed its WebSocket (code ${code})`)),
+    webSocket.on("close", (code) => {
+      endWatch();
+      this.end(this.error("upstream_closed", `closed its WebSocket (code ${code})`));
+    });
+    this.connect(frameSink(webSocket, socket));
+  }
+
+  #answersAfresh(): Promise<boolean> {
+    return this.#dial((trial) => void closeWebSocket(trial)).then(
+      () => true,
+      () => false,
     );
   }
 }

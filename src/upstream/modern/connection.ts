@@ -66,7 +66,7 @@ export class ModernConnection {
       else if (message.method === RESOURCE_UPDATED) this.#cache.drop("resources/read");
       call.notify(message);
     };
-    return this.#request(call, { signal: call.signal, notify });
+    return this.#request(call, { signal: call.signal, notify, caller: call.caller.name });
   }
 
   async #callTool(call: Call): Promise<Reply> {
@@ -140,6 +140,7 @@ export class ModernConnection {
       signal: call.signal,
       notify: call.notify,
       headers,
+      caller: call.caller.name,
       deadline: this.#deadline,
     });
     this.#running.delete(call);
