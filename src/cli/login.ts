@@ -24,6 +24,10 @@ export async function login(servers: Settings["servers"], services: Services): P
   let remote = 0;
   let failed = 0;
   for (const [name, server] of servers) {
+    if (server.target.kind === "broken") {
+      say(`${name}: is left out, since its entry is broken: ${server.target.problem}`);
+      continue;
+    }
     const target = targetFor(server.target, LOCAL_CALLER);
     if (target.kind !== "url") continue;
     remote++;

@@ -1,20 +1,30 @@
-/** Reads a configuration file: ours, or one that Claude Desktop, Cursor or VS Code saved. */
+/** Reads a configuration file: the bridge's own, or one that another program saved. */
 
-import { createRequire } from "node:module";
-import { basename, dirname, resolve } from "node:path";
-import type { Node, ParseError } from "jsonc-parser";
 import { isRecord } from "../protocol/json/bytes.ts";
-import { fromCursor, fromVsCode } from "./editors.ts";
-import { type Blame, blameFile, ConfigError } from "./error.ts";
+import { type Blame, BrokenEntry, blameFile, ConfigError, describe, type Path, type Warn } from "./error.ts";
+import { readJson } from "./json.ts";
+import { isForeignAtTop, isForeignInEntry } from "./programs/foreign-keys.ts";
+import { withOAuth } from "./programs/oauth.ts";
+import { FileRestrictions, withRestrictions } from "./programs/restrictions.ts";
+import {
+  type Entry,
+  entriesOf,
+  isBareList,
+  isClaudeState,
+  type Keys,
+  SERVER_LISTS,
+  sourceOf,
+  valueAt,
+} from "./programs/source.ts";
+import { programOfEntry, withTarget } from "./programs/target.ts";
 import { Bridge } from "./schema/bridge.ts";
 import { Server } from "./schema/server.ts";
 import { nearest } from "./spelling.ts";
-import { readText } from "./text.ts";
 import type { Scope } from "./variables.ts";
 
 /** Keys as they were written, not yet expanded or checked. */
 export interface Draft {
-  readonly values: Readonly<Record<string, unknown>>;
+  readonly values: Keys;
   readonly blame: Blame;
 }
 
@@ -23,82 +33,123 @@ export interface ConfigFile {
   /** The enabled servers. Each is read on demand, so a fault in one that is not used does no harm. */
   readonly servers: ReadonlyMap<string, () => Draft>;
   readonly scope: Omit<Scope, "env">;
+  /** It grows as servers are read. */
+  readonly warnings: readonly string[];
 }
 
-const BRIDGE_KEYS = Object.keys(Bridge.entries);
-const SERVER_KEYS = Object.keys(Server.entries);
-const SERVER_LISTS = ["mcpServers", "servers"];
-const TEXT_KEYS = new Set(["args", "env", "headers"]);
-const EDITOR_FOLDERS = new Set([".vscode", ".cursor"]);
+/** The top of the file, or a server's entry. */
+interface Level {
+  readonly keys: readonly string[];
+  readonly where: string;
+  readonly isForeign: (key: string, value: unknown) => boolean;
+}
+
+const TOP: Level = {
+  keys: [...Object.keys(Bridge.entries), ...SERVER_LISTS],
+  where: "at the top of the file",
+  isForeign: isForeignAtTop,
+};
+const ENTRY: Level = {
+  keys: Object.keys(Server.entries),
+  where: "inside a server",
+  isForeign: isForeignInEntry,
+};
+
+/** The keys that other programs have too. A fault in one of them breaks only its own entry. */
+const COMMON_KEYS = new Set<unknown>([
+  "command",
+  "args",
+  "cwd",
+  "env",
+  "envFile",
+  "url",
+  "headers",
+  "disabled",
+]);
+const COMMON_OAUTH_KEYS = new Set<unknown>(["clientId", "clientSecret"]);
 
 export function readConfigFile(file: string): ConfigFile {
-  const root = parse(file);
+  return readConfig(readJson(file), file);
+}
+
+/** `file` names the keys' source in messages, and relative paths start at its folder. */
+export function readConfig(root: unknown, file: string): ConfigFile {
   if (!isRecord(root)) throw new ConfigError(`${file} must hold an object, such as { "mcpServers": { } }`);
+  const warnings: string[] = [];
   const blame = blameFile(file);
-  const { inputs } = root;
-  const directory = dirname(resolve(file));
-  const workspace = EDITOR_FOLDERS.has(basename(directory)) ? dirname(directory) : directory;
+  const warn: Warn = (path, remark) => warnings.push(describe(file, path, remark));
+  const source = sourceOf(file, root);
+  const restrictions = new FileRestrictions(root, blame);
 
   const servers = new Map<string, () => Draft>();
-  for (const list of SERVER_LISTS) {
-    const entries = root[list] ?? {};
-    if (!isRecord(entries)) throw blame([list], "must be an object in { }, with each server under its name");
-    for (const [name, server] of Object.entries(entries)) {
-      if (!isRecord(server)) throw blame([list, name], "must be an object in { }");
-      if (server.disabled === true) continue;
-      // No URL can name these: clients resolve dots before they send a path.
-      if (/^\.{0,2}$|\p{Surrogate}/u.test(name))
-        throw blame([list, name], "needs a name that can be in a URL");
-      if (servers.has(name)) throw blame([list, name], "is in mcpServers too; rename one of them");
-      const entry = list === "servers" ? fromVsCode(server, workspace !== directory) : fromCursor(server);
-      const blameServer = blameFile(file, [list, name]);
-      servers.set(name, () => ours(entry, SERVER_KEYS, BRIDGE_KEYS, "at the top of the file", blameServer));
-    }
+  for (const [name, entry] of entriesOf(file, root, source, blame, warn)) {
+    if (restrictions.enables(name)) servers.set(name, () => readEntry(name, entry, file, restrictions, warn));
   }
-  const bridge = ours(root, [...BRIDGE_KEYS, ...SERVER_LISTS], SERVER_KEYS, "inside a server", blame);
-  return { bridge, servers, scope: { directory, workspace, inputs: Array.isArray(inputs) ? inputs : [] } };
+  const top = isBareList(file, root) ? {} : root;
+  if (!isClaudeState(file, root)) checkKeys(top, TOP, ENTRY, blame, warn);
+  const inputs = root.inputs ?? valueAt(root, ["mcp", "inputs"]);
+  return {
+    bridge: { values: pick(top, (key) => Object.hasOwn(Bridge.entries, key)), blame },
+    servers,
+    scope: {
+      directory: source.directory,
+      workspace: source.workspace,
+      inputs: Array.isArray(inputs) ? inputs : [],
+    },
+    warnings,
+  };
 }
 
-/** Drops nulls and other programs' keys, but not a key that looks like a slip for one of ours. */
-function ours(values: Draft["values"], keys: string[], others: string[], where: string, blame: Blame): Draft {
-  for (const key of Object.keys(values)) {
-    if (keys.includes(key)) continue;
-    if (others.includes(key)) throw blame([key], `belongs ${where}`);
-    const meant = nearest(key, keys);
-    if (meant) throw blame([key], `is not a setting; did you mean "${meant}"?`);
-  }
-  const isSet = ([key, value]: [string, unknown]) =>
-    keys.includes(key) && !SERVER_LISTS.includes(key) && value !== null;
-  return { values: Object.fromEntries(Object.entries(values).filter(isSet)), blame };
-}
+/** One entry in the bridge's own terms. */
+function readEntry(
+  name: string,
+  entry: Entry,
+  file: string,
+  restrictions: FileRestrictions,
+  warnAtTop: Warn,
+): Draft {
+  const brokenAtTop: Blame = (path, problem) => new BrokenEntry(describe(file, path, problem));
+  const broken: Blame = (path, problem) => brokenAtTop([...entry.path, ...path], problem);
+  const warn: Warn = (path, remark) => warnAtTop([...entry.path, ...path], remark);
+  const fatal = blameFile(file, entry.path);
 
-function parse(file: string): unknown {
-  const text = readText(file, (reason) => new ConfigError(`${file} ${reason}`));
-  // Loaded here, since a start from flags alone has no use for it.
-  const jsonc: typeof import("jsonc-parser") = createRequire(import.meta.url)("jsonc-parser");
-  const errors: ParseError[] = [];
-  const tree = jsonc.parseTree(text, errors, { allowTrailingComma: true });
-  const [fault] = errors;
-  if (!fault) return tree && build(tree, text);
+  if (!isRecord(entry.keys)) throw broken([], "must be an object in { }");
+  // No URL can name these: clients resolve dots before they send a path.
+  if (/^\.{0,2}$|\p{Surrogate}/u.test(name)) throw fatal([], "needs a name that can be in a URL");
+  const program = entry.program ?? programOfEntry(entry.keys);
 
-  const lines = text.slice(0, fault.offset).split(/\r\n?|\n/);
-  const code = jsonc.printParseErrorCode(fault.error);
-  const problem = code.replace(/\B[A-Z]/g, " $&").toLowerCase();
-  const hint = /Escape|Unicode/.test(code) ? "; write each backslash of a path twice" : "";
-  const column = (lines.at(-1)?.length ?? 0) + 1;
-  throw new ConfigError(`${file}:${lines.length}:${column}: not valid JSON: ${problem}${hint}`);
-}
-
-/** A number that is meant as text keeps its digits: 3.10 is no 3.1, and a long id is not rounded. */
-function build(node: Node, text: string, asText = false): unknown {
-  const { type, children = [], offset, length } = node;
-  if (type === "array") return children.map((child) => build(child, text, asText));
-  if (type !== "object")
-    return asText && type === "number" ? text.slice(offset, offset + length) : node.value;
-  return Object.fromEntries(
-    children.map(({ children: [key, value] = [] }) => [
-      key?.value,
-      value && build(value, text, value.type === "number" ? asText : TEXT_KEYS.has(key?.value)),
-    ]),
+  let keys = withTarget(
+    pick(entry.keys, () => true),
+    { ...entry, program },
+    warn,
   );
+  keys = withOAuth(keys, program, broken, warn);
+  keys = withRestrictions(keys, restrictions.deniedTools(name), broken, warn);
+  checkKeys(keys, ENTRY, TOP, fatal, warn);
+  restrictions.check("command" in keys, brokenAtTop);
+
+  const isCommon = ([key, member]: Path) =>
+    key === "oauth"
+      ? program !== undefined || COMMON_OAUTH_KEYS.has(member)
+      : key === undefined || COMMON_KEYS.has(key);
+  return {
+    values: pick(keys, (key) => ENTRY.keys.includes(key)),
+    blame: (path, problem) => (isCommon(path) ? broken : fatal)(path, problem),
+  };
+}
+
+/** Refuses a key that looks like a slip for one of the bridge's, and warns of one that nobody has. */
+function checkKeys(values: Keys, level: Level, other: Level, blame: Blame, warn: Warn): void {
+  for (const [key, value] of Object.entries(values)) {
+    if (level.keys.includes(key) || level.isForeign(key, value)) continue;
+    if (other.keys.includes(key)) throw blame([key], `belongs ${other.where}`);
+    const meant = nearest(key, level.keys);
+    if (meant) throw blame([key], `is not a setting; did you mean "${meant}"?`);
+    warn([key], "is not a setting, and has no effect");
+  }
+}
+
+/** A key that is null counts as left out. */
+function pick(values: Keys, isWanted: (key: string) => boolean): Keys {
+  return Object.fromEntries(Object.entries(values).filter(([key, value]) => value !== null && isWanted(key)));
 }

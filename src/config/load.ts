@@ -42,16 +42,20 @@ export function loadSettings(flags: Flags, command: readonly string[], env = pro
   const servers = new Map(
     select(drafts, overrides, onStdio).map(([name, draft]) => [
       name,
-      settleServer(overrides.server(draft()), scope, onStdio ? "client" : "none"),
+      settleServer(name, () => overrides.server(draft()), scope, onStdio ? "client" : "none"),
     ]),
   );
 
-  const kinds = new Set(Array.from(servers.values(), ({ target }) => target.kind));
-  if (flags.env?.length && !kinds.has("command"))
+  const targets = Array.from(servers.values(), ({ target }) => target);
+  const problems = targets.flatMap((target) => (target.kind === "broken" ? target.problem : []));
+  if (problems.length === servers.size) throw new ConfigError([...new Set(problems)].join("\n"));
+
+  const mayHave = (wanted: string) => targets.some(({ kind }) => kind === wanted || kind === "broken");
+  if (flags.env?.length && !mayHave("command"))
     throw overrides.fault("env", "is for stdio servers; use --header");
-  if (flags.header?.length && !kinds.has("url"))
+  if (flags.header?.length && !mayHave("url"))
     throw overrides.fault("header", "is for remote servers; use --env");
-  return { ...bridge, limits: withShares(bridge.limits, blame), servers };
+  return { ...bridge, limits: withShares(bridge.limits, blame), servers, warnings: file.warnings };
 }
 
 function defaultFile(): string {
@@ -67,6 +71,7 @@ function noFile(): ConfigFile {
     bridge: { values: {}, blame: blameFile("settings") },
     servers: new Map(),
     scope: { directory, workspace: directory, inputs: [] },
+    warnings: [],
   };
 }
 

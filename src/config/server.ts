@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
-import type { InferOutput } from "valibot";
+import { type InferOutput, parse } from "valibot";
 import { basicAuthorization } from "./address.ts";
-import type { Blame } from "./error.ts";
+import { type Blame, BrokenEntry } from "./error.ts";
 import type { Draft } from "./file.ts";
 import { Server } from "./schema/server.ts";
 import type { ServerSettings } from "./settings.ts";
@@ -12,14 +12,27 @@ import { CALLER, expand, refuseCaller, type Scope } from "./variables.ts";
 
 type Keys = InferOutput<typeof Server>;
 
-/** One server's settings. `roots` is the default that suits the listener. */
+/**
+ * The settings of the server that `read` drafts. `roots` is the default that suits the listener. An entry
+ * that cannot be used gets a broken target, and so keeps its name and its path.
+ */
 export function settleServer(
-  { values, blame }: Draft,
+  name: string,
+  read: () => Draft,
   scope: Scope,
   roots: "none" | "client",
 ): ServerSettings {
-  const keys = validate(Server, expand(values, scope, blame), blame);
-  const { command, args, cwd, env, envFile, url, type, headers, disabled, ...settings } = keys;
+  try {
+    return settle(read(), scope, roots);
+  } catch (error) {
+    if (!(error instanceof BrokenEntry)) throw error;
+    return settingsOf(parse(Server, {}), { kind: "broken", server: name, problem: error.message }, roots);
+  }
+}
+
+function settle({ values, blame }: Draft, scope: Scope, roots: "none" | "client"): ServerSettings {
+  const { env } = expand({ env: values.env }, scope, blame) as Draft["values"];
+  const keys = validate(Server, expand(values, { ...scope, serverEnv: Object(env) }, blame), blame);
   const target = targetOf(keys, scope, blame);
 
   if (keys.sessions !== "per-caller" && variesByCaller(target)) {
@@ -31,11 +44,17 @@ export function settleServer(
     throw blame(["oauth"], 'needs "clientSecret" or "privateKey" for the grant client_credentials');
   }
   if (proof !== undefined && clientId === undefined) throw blame(["oauth", "clientId"], "is missing");
+  return settingsOf(keys, target, roots);
+}
+
+function settingsOf(keys: Keys, target: ServerSettings["target"], roots: "none" | "client"): ServerSettings {
+  const { command, args, cwd, env, envFile, url, type, headers, disabled, ...settings } = keys;
   return { ...settings, roots: keys.roots ?? roots, target };
 }
 
 /** Whether two callers of this server must not share a process or a connection. */
 export function variesByCaller(target: ServerSettings["target"]): boolean {
+  if (target.kind === "broken") return false;
   const texts =
     target.kind === "url" ? Object.values(target.headers) : [...target.args, ...Object.values(target.env)];
   return texts.some((text) => text.includes(CALLER));
@@ -63,11 +82,10 @@ function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSetting
 function remote(url: URL, { type, headers }: Keys): ServerSettings["target"] {
   const authorization = basicAuthorization(url);
   url.username = url.password = "";
-  const transport = type === "sse" ? "sse" : /^(?:streamable[-_]?)?http$/i.test(type ?? "") && "http";
   return {
     kind: "url",
     url: url.href,
-    ...(transport && { transport }),
+    ...((type === "http" || type === "sse") && { transport: type }),
     headers: authorization ? { authorization, ...headers } : headers,
   };
 }

@@ -21,6 +21,8 @@ export interface Settings extends BridgeKeys {
   readonly limits: Limits;
   /** The enabled servers, by name. */
   readonly servers: ReadonlyMap<string, ServerSettings>;
+  /** What is odd about the configuration and stops nothing, such as an unknown key. Each is a sentence. */
+  readonly warnings: readonly string[];
 }
 
 /** Where a server is. The settings hold its URL as text, so that they can be compared and hashed. */
@@ -43,9 +45,16 @@ export type TargetAt<Url> =
       readonly headers: Readonly<Record<string, string>>;
     };
 
+/** Stands in for an entry that cannot be used. Every attempt to connect fails, and gives the problem. */
+export interface BrokenTarget {
+  readonly kind: "broken";
+  readonly server: string;
+  readonly problem: string;
+}
+
 export interface ServerSettings extends Omit<ServerKeys, TargetKey | "disabled"> {
   /** `${caller}` is still in `args`, `env` and `headers`. Every other variable has been expanded. */
-  readonly target: TargetAt<string>;
+  readonly target: TargetAt<string> | BrokenTarget;
   readonly roots: NonNullable<ServerKeys["roots"]>;
 }
 

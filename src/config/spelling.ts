@@ -4,7 +4,8 @@ export function nearest(word: string, keys: readonly string[]): string | undefin
   return keys.find((key) => isNear(letters(word), letters(key), key.length < 8 ? 1 : 2));
 }
 
-function letters(word: string): string {
+/** A word without its case, dashes and underscores. */
+export function letters(word: string): string {
   return word.toLowerCase().replace(/[-_\s]/g, "");
 }
 

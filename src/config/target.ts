@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { serverFault } from "../protocol/errors.ts";
 import type { ServerSettings, Target } from "./settings.ts";
 import { CALLER } from "./variables.ts";
 
@@ -12,7 +13,10 @@ export function identityOf(target: ServerSettings["target"]): object {
   return target.kind === "url" ? { kind: "url", url: target.url, headers: target.headers } : target;
 }
 
+/** Where a server is for one caller. Throws if its entry is broken. */
 export function targetFor(target: ServerSettings["target"], caller: string): Target {
+  if (target.kind === "broken")
+    throw serverFault(target.server, "upstream_unavailable", `is not started: ${target.problem}`);
   const name = plainText(caller);
   const fill = (text: string) => text.replaceAll(CALLER, name);
   const fillAll = (texts: Readonly<Record<string, string>>) =>

@@ -16,6 +16,8 @@ export interface Scope {
   readonly workspace: string;
   /** The `inputs` of a VS Code file. */
   readonly inputs: readonly unknown[];
+  /** The `env` of the server whose entry is expanded. It stands in for variables that are not set. */
+  readonly serverEnv?: Readonly<Record<string, unknown>>;
 }
 
 type Fail = (problem: string) => ConfigError;
@@ -23,6 +25,7 @@ type Fail = (problem: string) => ConfigError;
 const CALLER_KEYS = new Set<unknown>(["args", "env", "headers"]);
 const ESCAPE_OR_REFERENCE = /\$\$\{|\$\{([^}]*)\}/g;
 const REFERENCE = /^(?:(env|file|credential|input):(?!-)(.+?)|([A-Za-z_]\w*|\/))(?::-(.*))?$/s;
+const UNKNOWN_FORM = "holds a ${...} of an unknown or nested form; to pass it on as text, write $${...}";
 
 /** A copy of the value with every string in it expanded. */
 export function expand(value: unknown, scope: Scope, blame: Blame, path: Path = []): unknown {
@@ -37,13 +40,16 @@ export function expand(value: unknown, scope: Scope, blame: Blame, path: Path = 
 
   const fail: Fail = (problem) => blame(path, problem);
   if (value.includes(`$${CALLER}`)) throw fail(`cannot escape ${CALLER}`);
+  for (const [, reference] of value.matchAll(ESCAPE_OR_REFERENCE)) {
+    if (reference?.includes("${")) throw fail(UNKNOWN_FORM);
+  }
   const pieces = value.split(CALLER);
   if (pieces.length > 1 && !CALLER_KEYS.has(path[0])) {
     throw fail(`uses ${CALLER}, which works only in a server's args, env and headers`);
   }
   const expandPiece = (piece: string) =>
     piece.replace(ESCAPE_OR_REFERENCE, (_, reference?: string) =>
-      reference === undefined ? "${" : resolveReference(reference, scope, fail),
+      reference === undefined ? "${" : resolveReference(reference, scope, fail, path[0] === "args"),
     );
   const expanded = pieces.map(expandPiece);
   if (CALLER_KEYS.has(path[0])) refuseCaller(expanded, fail);
@@ -62,17 +68,15 @@ export function refuseCaller(values: readonly (string | undefined)[], fail: Fail
   }
 }
 
-function resolveReference(reference: string, scope: Scope, fail: Fail): string {
+function resolveReference(reference: string, scope: Scope, fail: Fail, inArgs: boolean): string {
   const [, source, sourced, bare, fallback] = REFERENCE.exec(reference) ?? [];
   const name = sourced ?? bare;
-  if (name === undefined || fallback?.includes("${")) {
-    throw fail("holds a ${...} of an unknown or nested form; to pass it on as text, write $${...}");
-  }
+  if (name === undefined) throw fail(UNKNOWN_FORM);
   if (source === "file" || source === "credential") {
     if (fallback !== undefined) throw fail(`gives \${${source}:...} a default, which it cannot have`);
     const directory = source === "file" ? scope.directory : scope.env.CREDENTIALS_DIRECTORY;
     if (!directory) throw fail(`uses the credential ${name}; add LoadCredential=${name} to the systemd unit`);
-    const path = resolve(directory, name);
+    const path = resolve(directory, name.replace(/^~(?=[\\/])/, homedir));
     return readText(path, (reason) => fail(`uses the file ${path}, which ${reason}`)).replace(/[\r\n]+$/, "");
   }
 
@@ -80,15 +84,25 @@ function resolveReference(reference: string, scope: Scope, fail: Fail): string {
   const variable = source === "input" ? `MCP_BRIDGE_INPUT_${name.toUpperCase().replace(/\W/g, "_")}` : name;
   const set = Object.hasOwn(scope.env, variable) ? scope.env[variable] : undefined;
   const value =
-    source === "input" ? (set ?? inputDefault(name, scope)) : (editorVariable(bare, scope) ?? set);
+    source === "input"
+      ? (set ?? inputDefault(name, scope))
+      : (editorVariable(bare, scope) ?? set ?? claudeVariable(name, scope));
   const result = fallback === undefined ? value : value || fallback;
   if (result !== undefined) return result;
+  const own = Object.hasOwn(scope.serverEnv ?? {}, variable) ? scope.serverEnv?.[variable] : undefined;
+  // Programs such as mcp-remote expand their arguments themselves, which keeps a secret off the command line.
+  if (own !== undefined && own !== null) return inArgs && bare ? `\${${bare}}` : String(own);
   throw fail(`needs the environment variable ${variable}, which is not set`);
 }
 
 function inputDefault(id: string, { inputs }: Scope): string | undefined {
   const fallback = inputs.filter(isRecord).find((input) => input.id === id)?.default;
   return typeof fallback === "string" ? fallback : undefined;
+}
+
+/** Claude Code sets these for a project's and a plugin's file. */
+function claudeVariable(name: string, { workspace }: Scope): string | undefined {
+  return name === "CLAUDE_PROJECT_DIR" || name === "CLAUDE_PLUGIN_ROOT" ? workspace : undefined;
 }
 
 function editorVariable(name: string | undefined, { workspace }: Scope): string | undefined {

@@ -85,6 +85,7 @@ test("Cursor's command lines and OAuth clients work as saved", () => {
     clientId: "id",
     clientSecret: "s",
     scope: "a b",
+    redirectUri: "http://localhost:8787/callback",
   });
 });
 

@@ -47,6 +47,18 @@ test("${caller} stays in args, env and headers", () => {
   });
 });
 
+test("an argument that names a variable of the server's own env is left for the server to expand", () => {
+  const entry = { command: "x", args: ["--header", "Authorization:${AUTH}"], env: { AUTH: "Bearer ${T}" } };
+  const { args, env } = server(entry, { T: "x" }).target;
+  assert.deepEqual([args[1], env], ["Authorization:${AUTH}", { AUTH: "Bearer x" }]);
+});
+
+test("a header takes a variable that is not set from the server's own env", () => {
+  const entry = { url: "https://a.test", headers: { A: "${T}" }, env: { T: "own" } };
+  assert.equal(server(entry).target.headers.a, "own");
+  assert.equal(server(entry, { T: "set" }).target.headers.a, "set");
+});
+
 for (const [fault, load, message] of [
   [
     "an unset variable",
@@ -56,6 +68,9 @@ for (const [fault, load, message] of [
   ["an inherited property", () => arg("${toString}"), /variable toString/],
   ["an unknown form", () => arg("${SECRET%x}"), /unknown or nested form; .* write \$\$\{/],
   ["a nested default", () => arg("${A:-${B}}", { B: "b" }), /unknown or nested form/],
+  ["${caller} in a file's path", () => arg("${file:tokens/${caller}}"), /unknown or nested form/],
+  ["${caller} as a default", () => arg("${A:-${caller}}"), /unknown or nested form/],
+  ["a variable in a name", () => arg("${env:${A}}", { A: "a" }), /unknown or nested form/],
   ["a missing file", () => arg("${file:nope}"), /uses the file nope, which does not exist/],
   ["a credential outside systemd", () => arg("${credential:t}"), /add LoadCredential=t/],
   ["${caller} in a command", () => server({ command: "${caller}" }), /a\.command uses \$\{caller\}/],

@@ -53,7 +53,7 @@ export const Server = v.object({
   url: key("The address of a remote server.", url("http", "https", "ws", "wss")),
   type: key(
     "The transport to try first for an http(s) URL: http is Streamable HTTP, and sse is HTTP+SSE.",
-    text,
+    choice(["stdio", "http", "sse", "ws"]),
   ),
   headers: key("Headers for every request to a remote server.", headers, {}),
   oauth: key("How the bridge logs in to a remote server.", oauth, {}),
