@@ -61,7 +61,7 @@ define(program.command("login").description("log in to the remote servers that n
   const [{ login }, { createLogger }, { startServices, stopServices }] = await Promise.all([
     import("./login.ts"),
     import("../telemetry/log.ts"),
-    import("./services.ts"),
+    import("../routing/services.ts"),
   ]);
   const settings = load();
   const services = await startServices(settings, createLogger(settings.logLevel), false);

@@ -1,63 +1,52 @@
-import { createAuthenticator } from "../auth/inbound/authenticator.ts";
+import { RunningBridge } from "../bridge.ts";
 import type { Settings } from "../config/settings.ts";
-import { Clients } from "../downstream/clients.ts";
-import { createLogger } from "../telemetry/log.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import { createLogger, type Logger } from "../telemetry/log.ts";
+import { banner } from "./banner.ts";
 import { tuneHeap } from "./heap.ts";
 import { guardProcess } from "./last-resort.ts";
 import { createNotifier } from "./notify.ts";
-import { reload } from "./reload.ts";
-import { Routes } from "./routes.ts";
-import { startServices, stopServices } from "./services.ts";
 import { Signals } from "./signals.ts";
 import { inheritedSockets, onSockets } from "./sockets.ts";
 
 /** Runs the bridge until it is told to stop. `load` reads the settings, at the start and on each SIGHUP. */
 export async function serve(load: () => Settings): Promise<number> {
   tuneHeap();
-  const configured = load();
   const sockets = inheritedSockets(process.env);
-  const settings = onSockets(configured, sockets);
-  const onStdio = settings.listen === "stdio";
+  const settings = onSockets(load(), sockets);
   const log = createLogger(settings.logLevel);
   guardProcess(log);
-  const signals = new Signals(onStdio ? "stop" : "reload");
+  const signals = new Signals(settings.listen === "stdio" ? "stop" : "reload");
   const notifier = createNotifier(process.env, log);
 
-  const authenticator = onStdio ? undefined : await createAuthenticator(settings.auth, log);
-  const services = await startServices(settings, log, authenticator?.enabled ?? false);
-  const clients = new Clients(services);
-  const routes = new Routes(services, clients);
-  routes.update(settings.servers);
-
-  // The servers start while the side that faces the clients loads.
-  if (onStdio)
-    void (await import("../downstream/stdio.ts"))
-      .serveStdio(services, routes.routes, clients)
-      .then(signals.abort);
-  const mcp = authenticator && { authenticator, clients };
-  const http = mcp || settings.adminListen ? await import("./ports.ts") : undefined;
-  const ports = await http?.Ports.open(services, routes, sockets, mcp);
+  const fds = { main: sockets.main?.fd, admin: sockets.admin?.fd };
+  const bridge = await RunningBridge.start(settings, { log, ownsProcess: true, ownPort: true, fds });
+  announce(bridge, settings, log);
   notifier.ready();
+  void bridge.clientLeft.then(() => signals.abort("end of input"));
+  void signals.hurried.then(() => bridge.hurry());
 
   signals.onReload(() => {
     notifier.reloading();
-    const servers = reload(configured, load, log);
-    if (servers) {
-      const changes = routes.update(servers);
-      log.info({ ...changes, servers: ports?.mount() }, "reloaded");
+    try {
+      bridge.reload(onSockets(load(), sockets));
+    } catch (error) {
+      log.error({ cause: BridgeError.from(error).message }, "the reload changed nothing");
     }
     notifier.ready();
   });
 
   log.info({ cause: await signals.stopped }, "draining");
-  const deadline = performance.now() + settings.timeouts.drainMs;
-  const notified = notifier.stopping();
-  void signals.hurried.then(() => routes.hurry());
-  ports?.drain();
-  await routes.drain();
-  await routes.close();
-  await Promise.all([clients.close(), ports?.close(deadline - performance.now(), signals.hurried), notified]);
-  await stopServices(services);
+  await Promise.all([notifier.stopping(), bridge.close()]);
   log.info("stopped");
   return 0;
+}
+
+/** Says where the bridge listens: to a person with a banner, and otherwise in the log. */
+function announce({ http }: RunningBridge, { logLevel, auth }: Settings, log: Logger): void {
+  if (!http) return;
+  const { url, adminUrl: admin, urls: servers } = http;
+  if (url && servers && process.stderr.isTTY && logLevel !== "silent") {
+    process.stderr.write(banner(Object.entries(servers), admin ?? new URL(url).origin, auth));
+  } else log.info({ url, admin, servers }, "listening");
 }

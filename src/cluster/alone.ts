@@ -25,7 +25,7 @@ export function standAlone(id: string): Cluster {
       release: (key) => void held.delete(key),
     },
     relay: {
-      serve() {},
+      serve: () => () => {},
       async send() {
         throw new BridgeError("owner_lost", "There is no other replica without Redis", { retryable: true });
       },

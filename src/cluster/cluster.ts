@@ -52,8 +52,11 @@ export interface Leases {
 
 /** Payloads are byte strings. */
 export interface Relay {
-  /** Answers other replicas' requests for a service. A rejection reaches the sender as the same error. */
-  serve(service: string, answer: Answer): void;
+  /**
+   * Answers other replicas' requests for a service, until the function that it returns is called. A rejection
+   * reaches the sender as the same error.
+   */
+  serve(service: string, answer: Answer): () => void;
   /**
    * Carries a request to a replica. Rejects with `owner_lost` or `store_unavailable`, both retryable,
    * only if it certainly did not arrive, and with `outcome_unknown` otherwise. Requests to one replica

@@ -6,7 +6,7 @@ import type { Flags } from "./flags.ts";
 import { Overrides } from "./overrides.ts";
 import { Bridge } from "./schema/bridge.ts";
 import { settleServer } from "./server.ts";
-import type { Limits, Settings } from "./settings.ts";
+import type { AuthSettings, Limits, Settings } from "./settings.ts";
 import { validate } from "./values.ts";
 import { expand } from "./variables.ts";
 
@@ -90,11 +90,22 @@ function select(
   return chosen;
 }
 
+/** Whether callers from beyond loopback are authenticated, or are welcome without that. */
+export function mayServeNetwork({
+  anonymous,
+  jwt,
+  tokens,
+  callerHeader,
+  trustedProxies,
+}: AuthSettings): boolean {
+  return Boolean(
+    anonymous || jwt || Object.keys(tokens).length > 0 || (callerHeader && trustedProxies.length > 0),
+  );
+}
+
 /** Refuses to serve the network without authentication, unless that was asked for. */
 export function checkExposure({ listen, auth }: Pick<Settings, "listen" | "auth">, blame: Blame): void {
-  if (listen === "stdio" || isLoopback(listen.host) || auth.anonymous) return;
-  if (auth.jwt || Object.keys(auth.tokens).length > 0) return;
-  if (auth.callerHeader && auth.trustedProxies.length > 0) return;
+  if (listen === "stdio" || isLoopback(listen.host) || mayServeNetwork(auth)) return;
   const fix = auth.callerHeader
     ? "Set auth.trustedProxies for the callerHeader"
     : "Set auth.tokens or auth.jwt";

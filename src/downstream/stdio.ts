@@ -4,15 +4,14 @@ import type { Services } from "../routing/services.ts";
 import { clientStdio } from "../transport/stdio/client.ts";
 import type { Clients } from "./clients.ts";
 
-/** Serves the one endpoint to the client that started the bridge. Resolves, to the cause, once that has gone. */
+/** Serves the one endpoint to the client that started the bridge. Resolves once that has gone. */
 export async function serveStdio(
   { settings }: Services,
   endpoints: ReadonlyMap<string, Endpoint>,
   clients: Clients,
-): Promise<string> {
+): Promise<void> {
   for (const endpoint of endpoints.values()) {
     const channel = clientStdio(process.stdin, process.stdout, settings.limits);
     await clients.add(endpoint, ANONYMOUS, channel).client.peer.ended;
   }
-  return "end of input";
 }

@@ -71,13 +71,19 @@ export class BridgeError extends Error {
     readonly reason: Reason,
     message: string,
     readonly details: ErrorDetails = {},
+    options?: ErrorOptions,
   ) {
-    super(message);
+    super(message, options);
   }
 
   static from(error: unknown): BridgeError {
     if (error instanceof BridgeError) return error;
-    return new BridgeError("internal", error instanceof Error ? error.message : String(error));
+    return new BridgeError(
+      "internal",
+      error instanceof Error ? error.message : String(error),
+      {},
+      { cause: error },
+    );
   }
 
   get code(): number {
@@ -98,9 +104,8 @@ export class BridgeError extends Error {
    */
   afterStart(): BridgeError {
     if (!this.retryable) return this;
-    return new BridgeError(this.status === 503 ? "no_room" : this.reason, this.message, {
-      data: this.details.data,
-    });
+    const reason = this.status === 503 ? "no_room" : this.reason;
+    return new BridgeError(reason, this.message, { data: this.details.data }, { cause: this.cause });
   }
 
   /** The JSON-RPC error object. */

@@ -1,19 +1,49 @@
 import type { ServerSettings } from "../config/settings.ts";
+import type { Call } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/json/fields.ts";
-import type { Reply } from "../protocol/message.ts";
+import { type Notification, notification, type Reply } from "../protocol/message.ts";
+import { ACKNOWLEDGED, type ChangingList, LISTEN } from "../protocol/subscriptions.ts";
 import { keepTools } from "../protocol/tool-list.ts";
-import type { Stage } from "./pipeline.ts";
+import type { Next, Stage } from "./pipeline.ts";
 
-/** The stage that decides what exists for a caller. `policy` is read anew for each request. */
-export function access(policy: () => ToolPolicy | undefined): Stage {
-  return (call, next) => {
-    const tools = policy();
-    if (tools && call.method === "tools/call") tools.check(call.params);
-    return tools && call.method === "tools/list"
-      ? next(call).then((reply) => tools.filter(reply))
+/** Decides what exists for a caller, and tells those who listen when that changes. */
+export class Access {
+  #policy: ToolPolicy | undefined;
+  /** The open listens, each with the part of its filter that the server agreed to. */
+  readonly #listens = new Map<Call, Fields>();
+
+  constructor(tools: ServerSettings["tools"]) {
+    this.update(tools);
+  }
+
+  /** The stage. */
+  readonly decide: Stage = (call, next) => {
+    if (call.method === LISTEN) return this.#listen(call, next);
+    const policy = this.#policy;
+    if (policy && call.method === "tools/call") policy.check(call.params);
+    return policy && call.method === "tools/list"
+      ? next(call).then((reply) => policy.filter(reply))
       : next(call);
   };
+
+  update(tools: ServerSettings["tools"]): void {
+    this.#policy = ToolPolicy.of(tools);
+  }
+
+  announce({ filter, method }: ChangingList): void {
+    for (const [call, agreed] of this.#listens)
+      if (agreed.get(filter) === "true") call.notify(notification(method));
+  }
+
+  #listen(call: Call, next: Next): Promise<Reply> {
+    const notify = (message: Notification) => {
+      if (message.method === ACKNOWLEDGED)
+        this.#listens.set(call, message.params.object("notifications") ?? Fields.EMPTY);
+      call.notify(message);
+    };
+    return next({ ...call, notify }).finally(() => this.#listens.delete(call));
+  }
 }
 
 /** Which of a server's tools its clients may see and call. */

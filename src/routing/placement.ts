@@ -24,6 +24,7 @@ export class Placement implements Handler {
   readonly #admission: Admission;
   readonly #cluster: Cluster;
   readonly #service: string;
+  readonly #stopServing: () => void;
   readonly #parked: HandleRecords;
   readonly #tasks: HandleRecords;
   /** The sessions whose leases this replica holds, by lease. */
@@ -40,7 +41,7 @@ export class Placement implements Handler {
     this.#service = `${context.identity}:call`;
     this.#parked = new HandleRecords(context, "requestState");
     this.#tasks = new HandleRecords(context, "taskId");
-    this.#cluster.relay.serve(this.#service, (payload, exchange) =>
+    this.#stopServing = this.#cluster.relay.serve(this.#service, (payload, exchange) =>
       answerCall(payload, exchange, (call) => this.#serve(call)),
     );
   }
@@ -54,10 +55,11 @@ export class Placement implements Handler {
 
   /** Lets new calls find a new home while parked ones finish here. A `single` session must end first. */
   drain(): void {
-    if (this.#server.context.settings.sessions !== "single") this.close();
+    if (this.#server.context.settings.sessions !== "single") this.#release(() => true);
   }
 
   close(): void {
+    this.#stopServing();
     clearInterval(this.#sweeper);
     this.#release(() => true);
   }
@@ -106,14 +108,16 @@ export class Placement implements Handler {
   async #toParked(call: Call, handle: string): Promise<Reply> {
     if (this.#server.legacy.parking.holds(call.caller.name, handle)) return this.#server.handle(call);
     const record = await this.#parked.find(handle, callBinding(call.caller.name, call.method, call.params));
-    if (!record || record.owner === this.#cluster.id) return this.#withoutRecord(call);
+    if (!record) return this.#withoutRecord(call);
     try {
-      return await relayCall(this.#cluster, record.owner, this.#service, call);
+      // A record of this replica's own is from the server that a reload has replaced.
+      if (record.owner !== this.#cluster.id)
+        return await relayCall(this.#cluster, record.owner, this.#service, call);
     } catch (error) {
       if (!isOwnerLost(error)) throw error;
-      if (record.repeatable) return this.#toOwner(startOver(call));
-      throw this.#lost("call");
     }
+    if (record.repeatable) return this.#toOwner(startOver(call));
+    throw this.#lost("call");
   }
 
   async #toTask(call: Call): Promise<Reply> {

@@ -1,14 +1,17 @@
+import { isDeepStrictEqual } from "node:util";
 import { initializeParamsFrom, Pipe } from "../adapters/pipe/pipe.ts";
 import { ReverseSession } from "../adapters/reverse/session.ts";
 import type { ServerCredentials } from "../auth/oauth/credentials.ts";
 import type { ServerSettings } from "../config/settings.ts";
 import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
 import type { Fields } from "../protocol/json/fields.ts";
-import type { Reply } from "../protocol/message.ts";
+import { notification, type Reply } from "../protocol/message.ts";
+import { CHANGING_LISTS } from "../protocol/subscriptions.ts";
 import { within } from "../runtime/deadline.ts";
+import { Stop } from "../runtime/stop.ts";
 import type { Holdings } from "../telemetry/metrics.ts";
 import type { Context } from "../upstream/context.ts";
-import { access, ToolPolicy } from "./access.ts";
+import { Access } from "./access.ts";
 import { Admission } from "./admit.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { observe } from "./observe.ts";
@@ -20,6 +23,9 @@ import { contextFor, credentialsFor, type Services } from "./services.ts";
 /** How long the cancellations of a closing session's tasks get to reach the server. */
 const GOODBYE_MS = 250;
 
+/** The settings that a running server can take up. A change to any other restarts it. */
+const LIVE_KEYS = { tools: 0, asks: 0, poolSize: 0, taskAfterMs: 0, taskOnly: 0 };
+
 /** One configured server as its clients see it: the pipeline, and what stands behind it. */
 export class Route implements Endpoint {
   readonly name: string;
@@ -28,29 +34,30 @@ export class Route implements Endpoint {
   readonly server: Server;
   readonly credentials: ServerCredentials | undefined;
   readonly #observe: Stage;
+  readonly #access: Access;
   readonly #admission: Admission;
   readonly #placement: Placement | undefined;
   /** Takes modern requests: a modern client's, and those that a legacy client's are turned into. */
   readonly #backend: Handler;
   readonly #pipeline: Next;
-  readonly #sessions = new Set<LegacyService>();
-  readonly #policy: ToolPolicy | undefined;
+  readonly #sessions = new Map<LegacyService, LegacyClient>();
+  readonly #closing = new Stop();
   #relaying = 0;
 
   constructor(name: string, settings: ServerSettings, services: Services) {
     const credentials = credentialsFor(name, settings, services);
     const metrics = services.metrics.server(name, () => this.holdings);
-    this.context = contextFor(name, settings, services, { credentials, metrics });
+    this.context = contextFor(name, settings, services, { credentials, metrics, closing: this.#closing });
     this.name = name;
     this.identity = this.context.identity;
     this.credentials = credentials;
     this.server = new Server(this.context);
-    this.#policy = ToolPolicy.of(settings.tools);
+    this.#access = new Access(settings.tools);
     this.#observe = observe(this.context, services.traces);
     this.#admission = new Admission(this.context);
     this.#placement = services.cluster.shared ? new Placement(this.server, this.#admission) : undefined;
     this.#backend = this.#placement ?? this.server;
-    this.#pipeline = compose([this.#observe, access(() => this.#policy), this.#admission.admit], (call) =>
+    this.#pipeline = compose([this.#observe, this.#access.decide, this.#admission.admit], (call) =>
       (call.session ?? this.#backend).handle(call),
     );
   }
@@ -69,10 +76,9 @@ export class Route implements Endpoint {
   /** How many calls have begun and are between two requests: parked ones, and tasks not yet collected. */
   get waiting(): number {
     const { parking, tasks } = this.server.legacy;
-    return [...this.#sessions].reduce(
-      (sum, { awaitedTasks }) => sum + awaitedTasks,
-      parking.size + tasks.awaited,
-    );
+    let waiting = parking.size + tasks.awaited;
+    for (const session of this.#sessions.keys()) waiting += session.awaitedTasks;
+    return waiting;
   }
 
   handle(call: Call): Promise<Reply> {
@@ -86,7 +92,7 @@ export class Route implements Endpoint {
   async openSession(client: LegacyClient, initialize: Fields): Promise<LegacyService> {
     const service =
       (await this.#pipe(client, initialize)) ?? new ReverseSession(client, this.#backend, this.context);
-    this.#sessions.add(service);
+    this.#sessions.set(service, client);
     void service.closed.then(() => this.#sessions.delete(service));
     return service;
   }
@@ -100,6 +106,24 @@ export class Route implements Endpoint {
     return this.server.health.fault();
   }
 
+  /** Takes new settings, unless they change how the server is started or reached. Says whether it did. */
+  reconfigure(settings: ServerSettings): boolean {
+    const before = this.context.settings;
+    if (!isDeepStrictEqual({ ...before, ...LIVE_KEYS }, { ...settings, ...LIVE_KEYS })) return false;
+    this.context.settings = settings;
+    if (isDeepStrictEqual(before.tools, settings.tools)) return true;
+    this.#access.update(settings.tools);
+    const [tools] = CHANGING_LISTS;
+    this.#access.announce(tools);
+    for (const client of this.#sessions.values()) client.notify(notification(tools.method));
+    return true;
+  }
+
+  /** Tells those who listen that every list may have changed, since another server takes this one's place. */
+  announceSuccessor(): void {
+    for (const list of CHANGING_LISTS) this.#access.announce(list);
+  }
+
   /** Takes no new work from now on, and ends the listens. */
   drain(): void {
     this.#admission.drain();
@@ -108,8 +132,12 @@ export class Route implements Endpoint {
 
   async close(): Promise<void> {
     this.drain();
+    const lost = { calls: this.#admission.calls, parkedCallsAndTasks: this.waiting };
+    if (lost.calls + lost.parkedCallsAndTasks > 0)
+      this.context.log.warn(lost, "ended work that was not finished");
+    this.#closing.abort();
     // Closing a translated session cancels its tasks, which takes requests to the server.
-    const translated = [...this.#sessions].filter((session) => session instanceof ReverseSession);
+    const translated = [...this.#sessions.keys()].filter((session) => session instanceof ReverseSession);
     for (const session of translated) session.close();
     await within(GOODBYE_MS, Promise.all(translated.map(({ closed }) => closed)));
     await this.server.close();

@@ -2,13 +2,15 @@ import { hash } from "node:crypto";
 import { createCredentials, type ServerCredentials } from "../auth/oauth/credentials.ts";
 import type { VaultOptions } from "../auth/oauth/storage/vault.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import type { ServerSettings, Settings } from "../config/settings.ts";
+import { joinCluster } from "../cluster/join.ts";
+import type { Limits, ServerSettings, Settings } from "../config/settings.ts";
 import { identityOf } from "../config/target.ts";
 import { canonical } from "../protocol/json/bytes.ts";
 import { Quota } from "../runtime/quota.ts";
 import type { Logger } from "../telemetry/log.ts";
-import type { Metrics } from "../telemetry/metrics.ts";
+import { createMetrics, type Metrics } from "../telemetry/metrics.ts";
 import type { Traces } from "../telemetry/spans.ts";
+import { createTraces } from "../telemetry/traces.ts";
 import type { Context } from "../upstream/context.ts";
 
 /** What all routes of a bridge share. */
@@ -46,7 +48,7 @@ export function contextFor(
   name: string,
   settings: ServerSettings,
   { settings: { timeouts, limits }, authenticated, heldBytes, cluster, log }: Services,
-  own: Pick<Context, "credentials" | "metrics">,
+  own: Pick<Context, "credentials" | "metrics" | "closing">,
 ): Context {
   const identity = hash(
     "sha256",
@@ -66,4 +68,31 @@ export function contextFor(
     log: log.child({ server: name }),
     ...own,
   };
+}
+
+/** Only a bridge that `ownsProcess` may hook into the whole process for its metrics and traces. */
+export async function startServices(
+  settings: Settings,
+  log: Logger,
+  authenticated: boolean,
+  ownsProcess = true,
+): Promise<Services> {
+  const limits = authenticated ? settings.limits : withoutShares(settings.limits);
+  const metrics = createMetrics(ownsProcess);
+  const [cluster, traces] = await Promise.all([
+    joinCluster({ redis: settings.redis, log, metrics }),
+    createTraces(settings.baggage, process.env, log, ownsProcess),
+  ]);
+  const heldBytes = new Quota("heldBytes", limits.heldBytes, limits.heldBytesPerCaller);
+  return { settings: { ...settings, limits }, authenticated, heldBytes, cluster, log, metrics, traces };
+}
+
+export async function stopServices({ cluster, traces }: Services): Promise<void> {
+  await Promise.all([cluster.close(), traces.close()]);
+}
+
+/** The one local caller may have all there is. */
+function withoutShares(limits: Limits): Limits {
+  const shares = Object.keys(limits).filter((key) => key.endsWith("PerCaller"));
+  return { ...limits, ...Object.fromEntries(shares.map((key) => [key, Number.POSITIVE_INFINITY])) };
 }

@@ -7,16 +7,22 @@ export type { Logger };
 /** Logs to stderr, since stdout may be the protocol: JSON lines, or readable ones on a terminal. */
 export function createLogger(level: LevelWithSilent): Logger {
   const write = openStderr((lines) => log.warn({ lines }, "log lines were dropped: stderr was not read"));
-  const log: Logger = pino(
+  const forPerson = (line: string) => write(readable(line, process.stderr.hasColors()));
+  const log = logTo({ write: process.stderr.isTTY ? forPerson : write }, level);
+  return log;
+}
+
+/** Logs JSON lines. */
+export function logTo(destination: { write(line: string): unknown }, level: LevelWithSilent): Logger {
+  return pino(
     {
       level,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
       serializers: { err: describe, error: describe },
     },
-    { write: process.stderr.isTTY ? (line) => write(readable(line, process.stderr.hasColors())) : write },
+    destination,
   );
-  return log;
 }
 
 // pino's own serialiser copies every property, and errors carry a child's arguments, URLs and bodies.
@@ -24,7 +30,8 @@ function describe(error: unknown): unknown {
   if (!(error instanceof Error)) return error;
   const { code, reason } = error as { code?: unknown; reason?: unknown };
   const type = error.constructor.name;
-  // The message of an error with a reason says all there is to say.
-  if (typeof reason === "string") return { type, message: error.message, reason };
+  // An internal error is a bug, which only the stack of what was thrown explains.
+  if (reason === "internal" && error.cause instanceof Error) return describe(error.cause);
+  if (typeof reason === "string" && reason !== "internal") return { type, message: error.message, reason };
   return { type, message: error.message, code, stack: error.stack };
 }

@@ -23,8 +23,8 @@ export interface Metrics {
   scrape(): Promise<{ contentType: string; body: string }>;
 }
 
-/** Loads prom-client at the first scrape. */
-export function createMetrics(): Metrics {
+/** Loads prom-client at the first scrape. With `ofProcess` it adds the usual metrics of the process. */
+export function createMetrics(ofProcess = true): Metrics {
   const tally = new Tally();
   let loading: Promise<Registry> | undefined;
   return {
@@ -36,7 +36,7 @@ export function createMetrics(): Metrics {
       tally.clientSessions = count;
     },
     async scrape() {
-      loading ??= import("./prometheus.ts").then(({ createRegistry }) => createRegistry(tally));
+      loading ??= import("./prometheus.ts").then(({ createRegistry }) => createRegistry(tally, ofProcess));
       const registry = await loading;
       return { contentType: registry.contentType, body: await registry.metrics() };
     },

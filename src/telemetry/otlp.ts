@@ -31,19 +31,21 @@ const MAX_CONTEXT_LENGTH = 512;
 /** A collector that is away must not hold up a stop. */
 const CLOSE_WAIT_MS = 2000;
 
-export async function exportTraces(protocol: "http/protobuf" | "http/json", log: Logger): Promise<Traces> {
+export async function exportTraces(
+  protocol: "http/protobuf" | "http/json",
+  log: Logger,
+  ownsProcess: boolean,
+): Promise<Traces> {
   const { OTLPTraceExporter } = await (protocol === "http/json"
     ? import("@opentelemetry/exporter-trace-otlp-http")
     : import("@opentelemetry/exporter-trace-otlp-proto"));
   const report = (err: unknown) => log.warn({ err }, "spans could not be exported");
-  setGlobalErrorHandler(report);
-  // The SDK tells of settings that it cannot use here alone, and quotes their values.
-  const warn = (message: unknown) =>
-    log.warn("OpenTelemetry: %s", String(message).replace(/['"].*['"]/s, "…"));
-  diag.setLogger(
-    { error: warn, warn, info: warn, debug: warn, verbose: warn },
-    { logLevel: DiagLogLevel.WARN, suppressOverrideMessage: true },
-  );
+  // The SDK's hooks are global, so in an application they stay the application's.
+  if (ownsProcess) {
+    setGlobalErrorHandler(report);
+    logDiagnostics(log);
+  }
+
   const provider = new BasicTracerProvider({
     resource: defaultResource()
       .merge(resourceFromAttributes({ "service.name": NAME }))
@@ -89,6 +91,16 @@ export async function exportTraces(protocol: "http/protobuf" | "http/json", log:
           .finally(() => resolve(clearTimeout(timer)));
       }),
   };
+}
+
+function logDiagnostics(log: Logger): void {
+  // The SDK tells of settings that it cannot use here alone, and quotes their values.
+  const warn = (message: unknown) =>
+    log.warn("OpenTelemetry: %s", String(message).replace(/['"].*['"]/s, "…"));
+  diag.setLogger(
+    { error: warn, warn, info: warn, debug: warn, verbose: warn },
+    { logLevel: DiagLogLevel.WARN, suppressOverrideMessage: true },
+  );
 }
 
 // A resource's URI is left out: it is an argument, and may hold a secret.

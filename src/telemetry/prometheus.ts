@@ -1,4 +1,5 @@
 /** The tally as Prometheus reads it. */
+
 import { collectDefaultMetrics, type Metric, Registry } from "prom-client";
 import { BOUNDS, type Durations, type Holdings, type ServerTally, type Tally } from "./tally.ts";
 
@@ -19,9 +20,9 @@ const HOLDINGS: Readonly<Record<keyof Holdings, readonly [name: string, help: st
   tasks: ["tasks", "Tasks that are kept."],
 };
 
-export function createRegistry(tally: Tally): Registry {
+export function createRegistry(tally: Tally, ofProcess: boolean): Registry {
   const registry = new Registry();
-  collectDefaultMetrics({ register: registry });
+  if (ofProcess) collectDefaultMetrics({ register: registry });
 
   // prom-client's own classes cannot be handed a histogram's counts, and a registry needs only `get`.
   function add(type: string, shortName: string, help: string, samples: () => Sample[]): void {

@@ -17,9 +17,12 @@ export async function createTraces(
   allowedBaggage: readonly string[],
   env: NodeJS.ProcessEnv,
   log: Logger,
+  ownsProcess = true,
 ): Promise<Traces> {
   const protocol = otlpProtocol(env, log);
-  const traces = protocol ? await (await import("./otlp.ts")).exportTraces(protocol, log) : UNTRACED;
+  const traces = protocol
+    ? await (await import("./otlp.ts")).exportTraces(protocol, log, ownsProcess)
+    : UNTRACED;
   const allowed = new Set(allowedBaggage);
   return {
     start: (server, method, params) => traces.start(server, method, withBaggage(params, allowed)),

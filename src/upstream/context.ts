@@ -3,6 +3,7 @@ import { variesByCaller } from "../config/server.ts";
 import type { Limits, ServerSettings, Timeouts } from "../config/settings.ts";
 import { BridgeError, serverFault } from "../protocol/errors.ts";
 import type { Quota } from "../runtime/quota.ts";
+import type { Signal } from "../runtime/stop.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { ServerMetrics } from "../telemetry/metrics.ts";
 import type { Credentials } from "../transport/channel.ts";
@@ -13,7 +14,10 @@ export interface Context {
   readonly name: string;
   /** The same on all replicas of this server, and on no other. It leads every key in the store. */
   readonly identity: string;
-  readonly settings: ServerSettings;
+  /** A reload replaces them, if it changes nothing about how the server is started or reached. */
+  settings: ServerSettings;
+  /** Aborts when the server is being closed for good. */
+  readonly closing: Signal;
   readonly timeouts: Timeouts;
   readonly limits: Limits;
   /** Whether callers can be told apart. */

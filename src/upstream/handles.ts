@@ -79,7 +79,8 @@ export class HandleRecords {
     return { owner: String(record.owner), binding, repeatable: record.repeatable === true };
   }
 
+  /** The record of what a stop has ended stays, so that its client hears of a loss and is not blamed. */
   delete(handle: string): void {
-    void this.#context.cluster.records.delete(this.#prefix + handle);
+    if (!this.#context.closing.aborted) void this.#context.cluster.records.delete(this.#prefix + handle);
   }
 }

@@ -1,10 +1,9 @@
 import type { Settings } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import type { Services } from "../../routing/services.ts";
+import { type Services, startServices, stopServices } from "../../routing/services.ts";
 import { createLogger } from "../../telemetry/log.ts";
 import { printable } from "../../telemetry/readable.ts";
 import { exitOn, guardProcess } from "../last-resort.ts";
-import { startServices, stopServices } from "../services.ts";
 import { examine } from "./examine.ts";
 import type { Report, ServerReport } from "./findings.ts";
 import { REDIS_FIX } from "./fixes.ts";

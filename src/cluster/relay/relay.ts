@@ -32,8 +32,11 @@ export class LinkRelay implements Relay {
     });
   }
 
-  serve(service: string, answer: Answer): void {
-    this.#services.set(toJson(service), answer);
+  serve(service: string, answer: Answer): () => void {
+    const name = toJson(service);
+    this.#services.set(name, answer);
+    // After a reload the name may be its successor's.
+    return () => void (this.#services.get(name) === answer && this.#services.delete(name));
   }
 
   send(replica: string, service: string, payload: string, exchange: Exchange): Promise<string> {

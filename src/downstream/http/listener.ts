@@ -1,22 +1,9 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
-import type { Duplex } from "node:stream";
-import { METADATA_PATH } from "../../auth/inbound/resource.ts";
-import { isLoopback } from "../../config/address.ts";
+import { createServer, type Server } from "node:http";
+import { ConfigError } from "../../config/error.ts";
 import type { Address } from "../../config/settings.ts";
-import { BridgeError } from "../../protocol/errors.ts";
-import { toJson } from "../../protocol/json/bytes.ts";
-import { drainingError } from "../../routing/admit.ts";
-import type { Endpoint } from "../../routing/endpoint.ts";
-import type { Services } from "../../routing/services.ts";
-import { admitWebSocket, type Reception } from "../websocket.ts";
-import { isAdminPath, type Status, serveAdmin } from "./admin.ts";
-import { Origins } from "./origins.ts";
-import { Paths, pathOf } from "./paths.ts";
-import { type HttpResponder, HttpResponders, refuse } from "./responder.ts";
-import { HttpRouter } from "./router.ts";
-import { declineUpgrade, lastResponse } from "./upgrade.ts";
+import type { Logger } from "../../telemetry/log.ts";
+import type { HttpHandler } from "./handler.ts";
 
 /**
  * Above the idle timeout of the usual load balancers, so that they close a connection first and never
@@ -24,128 +11,66 @@ import { declineUpgrade, lastResponse } from "./upgrade.ts";
  */
 const KEEP_ALIVE_MS = 75_000;
 const BACKLOG = 4096;
+const CAUSES: Readonly<Record<string, string>> = {
+  EADDRINUSE: "the port is in use",
+  EACCES: "this user may not open that port",
+  EADDRNOTAVAIL: "this machine has no such address",
+  ENOTFOUND: "the name is unknown",
+};
 
-export interface ListenerOptions {
+/** Where to listen. */
+export interface Binding {
   readonly address: Address;
-  readonly services: Services;
-  readonly status: Status;
-  /** Whether it serves health and metrics. */
-  readonly admin: boolean;
-  /** Set if it serves the endpoints. */
-  readonly mcp?: Reception;
+  /** The flag that sets the address. */
+  readonly flag: string;
+  /** A socket on that address which a service manager has opened. */
+  readonly fd: number | undefined;
 }
 
-/** One HTTP port. */
+/** An HTTP port of the bridge's own. */
 export class HttpListener {
-  readonly #options: ListenerOptions;
+  /** Such as `http://127.0.0.1:8808`. */
+  readonly origin: string;
   readonly #server: Server;
-  readonly #origins: Origins;
-  readonly #responders: HttpResponders;
-  readonly #endpoint: HttpRouter | undefined;
-  #paths: Paths;
+  readonly #handler: HttpHandler;
 
-  constructor(options: ListenerOptions) {
-    const { address, services, mcp } = options;
-    this.#options = options;
-    this.#origins = new Origins(services.settings, isLoopback(address.host));
-    this.#responders = new HttpResponders(services.settings.limits.bufferedBytes, services.heldBytes);
-    this.#endpoint = mcp && new HttpRouter(services, mcp.authenticator, mcp.clients);
-    this.#paths = new Paths(address.path, new Map());
-    this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true }, (request, response) =>
-      this.#serve(request, response),
-    );
-    this.#server.on("upgrade", (request, socket, head) => void this.#upgrade(request, socket, head));
+  private constructor(server: Server, handler: HttpHandler, { host, port }: Address) {
+    const bound = server.address();
+    this.origin = `http://${host.includes(":") ? `[${host}]` : host}:${typeof bound === "object" ? bound?.port : port}`;
+    this.#server = server;
+    this.#handler = handler;
   }
 
-  /** Listens on its address, or on a socket that a service manager has opened. */
-  async listen(fd?: number): Promise<void> {
-    const { host, port } = this.#options.address;
-    this.#server.listen(fd === undefined ? { host, port } : { fd }, BACKLOG);
-    await once(this.#server, "listening");
+  static async open(
+    handler: HttpHandler,
+    { address, flag, fd }: Binding,
+    log: Logger,
+  ): Promise<HttpListener> {
+    const { host, port } = address;
+    const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true }, (request, response) =>
+      handler.serve(request, response),
+    );
+    server.on("upgrade", (request, socket, head) => void handler.upgrade(request, socket, head));
+    server.listen(fd === undefined ? { host, port } : { fd }, BACKLOG);
+    await once(server, "listening").catch((cause) => {
+      const why = CAUSES[cause.code] ?? cause.code;
+      throw new ConfigError(`Cannot listen on ${host}:${port}: ${why}. Choose another address with ${flag}`, {
+        cause,
+      });
+    });
     // Such as EMFILE on accept. The port stays open.
-    this.#server.on("error", (error) =>
-      this.#options.services.log.error({ err: error }, "the listener failed"),
-    );
+    server.on("error", (err) => log.error({ err }, "the listener failed"));
+    return new HttpListener(server, handler, address);
   }
 
-  /** Where it is bound, which for an inherited socket need not be where the settings say. */
-  get #bound(): AddressInfo | undefined {
-    const address = this.#server.address();
-    return typeof address === "string" ? undefined : (address ?? undefined);
-  }
-
-  urlOf(endpoint?: Endpoint): string {
-    const { host, port, path } = this.#options.address;
-    const origin = `http://${host.includes(":") ? `[${host}]` : host}:${this.#bound?.port ?? port}`;
-    return this.#endpoint ? origin + (endpoint ? this.#paths.of(endpoint) : path) : origin;
-  }
-
-  mount(endpoints: ReadonlyMap<string, Endpoint>): void {
-    this.#paths = new Paths(this.#options.address.path, endpoints);
-    for (const endpoint of endpoints.values()) this.#endpoint?.mount(endpoint);
-  }
-
-  drain(): void {
-    this.#responders.closing = true;
-  }
-
-  /** Resolves once the responses under way have been written, or `graceMs` has passed. */
-  async close(graceMs: number): Promise<void> {
-    this.#responders.close();
-    const late = setTimeout(() => this.#server.closeAllConnections(), graceMs);
+  /** Resolves once the responses under way have been read. When `late` resolves, their connections are cut. */
+  async close(late: Promise<unknown>): Promise<void> {
+    void late.then(() => this.#server.closeAllConnections());
     // Node takes a connection for idle once its response has ended, read or not.
-    await Promise.all(this.#responders.unread);
+    await this.#handler.close();
     const closed = new Promise((resolve) => this.#server.close(resolve));
     const idle = setInterval(() => this.#server.closeIdleConnections(), 20);
     await closed;
     clearInterval(idle);
-    clearTimeout(late);
-  }
-
-  #serve(request: IncomingMessage, response: ServerResponse): void {
-    const responder = this.#responders.for(response);
-    try {
-      const mount = this.#paths.find(request.url ?? "");
-      this.#origins.check(request, !mount);
-      this.#origins.share(request, response);
-      if (request.method === "OPTIONS") responder.send(204, []);
-      else if (mount) this.#endpoint?.serve(mount, request, responder);
-      else this.#serveOther(request, response, responder);
-    } catch (error) {
-      refuse(responder, error);
-    }
-  }
-
-  #serveOther(request: IncomingMessage, response: ServerResponse, responder: HttpResponder): void {
-    const { admin, mcp, status, services } = this.#options;
-    const path = pathOf(request.url ?? "");
-    const metadata = path.startsWith(METADATA_PATH) ? mcp?.authenticator.metadata(request) : undefined;
-    if (metadata) responder.send(200, [toJson(metadata)]);
-    else if (!admin || !isAdminPath(path)) throw this.#notFound();
-    else serveAdmin(path, status, services.metrics, response).catch((error) => refuse(responder, error));
-  }
-
-  async #upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
-    const { mcp, status } = this.#options;
-    if (request.headers.upgrade?.toLowerCase() !== "websocket")
-      return declineUpgrade(this.#server, request, socket, head);
-    socket.on("error", () => socket.destroy());
-    try {
-      const mount = this.#paths.find(request.url ?? "");
-      this.#origins.check(request);
-      if (!mcp || mount?.transport !== "mcp") throw this.#notFound();
-      if (status.draining) throw drainingError();
-      await admitWebSocket(mcp, this.#options.services, mount.endpoint, request, socket, head);
-    } catch (error) {
-      if (socket.writable) refuse(this.#responders.for(lastResponse(request, socket)), error);
-    }
-  }
-
-  #notFound(): BridgeError {
-    const { mcp, address } = this.#options;
-    return new BridgeError(
-      "not_found",
-      mcp ? `No such path; each server is at ${address.path}/<name>` : "No such path",
-    );
   }
 }

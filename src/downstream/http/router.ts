@@ -5,7 +5,6 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { isModern } from "../../protocol/meta.ts";
 import { type Parsed, parseMessage } from "../../protocol/parse.ts";
 import { isLegacyRevision } from "../../protocol/revisions.ts";
-import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
 import type { Clients } from "../clients.ts";
 import { type Body, LegacyHttp } from "../legacy/http.ts";
@@ -27,10 +26,6 @@ export class HttpRouter {
     this.#authenticator = authenticator;
     this.#limits = { requestBytes: services.settings.limits.requestBytes, heldBytes: services.heldBytes };
     this.#legacy = new LegacyHttp(services, clients);
-  }
-
-  mount(endpoint: Endpoint): void {
-    this.#legacy.serveRelayed(endpoint);
   }
 
   /** It may throw the reason for a refusal. */

@@ -7,14 +7,15 @@ import type { Duplex } from "node:stream";
  * Has the server take the request as a plain one. Java's client offers HTTP/2 with every request. The
  * connection closes afterwards, since each handover adds listeners to it.
  */
-export function declineUpgrade(server: Server, request: IncomingMessage, socket: Duplex, head: Buffer): void {
+export function declineUpgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
   const { method, url, rawHeaders } = request;
   const lines = rawHeaders.flatMap((name, at) =>
     at % 2 || /^(?:upgrade|connection)$/i.test(name) ? [] : `${name}: ${rawHeaders[at + 1]}\r\n`,
   );
   const plain = `${method} ${url} HTTP/1.1\r\n${lines.join("")}connection: close\r\n\r\n`;
   socket.unshift(Buffer.concat([Buffer.from(plain, "latin1"), head]));
-  server.emit("connection", socket);
+  // Node names on each socket the server that accepted it, which may be an application's own.
+  (socket as Duplex & { server: Server }).server.emit("connection", socket);
 }
 
 /** A response after which the connection closes. */

@@ -1,3 +1,4 @@
+import type { Cluster } from "../../cluster/cluster.ts";
 import type { Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Message, Request } from "../../protocol/message.ts";
@@ -17,6 +18,17 @@ export interface Body {
   readonly parsed: Parsed;
 }
 
+/** Takes the requests that other replicas get for this one's sessions. Returns the function that ends that. */
+export function serveRelayed({ relay }: Cluster, clients: Clients, endpoint: Endpoint): () => void {
+  return relay.serve(serviceOf(endpoint), (payload, exchange) =>
+    answerSessionRequest(payload, exchange, (request, bytes, responder) => {
+      const session = clients.find(endpoint, request.caller, request.sessionId);
+      if (!session) throw unknownSession();
+      serve(session, request, request.verb === "POST" ? parseMessage(bytes, "client") : undefined, responder);
+    }),
+  );
+}
+
 /** Legacy sessions over Streamable HTTP and HTTP+SSE, on whichever replica they live. */
 export class LegacyHttp {
   readonly #services: Services;
@@ -25,22 +37,6 @@ export class LegacyHttp {
   constructor(services: Services, clients: Clients) {
     this.#services = services;
     this.#clients = clients;
-  }
-
-  /** Takes the requests that other replicas get for this one's sessions on an endpoint. */
-  serveRelayed(endpoint: Endpoint): void {
-    this.#services.cluster.relay.serve(serviceOf(endpoint), (payload, exchange) =>
-      answerSessionRequest(payload, exchange, (sessionRequest, bytes, responder) => {
-        const session = this.#clients.find(endpoint, sessionRequest.caller, sessionRequest.sessionId);
-        if (!session) throw unknownSession();
-        serve(
-          session,
-          sessionRequest,
-          sessionRequest.verb === "POST" ? parseMessage(bytes, "client") : undefined,
-          responder,
-        );
-      }),
-    );
   }
 
   async initialize(

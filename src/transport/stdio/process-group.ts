@@ -8,9 +8,11 @@ const POLL_MS = 10;
 
 /** The leaders of the groups that may still have a member. */
 const leaders = new Set<number>();
-process.on("exit", () => {
+
+/** It listens for the end of the process only while there are groups. */
+function killAll(): void {
   for (const leader of leaders) signalGroup(leader, "SIGKILL");
-});
+}
 
 /** Starts a command, with no shell, as the leader of a group that does not outlive this process. */
 export function spawnGroup(
@@ -19,7 +21,7 @@ export function spawnGroup(
   options: { readonly cwd: string | undefined; readonly env: NodeJS.ProcessEnv },
 ): ChildProcessWithoutNullStreams {
   const child = spawn(command, args, { ...options, detached: !WINDOWS, windowsHide: true });
-  if (child.pid !== undefined) leaders.add(child.pid);
+  if (child.pid !== undefined && leaders.add(child.pid).size === 1) process.on("exit", killAll);
   return child as ChildProcessWithoutNullStreams;
 }
 
@@ -36,7 +38,7 @@ export async function endGroup(leader: number): Promise<void> {
     }
     if (!alive) break;
   }
-  leaders.delete(leader);
+  if (leaders.delete(leader) && leaders.size === 0) process.off("exit", killAll);
 }
 
 /** Says whether the group had a member. */

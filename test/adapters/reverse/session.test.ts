@@ -21,7 +21,7 @@ test("a call is stamped with what the client said in its handshake", async (t) =
     [`${KEY}clientInfo`]: { name: "desk", version: "1" },
   });
   assert.deepEqual(
-    [call.era, call.caller, call.profile.roots, call.profile.tasks],
+    [call.era, call.caller.name, call.profile.roots, call.profile.tasks],
     ["legacy", "ada", true, true],
   );
 });

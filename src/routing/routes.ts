@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import type { Settings } from "../config/settings.ts";
-import type { Clients } from "../downstream/clients.ts";
-import type { Status } from "../downstream/http/admin.ts";
-import type { Endpoint } from "../routing/endpoint.ts";
-import { Route } from "../routing/route.ts";
-import type { Services } from "../routing/services.ts";
+import type { ServerSettings, Settings } from "../config/settings.ts";
+import type { Endpoint } from "./endpoint.ts";
+import { Route } from "./route.ts";
+import type { Services } from "./services.ts";
 
 const POLL_MS = 20;
 /**
@@ -15,49 +13,53 @@ const POLL_MS = 20;
 const PARKED_ALONE_MS = 5000;
 
 /** What an update did, as lists of names. */
-type Update = Record<"added" | "changed" | "removed", string[]>;
+type Update = Record<"added" | "changed" | "restarted" | "removed", string[]>;
+
+/** Starts serving an endpoint's clients. Returns the function that lets go of them when it has closed. */
+type Serve = (endpoint: Endpoint) => () => void;
 
 /** The routes of a running bridge, as the settings come and go. */
-export class Routes implements Status {
-  readonly routes = new Map<string, Route>();
+export class Routes {
+  readonly #routes = new Map<string, Route>();
   readonly #services: Services;
-  readonly #clients: Clients;
+  readonly #serve: Serve;
+  readonly #stopServing = new WeakMap<Route, () => void>();
   /** Replaced or removed, and finishing their calls. */
   readonly #retiring = new Map<Route, Promise<void>>();
   readonly #hurry = new AbortController();
   #draining = false;
 
-  constructor(services: Services, clients: Clients) {
+  constructor(services: Services, serve: Serve) {
     this.#services = services;
-    this.#clients = clients;
+    this.#serve = serve;
   }
 
   get endpoints(): ReadonlyMap<string, Endpoint> {
-    return this.routes;
+    return this.#routes;
   }
 
   get draining(): boolean {
     return this.#draining;
   }
 
-  /** Makes the routes match the servers. An unchanged one keeps its sessions. */
+  /** Makes the routes match the servers. A server is restarted only if its new settings need that. */
   update(servers: Settings["servers"]): Update {
-    const added = [...servers.keys()].filter((name) => !this.routes.has(name));
-    const changes: Update = { added, changed: [], removed: [] };
-    for (const [name, route] of this.routes) {
-      if (isDeepStrictEqual(servers.get(name), route.context.settings)) continue;
-      this.routes.delete(name);
+    const added = [...servers.keys()].filter((name) => !this.#routes.has(name));
+    const update: Update = { added, changed: [], restarted: [], removed: [] };
+    for (const [name, route] of this.#routes) {
+      const settings = servers.get(name);
+      if (isDeepStrictEqual(settings, route.context.settings)) continue;
+      update[settings ? "changed" : "removed"].push(name);
+      if (settings && route.reconfigure(settings)) continue;
+      if (settings) {
+        update.restarted.push(name);
+        route.announceSuccessor();
+      }
+      this.#routes.delete(name);
       this.#retiring.set(route, this.#retire(route));
-      changes[servers.has(name) ? "changed" : "removed"].push(name);
     }
-    for (const [name, settings] of servers) {
-      if (this.routes.has(name)) continue;
-      const route = new Route(name, settings, this.#services);
-      const earlier = [...this.#retiring].filter(([{ context }]) => context.name === name);
-      this.routes.set(name, route);
-      route.server.warm(Promise.all(earlier.map(([, closed]) => closed)));
-    }
-    return changes;
+    for (const [name, settings] of servers) if (!this.#routes.has(name)) this.#add(name, settings);
+    return update;
   }
 
   /** Takes no new work, and resolves when the work that has begun is done or out of time. */
@@ -67,7 +69,7 @@ export class Routes implements Status {
     const parkedMs = cluster.shared ? settings.timeouts.drainMs : PARKED_ALONE_MS;
     await Promise.all([
       ...this.#retiring.values(),
-      ...[...this.routes.values()].map((route) => this.#finish(route, parkedMs)),
+      ...[...this.#routes.values()].map((route) => this.#finish(route, parkedMs)),
     ]);
   }
 
@@ -80,15 +82,23 @@ export class Routes implements Status {
     this.hurry();
     await Promise.all([
       ...this.#retiring.values(),
-      ...[...this.routes.values()].map((route) => route.close()),
+      ...[...this.#routes.values()].map((route) => route.close()),
     ]);
+  }
+
+  #add(name: string, settings: ServerSettings): void {
+    const route = new Route(name, settings, this.#services);
+    const earlier = [...this.#retiring].filter(([retiring]) => retiring.name === name);
+    this.#routes.set(name, route);
+    this.#stopServing.set(route, this.#serve(route));
+    route.server.warm(Promise.all(earlier.map(([, closed]) => closed)));
   }
 
   /** No retry can reach a route that has lost its path, so only its calls in flight are waited for. */
   async #retire(route: Route): Promise<void> {
     await this.#finish(route, 0);
     await route.close();
-    this.#clients.dismiss(route);
+    this.#stopServing.get(route)?.();
     this.#retiring.delete(route);
   }
 

@@ -1,0 +1,142 @@
+/** The one place that wires the parts together. The library and the command both start here. */
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { type Authenticator, createAuthenticator } from "./auth/inbound/authenticator.ts";
+import { ConfigError } from "./config/error.ts";
+import type { Settings } from "./config/settings.ts";
+import { Clients } from "./downstream/clients.ts";
+import type { HttpService, InheritedFds } from "./downstream/http/service.ts";
+import type { Endpoint } from "./routing/endpoint.ts";
+import { Routes } from "./routing/routes.ts";
+import { type Services, startServices, stopServices } from "./routing/services.ts";
+import { aborted, Stop } from "./runtime/stop.ts";
+import type { Logger } from "./telemetry/log.ts";
+
+/** The least time that the last responses get to reach their clients. */
+const FLUSH_MS = 2000;
+const SECTIONS = new Set(["auth", "timeouts", "limits"]);
+
+/** What a bridge has from the program that runs it. */
+export interface Host {
+  readonly log: Logger;
+  /** The bridge is the whole program, and may hook into the process. */
+  readonly ownsProcess: boolean;
+  /** Whether it listens for clients itself. If not, the program hands it their requests. */
+  readonly ownPort: boolean;
+  readonly fds?: InheritedFds;
+}
+
+export class RunningBridge {
+  /** Unset for a bridge on stdio that has no `adminListen`. */
+  http: HttpService | undefined;
+  /** With `listen: "stdio"`, resolves when the client has gone. */
+  clientLeft = new Promise<void>(() => {});
+  readonly #settings: Settings;
+  readonly #services: Services;
+  readonly #clients: Clients;
+  readonly #routes: Routes;
+  readonly #hurry = new Stop();
+  #serveRelayed: ((endpoint: Endpoint) => () => void) | undefined;
+  #closed: Promise<void> | undefined;
+
+  private constructor(settings: Settings, services: Services) {
+    this.#settings = settings;
+    this.#services = services;
+    this.#clients = new Clients(services);
+    this.#routes = new Routes(services, (endpoint) => {
+      const stopRelayed = this.#serveRelayed?.(endpoint);
+      return () => {
+        stopRelayed?.();
+        this.#clients.dismiss(endpoint);
+      };
+    });
+  }
+
+  static async start(settings: Settings, host: Host): Promise<RunningBridge> {
+    const { log, ownsProcess } = host;
+    const authenticator =
+      settings.listen === "stdio" ? undefined : await createAuthenticator(settings.auth, log);
+    const services = await startServices(settings, log, authenticator?.enabled ?? false, ownsProcess);
+    const bridge = new RunningBridge(settings, services);
+    try {
+      await bridge.#open(authenticator, host);
+    } catch (error) {
+      bridge.hurry();
+      await bridge.close();
+      throw error;
+    }
+    return bridge;
+  }
+
+  /** Takes up the servers of these settings, and logs what changed. Every other key waits for a restart. */
+  reload(next: Settings): void {
+    const { log } = this.#services;
+    // Its servers would come with the default for stdio, which hands them the client's roots.
+    if (next.listen === "stdio" && this.#settings.listen !== "stdio")
+      throw new ConfigError("listen can become stdio only by a restart");
+    if (this.#closed) throw new ConfigError("The bridge is closed");
+    const settings = changedKeys(this.#settings, next).filter((key) => key !== "servers");
+    if (settings.length > 0) log.warn({ settings }, "these settings need a restart");
+    const update = this.#routes.update(next.servers);
+    this.http?.remount();
+    log.info({ ...update, servers: this.http?.urls }, "reloaded");
+  }
+
+  /** Drains, and ends all that the bridge has started. It may be repeated. */
+  close(): Promise<void> {
+    this.#closed ??= this.#drainAndClose();
+    return this.#closed;
+  }
+
+  /** Cuts the drain short. */
+  hurry(): void {
+    this.#hurry.abort();
+    this.#routes.hurry();
+  }
+
+  async #open(authenticator: Authenticator | undefined, { ownPort, fds = {} }: Host): Promise<void> {
+    const services = this.#services;
+    const clients = this.#clients;
+    const { listen, adminListen, servers } = this.#settings;
+    if (services.cluster.shared) {
+      const { serveRelayed } = await import("./downstream/legacy/http.ts");
+      this.#serveRelayed = (endpoint) => serveRelayed(services.cluster, clients, endpoint);
+    }
+    this.#routes.update(servers);
+
+    // The servers start while the side that faces the clients loads.
+    if (listen === "stdio") {
+      const { serveStdio } = await import("./downstream/stdio.ts");
+      this.clientLeft = serveStdio(services, this.#routes.endpoints, clients);
+      if (!adminListen) return;
+    }
+    const { HttpService } = await import("./downstream/http/service.ts");
+    const mcp = authenticator && { authenticator, clients };
+    this.http = new HttpService({ services, status: this.#routes, mcp }, ownPort);
+    await this.http.listen(fds);
+  }
+
+  async #drainAndClose(): Promise<void> {
+    const pause = (ms: number) => sleep(Math.max(ms, FLUSH_MS), undefined, { ref: false });
+    const deadline = performance.now() + this.#settings.timeouts.drainMs;
+    this.http?.drain();
+    await this.#routes.drain();
+    await this.#routes.close();
+    const late = Promise.race([
+      pause(deadline - performance.now()),
+      aborted(this.#hurry).then(() => pause(0)),
+    ]);
+    await Promise.all([this.#clients.close(), this.http?.close(late)]);
+    await stopServices(this.#services);
+  }
+}
+
+/** Keys only, such as `auth.tokens`: a value may be a secret. */
+function changedKeys(before: object, after: object): string[] {
+  return Object.keys({ ...before, ...after }).flatMap((key) => {
+    const [was, is] = [Reflect.get(before, key), Reflect.get(after, key)];
+    if (SECTIONS.has(key)) return changedKeys(was, is).map((member) => `${key}.${member}`);
+    return isDeepStrictEqual(was, is) ? [] : key;
+  });
+}

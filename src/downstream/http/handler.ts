@@ -1,0 +1,115 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Duplex } from "node:stream";
+import { METADATA_PATH } from "../../auth/inbound/resource.ts";
+import { isLoopback } from "../../config/address.ts";
+import type { Address } from "../../config/settings.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import { toJson } from "../../protocol/json/bytes.ts";
+import { drainingError } from "../../routing/admit.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
+import type { Services } from "../../routing/services.ts";
+import { admitWebSocket, type Reception } from "../websocket.ts";
+import { isAdminPath, type Status, serveAdmin } from "./admin.ts";
+import { Origins } from "./origins.ts";
+import { Paths, pathOf } from "./paths.ts";
+import { type HttpResponder, HttpResponders, refuse } from "./responder.ts";
+import { HttpRouter } from "./router.ts";
+import { declineUpgrade, lastResponse } from "./upgrade.ts";
+
+export interface HandlerOptions {
+  readonly address: Address;
+  readonly services: Services;
+  readonly status: Status;
+  /** Whether it serves health and metrics. */
+  readonly admin: boolean;
+  /** Set if it serves the endpoints. */
+  readonly mcp?: Reception;
+}
+
+/** Answers the requests that come to one HTTP port, whoever listens on it. */
+export class HttpHandler {
+  readonly #options: HandlerOptions;
+  readonly #origins: Origins;
+  readonly #responders: HttpResponders;
+  readonly #router: HttpRouter | undefined;
+  #paths: Paths;
+
+  constructor(options: HandlerOptions) {
+    const { address, services, mcp } = options;
+    this.#options = options;
+    this.#origins = new Origins(services.settings, isLoopback(address.host));
+    this.#responders = new HttpResponders(services.settings.limits.bufferedBytes, services.heldBytes);
+    this.#router = mcp && new HttpRouter(services, mcp.authenticator, mcp.clients);
+    this.#paths = new Paths(address.path, new Map());
+  }
+
+  /** The shortest path of an endpoint. */
+  pathOf(endpoint: Endpoint): string {
+    return this.#paths.of(endpoint);
+  }
+
+  mount(endpoints: ReadonlyMap<string, Endpoint>): void {
+    this.#paths = new Paths(this.#options.address.path, endpoints);
+  }
+
+  drain(): void {
+    this.#responders.closing = true;
+  }
+
+  /** Ends the open streams, and resolves once clients have read the responses that are under way. */
+  async close(): Promise<void> {
+    this.#responders.close();
+    await Promise.all(this.#responders.unread);
+  }
+
+  /** Turns a request away without looking at it. */
+  refuse(response: ServerResponse, error: BridgeError): void {
+    refuse(this.#responders.for(response), error);
+  }
+
+  serve(request: IncomingMessage, response: ServerResponse): void {
+    const responder = this.#responders.for(response);
+    try {
+      const mount = this.#paths.find(request.url ?? "");
+      this.#origins.check(request, !mount);
+      this.#origins.share(request, response);
+      if (request.method === "OPTIONS") responder.send(204, []);
+      else if (mount) this.#router?.serve(mount, request, responder);
+      else this.#serveOther(request, response, responder);
+    } catch (error) {
+      refuse(responder, error);
+    }
+  }
+
+  async upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+    const { mcp, status } = this.#options;
+    if (request.headers.upgrade?.toLowerCase() !== "websocket") return declineUpgrade(request, socket, head);
+    socket.on("error", () => socket.destroy());
+    try {
+      const mount = this.#paths.find(request.url ?? "");
+      this.#origins.check(request);
+      if (!mcp || mount?.transport !== "mcp") throw this.#notFound();
+      if (status.draining) throw drainingError();
+      await admitWebSocket(mcp, this.#options.services, mount.endpoint, request, socket, head);
+    } catch (error) {
+      if (socket.writable) refuse(this.#responders.for(lastResponse(request, socket)), error);
+    }
+  }
+
+  #serveOther(request: IncomingMessage, response: ServerResponse, responder: HttpResponder): void {
+    const { admin, mcp, status, services } = this.#options;
+    const path = pathOf(request.url ?? "");
+    const metadata = path.startsWith(METADATA_PATH) ? mcp?.authenticator.metadata(request) : undefined;
+    if (metadata) responder.send(200, [toJson(metadata)]);
+    else if (!admin || !isAdminPath(path)) throw this.#notFound();
+    else serveAdmin(path, status, services.metrics, response).catch((error) => refuse(responder, error));
+  }
+
+  #notFound(): BridgeError {
+    const { mcp, address } = this.#options;
+    return new BridgeError(
+      "not_found",
+      mcp ? `No such path; each server is at ${address.path}/<name>` : "No such path",
+    );
+  }
+}
