@@ -1,4 +1,5 @@
 import { failed, type Reply } from "../protocol/message.ts";
+import { refusalLog } from "../telemetry/log-quota.ts";
 import type { Outcome } from "../telemetry/metrics.ts";
 import type { Traces } from "../telemetry/spans.ts";
 import type { Context } from "../upstream/context.ts";
@@ -9,6 +10,7 @@ export function observe(
   { name, metrics, log }: Pick<Context, "name" | "metrics" | "log">,
   traces: Traces,
 ): Stage {
+  const logRefusal = refusalLog(log);
   return async (call, next) => {
     const { method, era } = call;
     const started = performance.now();
@@ -25,6 +27,7 @@ export function observe(
     const outcome = outcomeOf(reply);
     const reason = reply.failure?.reason;
     metrics.request(method, era, outcome, ms);
+    if (reply.failure) logRefusal(reply.failure, call.caller.name);
     if (reason === "internal") log.error({ err: reply.failure }, "a request failed");
     else if (log.isLevelEnabled("debug")) {
       log.debug({ method: method.slice(0, 100), era, outcome, reason, ms: Math.round(ms) }, "request");

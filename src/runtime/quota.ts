@@ -1,4 +1,4 @@
-import { BridgeError, TRY_SOON } from "../protocol/errors.ts";
+import { BridgeError } from "../protocol/errors.ts";
 import { ChurnMap } from "./collections.ts";
 
 /** A part of a quota that one caller holds, until it is released. */
@@ -35,10 +35,17 @@ export class Reservation {
   }
 }
 
+/** What all callers use, or what one does. */
+interface Usage {
+  used: number;
+  /** Set from the first refusal until there is room for what was refused. */
+  full?: { readonly since: number; readonly roomAt: number } | undefined;
+}
+
 /** Counts something that is limited in total and for each caller. */
 export class Quota {
-  readonly #byCaller = new ChurnMap<string, { used: number }>();
-  #used = 0;
+  readonly #byCaller = new ChurnMap<string, Usage>();
+  readonly #all: Usage = { used: 0, full: undefined };
 
   /** `name` is the key under `limits` that sets `total`. */
   constructor(
@@ -48,26 +55,26 @@ export class Quota {
   ) {}
 
   get used(): number {
-    return this.#used;
+    return this.#all.used;
   }
 
   fits(caller: string, amount = 1): boolean {
     return (
-      this.#used + amount <= this.total && (this.#byCaller.get(caller)?.used ?? 0) + amount <= this.perCaller
+      this.used + amount <= this.total && (this.#byCaller.get(caller)?.used ?? 0) + amount <= this.perCaller
     );
   }
 
   /** Whether more than half is used, so that what can be spared should go. */
   tight(caller: string): boolean {
-    return this.#used > this.total / 2 || (this.#byCaller.get(caller)?.used ?? 0) > this.perCaller / 2;
+    return this.used > this.total / 2 || (this.#byCaller.get(caller)?.used ?? 0) > this.perCaller / 2;
   }
 
   /** Throws `overloaded`, naming the limit, unless there is room for this much more. */
   check(caller: string, amount = 1): void {
     if (this.fits(caller, amount)) return;
-    throw this.#used + amount > this.total
-      ? overLimit(this.name, this.total)
-      : overLimit(`${this.name}PerCaller`, this.perCaller);
+    throw this.used + amount > this.total
+      ? refusal(this.name, this.total, this.#all, amount)
+      : refusal(`${this.name}PerCaller`, this.perCaller, this.#byCaller.get(caller) ?? { used: 0 }, amount);
   }
 
   /** Throws like `check`. An amount of 0 always fits, and can be resized later. */
@@ -82,11 +89,11 @@ export class Quota {
 
   /** Counts what cannot be refused any more. */
   add(caller: string, amount: number): void {
-    this.#used += amount;
+    count(this.#all, amount);
     if (this.perCaller >= this.total) return;
     const own = this.#byCaller.get(caller);
-    if (own) own.used += amount;
-    else if (amount !== 0) this.#byCaller.set(caller, { used: amount });
+    if (own) count(own, amount);
+    else if (amount !== 0) this.#byCaller.set(caller, { used: amount, full: undefined });
     if (own?.used === 0) this.#byCaller.delete(caller);
   }
 
@@ -95,6 +102,31 @@ export class Quota {
   }
 }
 
-export function overLimit(name: string, limit: number): BridgeError {
-  return new BridgeError("overloaded", `The limit ${name} (${limit}) is reached`, TRY_SOON);
+function count(usage: Usage, amount: number): void {
+  usage.used += amount;
+  if (usage.full && usage.used <= usage.full.roomAt) usage.full = undefined;
+}
+
+/** Nobody knows when there will be room. The best guess is that it takes as long again as it has so far. */
+function refusal(name: string, limit: number, usage: Usage, amount: number): BridgeError {
+  if (amount > limit) return overLimit(name, limit, Infinity);
+  const now = performance.now();
+  usage.full ??= { since: now, roomAt: limit - amount };
+  return overLimit(name, limit, now - usage.full.since);
+}
+
+/**
+ * The refusal by the key `name` under `limits`. `waitMs` is how long room is expected to take, and is
+ * infinite if no wait will help.
+ */
+export function overLimit(
+  name: string,
+  limit: number,
+  waitMs = 0,
+  remedy = `Raise limits.${name}`,
+): BridgeError {
+  const message = `The limit ${name} (${limit}) is reached. ${remedy}`;
+  if (waitMs === Infinity) return new BridgeError("overloaded", message, { retryable: true });
+  const headers = { "retry-after": String(Math.ceil(waitMs / 1000) || 1) };
+  return new BridgeError("overloaded", message, { retryable: true, headers });
 }

@@ -3,8 +3,8 @@ import { type BridgeError, type ErrorDetails, type Reason, serverFault } from ".
 import { WIRE } from "../protocol/json/bytes.ts";
 import { failed, formatPieces, type Id, type Message } from "../protocol/message.ts";
 import { parseMessage } from "../protocol/parse.ts";
+import { logQuota } from "../telemetry/log-quota.ts";
 import { type Channel, type DialOptions, Inbox } from "./channel.ts";
-import { logQuota } from "./log-quota.ts";
 import { Outbox, type Sink } from "./outbox.ts";
 import { recoverId } from "./recover-id.ts";
 

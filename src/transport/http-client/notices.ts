@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
 import type { Notification, Response } from "../../protocol/message.ts";
-import { logQuota } from "../log-quota.ts";
+import { logQuota } from "../../telemetry/log-quota.ts";
 import type { HttpOutcome } from "./body.ts";
 import { type HttpRequests, outcomeListener } from "./requests.ts";
 import { isSuccess } from "./status.ts";

@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
 import { decode } from "../../protocol/json/bytes.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import { logQuota } from "../log-quota.ts";
+import { logQuota } from "../../telemetry/log-quota.ts";
 import { readLines } from "./lines.ts";
 
 const LINE_BYTES = 8192;
