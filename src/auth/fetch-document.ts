@@ -3,10 +3,7 @@ import { BridgeError } from "../protocol/errors.ts";
 const DEADLINE_MS = 15_000;
 const DOCUMENT_BYTES = 1 << 20;
 
-/**
- * Fetches metadata, keys or tokens whole, within a deadline and a size. Like `fetch`, it rejects with a
- * TypeError, which tells the SDK that a document is out of reach and not merely absent.
- */
+/** Fetches metadata, keys or tokens whole, within a deadline and a size. */
 export async function fetchDocument(url: string | URL, init?: RequestInit): Promise<Response> {
   const { httpFetch } = await import("../transport/http-client/agent.ts");
   try {
@@ -22,6 +19,6 @@ export async function fetchDocument(url: string | URL, init?: RequestInit): Prom
     return new Response(size > 0 ? Buffer.concat(chunks) : null, { status, headers });
   } catch (error) {
     const { message } = BridgeError.from(error instanceof Error && error.cause ? error.cause : error);
-    throw new TypeError(`the request to ${URL.parse(String(url))?.host} failed: ${message}`);
+    throw new Error(`the request to ${URL.parse(String(url))?.host} failed: ${message}`, { cause: error });
   }
 }

@@ -278,7 +278,7 @@ test("client credentials need no person and no store", async (t) => {
   await assert.rejects(readFile(folder), { code: "ENOENT" });
 
   await assert.rejects(bridge({ oauth: { ...oauth, clientSecret: "mistyped" } }).call(), {
-    message: 'OAuth toward crm failed: the authorization server answered "invalid_client"',
+    message: /^OAuth toward crm failed: the authorization server answered "invalid_client"; check oauth/,
   });
 });
 

@@ -60,8 +60,13 @@ export async function startAuthorizationServer() {
     redirect: {} as Record<string, string>,
     /** Replaces members of a token response. */
     tokens: {} as Record<string, unknown>,
+    /** Whether Basic authentication is form-encoded, as RFC 6749 wants. */
+    decodesBasic: true,
     /** Runs before each answer, and may replace it. */
-    intercept: (_path: string): Response | undefined | Promise<Response | undefined> => undefined,
+    intercept: (
+      _path: string,
+      _form: URLSearchParams,
+    ): Response | undefined | Promise<Response | undefined> => undefined,
   };
 
   function secret(kind: string) {
@@ -95,13 +100,18 @@ export async function startAuthorizationServer() {
     return Response.redirect(`${redirectUri}?${new URLSearchParams(query)}`);
   }
 
+  function basicOf(authorization: string) {
+    const pair = atob(authorization.slice("Basic ".length));
+    return behaviour.decodesBasic ? decodeURIComponent(pair.replaceAll("+", " ")) : pair;
+  }
+
   async function authenticate(form: URLSearchParams, authorization = "") {
     const assertion = form.get("client_assertion");
     for (const [id, client] of clients) {
       if (client.publicKey) {
         const claims = { issuer: id, subject: id, audience: issuer };
         if (await jwtVerify(assertion ?? "", client.publicKey, claims).catch(() => false)) return id;
-      } else if (authorization === `Basic ${btoa(`${id}:${client.secret}`)}`) return id;
+      } else if (basicOf(authorization) === `${id}:${client.secret}`) return id;
       else if (form.get("client_id") === id && (form.get("client_secret") ?? undefined) === client.secret)
         return id;
     }
@@ -171,7 +181,8 @@ export async function startAuthorizationServer() {
     const body = await text(request);
     seen.paths.push(url.pathname);
     const response =
-      (await behaviour.intercept(url.pathname)) ?? (await answer(url, body, request.headers.authorization));
+      (await behaviour.intercept(url.pathname, new URLSearchParams(body || url.search))) ??
+      (await answer(url, body, request.headers.authorization));
     reply.writeHead(response.status, Object.fromEntries(response.headers)).end(await response.text());
   });
 

@@ -1,12 +1,20 @@
 // The official SDK's server behind OAuth. Its tool "write" needs the scope "write", and the rest "read".
+
 import type { IncomingHttpHeaders } from "node:http";
 import { text } from "node:stream/consumers";
 import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
-import { type AuthorizationServer, serve } from "./authorization-server.ts";
+import { serve } from "./authorization-server.ts";
 
 export type ProtectedServer = Awaited<ReturnType<typeof startProtectedServer>>;
 
 const METADATA_PATH = "/.well-known/oauth-protected-resource/mcp";
+
+/** The mock authorization server, or the real one. */
+interface TokenIssuer {
+  issuer: string;
+  introspect(token: string): TokenFacts | undefined | Promise<TokenFacts | undefined>;
+}
+type TokenFacts = { resource: unknown; scope: string };
 
 const handler = createMcpHandler(() => {
   const server = new McpServer({ name: "protected", version: "1.0.0" });
@@ -17,14 +25,16 @@ const handler = createMcpHandler(() => {
 });
 
 /** Without an authorization server, it refuses everything and offers no OAuth. */
-export async function startProtectedServer(authorizationServer?: AuthorizationServer) {
+export async function startProtectedServer(authorizationServer?: TokenIssuer) {
   /** A test may change these at any time. */
   const behaviour = { authorizationServer, refusesAll: false, metadata: {} as Record<string, unknown> };
   const seen: IncomingHttpHeaders[] = [];
 
-  function refusal(authorization: string | undefined, scope: string) {
+  async function refusal(authorization: string | undefined, scope: string) {
     if (!behaviour.authorizationServer) return new Response("Who are you?", { status: 401 });
-    const token = behaviour.authorizationServer.introspect(authorization?.slice("Bearer ".length) ?? "");
+    const token = await behaviour.authorizationServer.introspect(
+      authorization?.slice("Bearer ".length) ?? "",
+    );
     const challenge = `Bearer scope="${scope}", resource_metadata="${origin}${METADATA_PATH}"`;
     if (token?.resource !== url || behaviour.refusesAll) {
       return new Response(null, { status: 401, headers: { "WWW-Authenticate": challenge } });
@@ -34,7 +44,7 @@ export async function startProtectedServer(authorizationServer?: AuthorizationSe
     return new Response(null, { status: 403, headers });
   }
 
-  function answer(path: string, method: string, headers: IncomingHttpHeaders, body: string) {
+  async function answer(path: string, method: string, headers: IncomingHttpHeaders, body: string) {
     const issuer = behaviour.authorizationServer?.issuer;
     if (path === METADATA_PATH && issuer) {
       return Response.json({ resource: url, authorization_servers: [issuer], ...behaviour.metadata });
@@ -47,7 +57,8 @@ export async function startProtectedServer(authorizationServer?: AuthorizationSe
       body: body || null,
     });
     return (
-      refusal(headers.authorization, body.includes('"write"') ? "write" : "read") ?? handler.fetch(request)
+      (await refusal(headers.authorization, body.includes('"write"') ? "write" : "read")) ??
+      handler.fetch(request)
     );
   }
 

@@ -1,7 +1,9 @@
 // A login that a call brings about, on a machine where a person sits.
+
+import { BridgeError } from "../../protocol/errors.ts";
 import { openBrowser } from "./browser.ts";
 import { type ConsentRequest, obtainConsent } from "./consent.ts";
-import { causeOf, loginRequired } from "./failure.ts";
+import { loginRequired } from "./failure.ts";
 import { type Grant, headerOf } from "./storage/grants.ts";
 import type { VaultOptions } from "./storage/vault.ts";
 
@@ -12,10 +14,11 @@ const STORE_POLL_MS = 1000;
  * first, such as a second copy of the bridge in the same client.
  */
 export async function logInByBrowser(
-  { name, oauth, log }: VaultOptions,
+  options: VaultOptions,
   request: Pick<ConsentRequest, "authority" | "scope" | "vault">,
   closing: AbortSignal,
 ): Promise<Grant | "overtaken" | undefined> {
+  const { name, log } = options;
   const { vault } = request;
   const before = headerOf(vault.grant);
   const overtaken = new AbortController();
@@ -29,10 +32,10 @@ export async function logInByBrowser(
     return openBrowser(url);
   };
   try {
-    return await obtainConsent({ ...request, oauth, visit, signal });
+    return await obtainConsent(options, { ...request, visit, signal });
   } catch (error) {
     if (overtaken.signal.aborted) return "overtaken";
-    throw loginRequired(name, causeOf(error));
+    throw loginRequired(name, BridgeError.from(error).message);
   } finally {
     clearInterval(poll);
   }

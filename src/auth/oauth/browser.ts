@@ -1,28 +1,25 @@
+import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import spawn from "cross-spawn";
+import open from "open";
 import { splitWords } from "../../config/words.ts";
 
-const OPENERS: Partial<Record<NodeJS.Platform, string[]>> = {
-  darwin: ["open"],
-  win32: ["rundll32", "url.dll,FileProtocolHandler"],
-};
-
-/** Opens a page, with no shell. It settles when the opener exits, which a browser may never do. */
+/** Opens a page in `$BROWSER`, or else the default one. It settles when the opener exits, which may be never. */
 export async function openBrowser(url: URL): Promise<void> {
-  const [command = "", ...words] = opener();
-  const args = words.some((word) => word.includes("%s"))
-    ? words.map((word) => word.split("%s").join(url.href))
-    : [...words, url.href];
+  const browser = process.env.BROWSER?.trim();
+  const opener = browser ? run(browser, url) : await open(url.href);
+  const [code] = opener.exitCode === null ? await once(opener, "exit") : [opener.exitCode];
+  if (code !== 0) throw new Error(`the browser could not be opened (exit code ${code})`);
+}
+
+/** `open` would take `$BROWSER` for the name of an application, but it is a path or a command line. */
+function run(browser: string, url: URL): ChildProcess {
+  const [command = "", ...words] = (existsSync(browser) ? undefined : splitWords(browser)) ?? [browser];
+  if (!words.some((word) => word.includes("%s"))) words.push("%s");
+  const args = words.map((word) => word.replaceAll("%s", () => url.href));
   // Its output must stay off stdout, which may be the protocol, and the browser outlives the bridge.
   const child = spawn(command, args, { stdio: "ignore", detached: true });
   child.unref();
-  const [code, signal] = await once(child, "exit");
-  if (code !== 0) throw new Error(`${command} exited with ${code ?? signal}`);
-}
-
-function opener(): string[] {
-  const browser = process.env.BROWSER?.trim();
-  if (!browser) return OPENERS[process.platform] ?? ["xdg-open"];
-  return (existsSync(browser) ? undefined : splitWords(browser)) ?? [browser];
+  return child;
 }

@@ -1,19 +1,20 @@
 // The authorization code flow: the one way to a token that takes a person.
 
 import { once } from "node:events";
-import type { OAuthSettings } from "../../config/settings.ts";
-import type { Authority } from "./authority.ts";
 import { type Callback, listenForCallback } from "./callback.ts";
-import { OAuthClient } from "./client.ts";
-import { isUnregistered } from "./failure.ts";
+import type { Authority } from "./provider/authority.ts";
+import { OAuthClient, Unregistered } from "./provider/client.ts";
+import { InsecureEndpoint } from "./provider/endpoints.ts";
 import type { Grant } from "./storage/grants.ts";
-import type { Vault } from "./storage/vault.ts";
+import type { Vault, VaultOptions } from "./storage/vault.ts";
 
 const CONSENT_MS = 600_000;
+const NO_REFRESH_TOKEN =
+  "The provider gave no refresh token, so this login ends when its token expires. Some want offline_access " +
+  "in oauth.scope, or access_type=offline in oauth.authorizationParams";
 
 export interface ConsentRequest {
   readonly authority: Authority;
-  readonly oauth: OAuthSettings;
   readonly scope: string | undefined;
   readonly vault: Vault;
   /** Sends the person to the authorization server. A rejection ends the login. */
@@ -22,16 +23,22 @@ export interface ConsentRequest {
 }
 
 /** Logs in and stores the grant. There is none if the server proves to offer no OAuth. */
-export async function obtainConsent(request: ConsentRequest): Promise<Grant | undefined> {
-  const { authority, oauth, scope, vault } = request;
+export async function obtainConsent(
+  { oauth, log }: VaultOptions,
+  request: ConsentRequest,
+): Promise<Grant | undefined> {
+  const { authority, scope, vault } = request;
   const callback = await listenForCallback(oauth);
   try {
-    const { url, redeem } = await new OAuthClient(authority, oauth).requestAuthorization(scope, callback);
-    const grant = await redeem(await responseTo(url, callback, request));
+    const client = new OAuthClient(authority, oauth);
+    const { url, pending } = await client.requestAuthorization(scope, callback);
+    const grant = await client.redeem(pending, await responseTo(url, callback, request));
     await vault.saveLogin(grant);
+    if (grant.expiresAt !== undefined && grant.refreshToken === undefined) log.warn(NO_REFRESH_TOKEN);
     return grant;
   } catch (error) {
-    if (!authority.published && isUnregistered(error)) return undefined;
+    if (!authority.published && (error instanceof Unregistered || error instanceof InsecureEndpoint))
+      return undefined;
     throw error;
   } finally {
     callback.close();
@@ -43,7 +50,10 @@ async function responseTo(url: URL, callback: Callback, { visit, signal }: Conse
   const end = signal ? AbortSignal.any([signal, deadline]) : deadline;
   end.throwIfAborted();
   const ended = once(end, "abort").then(() => {
-    throw deadline.aborted ? new Error(`nobody logged in within ${CONSENT_MS / 60_000} minutes`) : end.reason;
+    if (!deadline.aborted) throw end.reason;
+    // A provider never redirects to an address that it does not know, so silence is all that shows it.
+    const advice = `if the provider refused to redirect to ${callback.redirectUri}, set oauth.redirectUri`;
+    throw new Error(`nobody logged in within ${CONSENT_MS / 60_000} minutes; ${advice}`);
   });
   return Promise.race([callback.response, ended, visit(url, callback).then(() => callback.response)]);
 }

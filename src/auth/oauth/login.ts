@@ -1,11 +1,11 @@
 // A login on request, as opposed to one that a call brings about.
 
 import { fetchDocument } from "../fetch-document.ts";
-import { checkIssuer, demandOf, discover, httpUrl, scopeFor } from "./authority.ts";
-import { OAuthClient } from "./client.ts";
 import { type ConsentRequest, obtainConsent } from "./consent.ts";
 import { createCredentials, wantsToken } from "./credentials.ts";
 import { oauthFailure } from "./failure.ts";
+import { checkIssuer, demandOf, discover, httpUrl, scopeFor } from "./provider/authority.ts";
+import { OAuthClient } from "./provider/client.ts";
 import { type Demand, grantFor } from "./storage/grants.ts";
 import { Vault, type VaultOptions } from "./storage/vault.ts";
 
@@ -31,9 +31,9 @@ export async function logInTo(
     if (!demand && !unmet && state === "logged-in") return "still-valid";
 
     const named = demand?.resourceMetadata ?? unmet?.resourceMetadata ?? vault.grant?.resourceMetadata;
-    const authority = await discover(url, named);
+    const authority = await discover(options, named);
     // Some servers challenge only certain calls, and their metadata is all that shows it.
-    if (!demand && !unmet && !authority.info.resourceMetadata) return "open";
+    if (!demand && !unmet && !authority.described) return "open";
     checkIssuer(authority, oauth, vault.stored);
 
     const earlier = grantFor(vault.stored, authority)?.requestedScope;
@@ -42,7 +42,7 @@ export async function logInTo(
       await new OAuthClient(authority, oauth).clientCredentials(scope);
       return "client-credentials";
     }
-    if (await obtainConsent({ authority, oauth, scope, vault, visit })) return "logged-in";
+    if (await obtainConsent(options, { authority, scope, vault, visit })) return "logged-in";
     throw new Error("the server answers HTTP 401 but offers no OAuth; give it a token in its headers");
   } catch (error) {
     throw oauthFailure(name, error);

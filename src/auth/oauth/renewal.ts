@@ -4,10 +4,11 @@
 import { computeScopeUnion, isStrictScopeSuperset } from "@modelcontextprotocol/client";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Refusal } from "../../transport/channel.ts";
-import { type Authority, checkIssuer, demandOf, discover, scopeFor } from "./authority.ts";
 import { logInByBrowser } from "./browser-login.ts";
-import { OAuthClient } from "./client.ts";
-import { causeOf, isFinal, loginRequired, oauthFailure } from "./failure.ts";
+import { loginRequired, oauthFailure } from "./failure.ts";
+import { type Authority, checkIssuer, demandOf, discover, scopeFor } from "./provider/authority.ts";
+import { OAuthClient } from "./provider/client.ts";
+import { ProviderRefusal } from "./provider/refusal.ts";
 import {
   type Demand,
   type Grant,
@@ -56,7 +57,7 @@ export class Renewal {
   /** Renews a grant that is about to expire, if that takes no person. */
   async extend(grant: Grant): Promise<void> {
     try {
-      const authority = await discover(this.#options.url, grant.resourceMetadata);
+      const authority = await discover(this.#options, undefined, grant);
       checkIssuer(authority, this.#options.oauth, this.#vault.stored);
       if (grantFor(this.#vault.stored, authority)) await this.#replace(authority, headerOf(grant));
     } catch (error) {
@@ -92,8 +93,8 @@ export class Renewal {
   }
 
   async #satisfy({ status, sent, attempt }: Refusal, demand: Demand): Promise<boolean> {
-    const { url, oauth, interactive } = this.#options;
-    const authority = await discover(url, demand.resourceMetadata ?? this.#vault.grant?.resourceMetadata);
+    const { oauth, interactive } = this.#options;
+    const authority = await discover(this.#options, demand.resourceMetadata, this.#vault.grant);
     if (await this.#superseded(sent)) return true;
     const known = grantFor(this.#vault.stored, authority);
     const unattended = oauth.grant === "client_credentials";
@@ -141,8 +142,10 @@ export class Renewal {
       try {
         if (grant.refreshToken) return await this.#adopt(await client.refresh(grant, grant.refreshToken));
       } catch (error) {
-        if (!isFinal(error)) throw error;
-        this.#options.log.warn(`The refresh was refused: ${causeOf(error)}`);
+        if (!(error instanceof ProviderRefusal) || error.blamesSettings) throw error;
+        this.#options.log.warn(`The refresh was refused: ${error.message}`);
+        // Any other code may be a provider's word for a passing fault, so the token gets another try later.
+        if (error.code !== "invalid_grant") return false;
       }
       if (grant.refreshToken || !hasExpired(grant)) {
         await this.#save(withGrant(this.#vault.stored, { ...grant, refreshToken: undefined, expiresAt: 0 }));

@@ -1,6 +1,19 @@
 /** The keys under a server's `oauth`: how the bridge logs in to it. */
+
+import * as v from "valibot";
 import { isLoopback } from "../address.ts";
-import { choice, httpUrl, integer, key, matching, section, text, url } from "../values.ts";
+import {
+  choice,
+  dictionary,
+  httpUrl,
+  integer,
+  key,
+  matching,
+  scalar,
+  section,
+  text,
+  url,
+} from "../values.ts";
 
 const redirectUri = matching((text) => {
   const url = URL.parse(text);
@@ -9,22 +22,62 @@ const redirectUri = matching((text) => {
   );
 }, "must be an https:// URL, or one on loopback such as http://localhost:8787/callback");
 
-export const oauth = section({
+/** What the bridge sets itself, or has another key for. */
+const OWN_PARAMETER =
+  /^(?:client_(?:id|secret|assertion\w*)|code\w*|grant_type|redirect_uri|refresh_token|resource|response_type|scope|state|subject_token)$/;
+
+const parameters = dictionary(
+  v.pipe(
+    text,
+    v.check(
+      (name) => !OWN_PARAMETER.test(name),
+      ({ input }) => `must not set ${input}, which the bridge sets itself`,
+    ),
+  ),
+  scalar,
+);
+
+const keys = section({
   grant: key(
     "How to get a token.",
     choice(["authorization_code", "client_credentials"]),
     "authorization_code",
   ),
   issuer: key("The only authorization server to use, exactly as its metadata names it.", httpUrl),
+  metadataUrl: key("Where the authorization server's metadata is. It may name any issuer.", httpUrl),
   clientId: key("The id of a client that is registered already.", text),
   clientSecret: key("That client's secret.", text),
+  tokenAuthMethod: key(
+    "How the secret is sent. By default, the first of these that the provider lists.",
+    choice(["client_secret_basic", "client_secret_post", "none"]),
+  ),
   privateKey: key("That client's PEM key, for private_key_jwt.", text),
   signingAlgorithm: key("The algorithm of privateKey, such as ES256.", text),
+  keyId: key("The id of privateKey, for a provider that wants kid.", text),
+  certificate: key("The PEM certificate of privateKey, for a provider that wants x5t.", text),
+  assertionAudience: key("The aud claim of what privateKey signs. The issuer by default.", text),
   clientMetadataUrl: key("The URL of a client ID metadata document.", url("https")),
   scope: key("The scopes to ask for, with spaces between them.", text),
+  resource: key(
+    "The resource parameter, or false for none. By default, the one in the server's metadata.",
+    v.union([text, v.literal(false)], "must be a URI, or false"),
+  ),
+  authorizationParams: key("More parameters for the authorization request.", parameters),
+  tokenParams: key("More parameters for token requests.", parameters),
   redirectUri: key(
     "The redirect URI that the client is registered for. On loopback, one without a port gets callbackPort.",
     redirectUri,
   ),
   callbackPort: key("The loopback port of the redirect URI. A free one by default.", integer(0, 65_535)),
+  assumePkce: key("Logs in even if the authorization server does not declare PKCE.", v.boolean()),
+  allowHttp: key("Allows an authorization server on plain HTTP beyond loopback.", v.boolean()),
 });
+
+export const oauth = v.pipe(
+  keys,
+  v.check(
+    ({ privateKey, keyId, certificate, assertionAudience }) =>
+      privateKey !== undefined || (keyId ?? certificate ?? assertionAudience) === undefined,
+    'needs "privateKey", since it has "keyId", "certificate" or "assertionAudience"',
+  ),
+);

@@ -7,13 +7,21 @@ const VERSION = 1;
 /** Enough for a server that moves to another authorization server and back. */
 const GRANTS_KEPT = 4;
 
+/** A secret is here only if registration gave it. */
+const ClientSchema = v.object({
+  id: v.string(),
+  secret: v.optional(v.string()),
+  authMethod: v.optional(v.string()),
+});
+
 const GrantSchema = v.object({
   issuer: v.string(),
   resource: v.string(),
   /** Where the server's challenge said that its metadata is. */
   resourceMetadata: v.optional(v.pipe(v.string(), v.url())),
-  /** A secret is here only if registration gave it. */
-  client: v.object({ id: v.string(), secret: v.optional(v.string()), authMethod: v.optional(v.string()) }),
+  /** Whether the token endpoint came from metadata. Release 0.1.0 did not record it. */
+  hadMetadata: v.optional(v.boolean()),
+  client: ClientSchema,
   requestedScope: v.optional(v.string()),
   scope: v.optional(v.string()),
   accessToken: v.string(),
@@ -34,6 +42,7 @@ const StoredSchema = v.object({
   unmet: v.optional(DemandSchema),
 });
 
+export type ClientIdentity = v.InferOutput<typeof ClientSchema>;
 export type Grant = v.InferOutput<typeof GrantSchema>;
 /** What a server's challenge asks for. */
 export type Demand = v.InferOutput<typeof DemandSchema>;

@@ -1,0 +1,162 @@
+// Finds out who issues a server's tokens.
+
+import {
+  buildDiscoveryUrls,
+  checkResourceAllowed,
+  computeScopeUnion,
+  extractWWWAuthenticateParams,
+} from "@modelcontextprotocol/client";
+import type * as v from "valibot";
+import type { OAuthSettings } from "../../../config/settings.ts";
+import { isTransient } from "../../../transport/http-client/status.ts";
+import { fetchDocument } from "../../fetch-document.ts";
+import { excerpt } from "../failure.ts";
+import type { Demand, Grant, GrantKey, Stored } from "../storage/grants.ts";
+import { membersOf, ProviderMetadata, ResourceMetadata, read } from "./documents.ts";
+
+const RESOURCE_METADATA = "/.well-known/oauth-protected-resource";
+
+/** A server's authorization server. It is plain data, so a login that is under way can be stored. */
+export interface Authority extends GrantKey {
+  /** Without it, there are only the default endpoints of 2025-03-26 to try. */
+  readonly metadata: ProviderMetadata | undefined;
+  /** Where the server's challenge said that its own metadata is. */
+  readonly resourceMetadata: string | undefined;
+  /** Whether the server has such metadata. */
+  readonly described: boolean;
+  /** False if nothing shows that there is an authorization server at all. */
+  readonly published: boolean;
+  /** The scopes that the server lists. */
+  readonly scopes: readonly string[];
+}
+
+export function demandOf(challenge: string | undefined): Demand {
+  // The SDK reads only a header's first challenge.
+  const bearer = challenge?.match(/(?:^|,)\s*(Bearer .*)/i)?.[1] ?? "";
+  const response = new Response(null, { headers: { "WWW-Authenticate": bearer } });
+  const { scope, resourceMetadataUrl } = extractWWWAuthenticateParams(response);
+  return { scope, resourceMetadata: resourceMetadataUrl?.href };
+}
+
+/** A server's URL as OAuth knows it: WebSocket servers publish their metadata over HTTP. */
+export function httpUrl(url: URL): URL {
+  return new URL(url.origin.replace(/^ws/, "http") + url.pathname + url.search);
+}
+
+/**
+ * `named` is the metadata that the server's challenge names. With the grant in use, a document that is
+ * missing now counts as an outage: it must cost no login, and send no token to a guessed address.
+ */
+export async function discover(
+  { url, oauth }: { readonly url: URL; readonly oauth: OAuthSettings },
+  named: string | undefined,
+  current?: Grant,
+): Promise<Authority> {
+  const server = httpUrl(url);
+  const resourceMetadata = named ?? current?.resourceMetadata;
+  const search = new DocumentSearch();
+  const own = (await search.first(resourceMetadataUrls(server, resourceMetadata), ResourceMetadata))
+    ?.document;
+  const resource = resourceOf(server, own?.resource, oauth);
+
+  const listed = own?.authorization_servers ?? [];
+  const address =
+    listed.find((one) => sameIssuer(one, oauth.issuer)) ?? listed[0] ?? oauth.issuer ?? `${server.origin}/`;
+  const metadata = await providerMetadata(search, address, oauth);
+  const issuer = metadata?.issuer ?? address;
+  const published = Boolean(own ?? metadata);
+
+  const moved = current !== undefined && (current.issuer !== issuer || current.resource !== resource);
+  if (search.outage && (moved || !metadata)) throw new Error(search.outage);
+  if (!published && resourceMetadata !== undefined) {
+    throw new Error("the resource metadata that the server names cannot be loaded");
+  }
+  if (!metadata && current && (current.hadMetadata ?? published)) {
+    throw new Error("the authorization server's metadata cannot be loaded");
+  }
+  const scopes = own?.scopes_supported ?? [];
+  return { issuer, resource, metadata, resourceMetadata, described: own !== undefined, published, scopes };
+}
+
+/**
+ * A configured client belongs to one authorization server, and its secret must go to no other. That is
+ * `oauth.issuer`, or else one that has given this client a token before.
+ */
+export function checkIssuer({ issuer }: Authority, oauth: OAuthSettings, { grants }: Stored): void {
+  const earlier = oauth.clientId === undefined ? [] : grants.map((grant) => grant.issuer);
+  const trusted = oauth.issuer === undefined ? earlier : [oauth.issuer];
+  const [expected] = trusted;
+  if (expected === undefined || trusted.includes(issuer)) return;
+  const change = `its authorization server is ${excerpt(issuer)}, not ${excerpt(expected)}`;
+  throw new Error(`${change}; if that is right, put it in oauth.issuer`);
+}
+
+/** All of these scopes, or with none, those that the server lists. */
+export function scopeFor(authority: Authority, ...scopes: (string | undefined)[]): string | undefined {
+  return computeScopeUnion(...scopes) ?? computeScopeUnion(...authority.scopes);
+}
+
+/** Looks for documents at the places where they may be, and remembers if one of those was down. */
+class DocumentSearch {
+  outage: string | undefined;
+
+  /** It goes on past a place that is down, since some gateways answer 502 for any path that they lack. */
+  async first<S extends v.GenericSchema>(urls: readonly string[], schema: S) {
+    for (const url of new Set(urls)) {
+      const response = await fetchDocument(url, { headers: { accept: "application/json" } });
+      const document = response.ok ? read(schema, await membersOf(response)) : undefined;
+      if (document) return { url, document };
+      if (isTransient(response.status)) {
+        this.outage = `${new URL(url).host} answered HTTP ${response.status} for its metadata`;
+      }
+    }
+    return undefined;
+  }
+}
+
+function resourceMetadataUrls({ origin, pathname, search }: URL, named: string | undefined): string[] {
+  if (named !== undefined) return [named];
+  return [origin + RESOURCE_METADATA + pathname.replace(/\/$/, "") + search, origin + RESOURCE_METADATA];
+}
+
+/** A server must not get tokens that are meant for another, unless `oauth.resource` names that other. */
+function resourceOf(server: URL, declared: string | string[] | undefined, oauth: OAuthSettings): string {
+  if (declared === undefined) return server.origin + server.pathname;
+  const fits = (resource: string) =>
+    resource === oauth.resource ||
+    (URL.canParse(resource) &&
+      checkResourceAllowed({ requestedResource: server, configuredResource: resource }));
+  const resources = [declared].flat();
+  const resource = resources.find(fits);
+  if (resource !== undefined) return resource;
+  const other = excerpt(resources.join(" "));
+  throw new Error(
+    `the server's metadata is for another resource, ${other}; if that is right, put it in oauth.resource`,
+  );
+}
+
+/** Metadata must name the issuer that it was fetched for (RFC 8414, section 3.3), unless the user chose it. */
+async function providerMetadata(
+  search: DocumentSearch,
+  issuer: string,
+  { metadataUrl }: OAuthSettings,
+): Promise<ProviderMetadata | undefined> {
+  if (metadataUrl !== undefined) {
+    const found = await search.first([metadataUrl], ProviderMetadata);
+    if (!found)
+      throw new Error(search.outage ?? "oauth.metadataUrl leads to no authorization server's metadata");
+    return found.document;
+  }
+  const found = await search.first(
+    buildDiscoveryUrls(issuer).map(({ url }) => url.href),
+    ProviderMetadata,
+  );
+  if (!found || sameIssuer(issuer, found.document.issuer)) return found?.document;
+  const mismatch = `the metadata of ${excerpt(issuer)} names another issuer, ${excerpt(found.document.issuer)}`;
+  throw new Error(`${mismatch}; to trust it all the same, set oauth.metadataUrl to ${excerpt(found.url)}`);
+}
+
+/** Servers often list their issuer as a parsed URL, which adds a slash to a bare origin. */
+function sameIssuer(listed: string, issuer: string | undefined): boolean {
+  return listed === issuer || listed === `${issuer}/`;
+}

@@ -1,0 +1,94 @@
+// oidc-provider, a certified authorization server, with a sign-in page that asks only for a name.
+
+import { text } from "node:stream/consumers";
+import { exportJWK, generateKeyPair } from "jose";
+import Provider from "oidc-provider";
+import { serve } from "./authorization-server.ts";
+
+const SIGN_IN = `<!doctype html><title>Sign in</title>
+<form method="post"><label>Name <input name="name"></label><button>Sign in</button></form>`;
+
+export type IdentityProvider = Awaited<ReturnType<typeof startIdentityProvider>>;
+
+/** `clients` are those that are registered already. */
+export async function startIdentityProvider(clients: object[] = []) {
+  const { origin: issuer, close } = await serve((request, reply) =>
+    request.url?.startsWith("/interaction/") ? interact(request, reply) : callback(request, reply),
+  );
+  const { privateKey } = await generateKeyPair("RS256", { extractable: true });
+  const jwtFor = new Set<string>();
+  const provider = new Provider(issuer, {
+    clients,
+    jwks: { keys: [await exportJWK(privateKey)] },
+    cookies: { keys: ["cookie-key"] },
+    scopes: ["openid", "offline_access", "read", "write"],
+    ttl: Object.fromEntries(
+      ["AccessToken", "ClientCredentials", "Grant", "IdToken", "Interaction", "RefreshToken", "Session"].map(
+        (kind) => [kind, 3600],
+      ),
+    ),
+    findAccount: (_context, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
+    renderError(context, { error }) {
+      context.body = error;
+    },
+    features: {
+      devInteractions: { enabled: false },
+      registration: { enabled: true },
+      clientCredentials: { enabled: true },
+      revocation: { enabled: true, allowedPolicy: () => true },
+      resourceIndicators: {
+        getResourceServerInfo: (_context, resource) => ({
+          scope: "read write",
+          accessTokenFormat: jwtFor.has(resource) ? "jwt" : "opaque",
+        }),
+      },
+    },
+  });
+  const callback = provider.callback();
+
+  /** Asks for a name once in each browser, and consents to everything. */
+  async function interact(request, reply) {
+    const { prompt, params, session, grantId } = await provider.interactionDetails(request, reply);
+    if (prompt.name === "login") {
+      if (request.method === "GET") return reply.writeHead(200, { "content-type": "text/html" }).end(SIGN_IN);
+      const accountId = new URLSearchParams(await text(request)).get("name");
+      return provider.interactionFinished(request, reply, { login: { accountId } });
+    }
+    const grant = grantId
+      ? await provider.Grant.find(grantId)
+      : new provider.Grant({ accountId: session.accountId, clientId: params.client_id });
+    grant.addOIDCScope(params.scope ?? "");
+    for (const [resource, scopes] of Object.entries<string[]>(prompt.details.missingResourceScopes ?? {})) {
+      grant.addResourceScope(resource, scopes.join(" "));
+    }
+    return provider.interactionFinished(request, reply, { consent: { grantId: await grant.save() } });
+  }
+
+  const accessTokens = [];
+  provider.on("access_token.saved", (token) => accessTokens.push(token));
+  provider.on("client_credentials.saved", (token) => accessTokens.push(token));
+  const grantTypes: string[] = [];
+  provider.on("grant.success", ({ oidc }) => grantTypes.push(oidc.params.grant_type));
+
+  return {
+    issuer,
+    provider,
+    /** Tokens for these resources are JWTs. */
+    jwtFor,
+    /** Of each token request that it granted. */
+    grantTypes,
+    close,
+    async introspect(value: string) {
+      const token =
+        (await provider.AccessToken.find(value)) ?? (await provider.ClientCredentials.find(value));
+      return token && { resource: token.aud, scope: token.scope ?? "", subject: token.accountId };
+    },
+    expireAccessTokens: () => Promise.all(accessTokens.splice(0).map((token) => token.destroy())),
+  };
+}
+
+/** Fills in the sign-in page that a browser's tab shows, and waits for the page that follows. */
+export async function signIn(page, name: string) {
+  await page.getByLabel("Name").fill(name);
+  await Promise.all([page.waitForEvent("load"), page.getByRole("button", { name: "Sign in" }).click()]);
+}
