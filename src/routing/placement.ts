@@ -55,7 +55,7 @@ export class Placement implements Handler {
 
   /** Lets new calls find a new home while parked ones finish here. A `single` session must end first. */
   drain(): void {
-    if (this.#server.context.settings.sessions !== "single") this.#release(() => true);
+    if (!this.#server.context.mode.runsOnce) this.#release(() => true);
   }
 
   close(): void {
@@ -68,9 +68,8 @@ export class Placement implements Handler {
     const { method, params } = call;
     const server = this.#server;
     // Only its owner may start a server that can run only once, even to probe it.
-    const single = server.context.settings.sessions === "single";
-    if ((server.connector.era ?? (single || (await server.eraFor(call)))) === "modern")
-      return this.#toOwner(call);
+    const single = server.context.mode.runsOnce;
+    if ((server.era ?? (single || (await server.eraFor(call)))) === "modern") return this.#toOwner(call);
     if (factsOf(method).aboutTask) return this.#toTask(call);
     if (method === LISTEN && call.profile.tasks) return this.#listen(call);
     const handle = factsOf(method).mayAsk ? params.string("requestState") : undefined;
@@ -78,7 +77,7 @@ export class Placement implements Handler {
   }
 
   async #toOwner(call: Call): Promise<Reply> {
-    const affinity = this.#server.affinityOf(call, this.#server.connector.era);
+    const affinity = this.#server.affinityOf(call);
     for (let attempt = 1; affinity; attempt++) {
       const lease = this.#leaseOf(affinity);
       const owner =
@@ -106,7 +105,7 @@ export class Placement implements Handler {
   }
 
   async #toParked(call: Call, handle: string): Promise<Reply> {
-    if (this.#server.legacy.parking.holds(call.caller.name, handle)) return this.#server.handle(call);
+    if (this.#server.holdsParked(call.caller.name, handle)) return this.#server.handle(call);
     const record = await this.#parked.find(handle, callBinding(call.caller.name, call.method, call.params));
     if (!record) return this.#withoutRecord(call);
     try {
@@ -132,12 +131,12 @@ export class Placement implements Handler {
 
   /** A handle that no other replica has recorded is this one's, or nobody's, or a modern server's own. */
   #withoutRecord(call: Call): Promise<Reply> {
-    return this.#server.connector.era === "legacy" ? this.#server.handle(call) : this.#toOwner(call);
+    return this.#server.era === "legacy" ? this.#server.handle(call) : this.#toOwner(call);
   }
 
   /** Undefined unless it is the caller's, and on another replica. */
   async #ownerOfTask(id: string | undefined, caller: string): Promise<string | undefined> {
-    if (id === undefined || this.#server.legacy.tasks.holds(id)) return undefined;
+    if (id === undefined || this.#server.holdsTask(id)) return undefined;
     const owner = (await this.#tasks.find(id, callerBinding(caller)))?.owner;
     return owner === this.#cluster.id ? undefined : owner;
   }
@@ -163,9 +162,9 @@ export class Placement implements Handler {
   async #serve(call: Call): Promise<Reply> {
     const { method, params } = call;
     const aboutTasks = method === LISTEN && params.object("notifications")?.keys().join() === "taskIds";
-    if (this.#server.connector.closed && this.#affinities.size === 0) throw moved();
+    if (this.#server.closed && this.#affinities.size === 0) throw moved();
     if (!continues(call) && !aboutTasks) {
-      const affinity = this.#server.affinityOf(call, this.#server.connector.era);
+      const affinity = this.#server.affinityOf(call);
       const elsewhere = affinity && !this.#owns(this.#leaseOf(affinity));
       if (elsewhere && (this.#admission.draining || (await this.#claim(affinity)) !== this.#cluster.id))
         throw moved();
@@ -190,7 +189,7 @@ export class Placement implements Handler {
 
   #lose(lease: string): void {
     this.#affinities.delete(lease);
-    if (this.#server.context.settings.sessions === "single") this.#server.limiter.clear();
+    if (this.#server.context.mode.runsOnce) this.#server.endSessions();
   }
 
   #release(unwanted: (affinity: SessionAffinity) => boolean): void {

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import { initializeParamsFrom, Pipe } from "../adapters/pipe/pipe.ts";
 import { ReverseSession } from "../adapters/reverse/session.ts";
 import type { ServerCredentials } from "../auth/oauth/credentials.ts";
 import type { ServerSettings } from "../config/settings.ts";
@@ -63,20 +62,19 @@ export class Route implements Endpoint {
   }
 
   get holdings(): Holdings {
-    const { limiter, legacy } = this.server;
+    const { sessions, parked } = this.server.holdings;
     return {
       calls: this.#admission.calls + this.#relaying,
       listeners: this.#admission.listeners,
-      sessions: limiter.size,
-      parked: legacy.parking.size,
+      sessions,
+      parked,
       tasks: this.context.tasks.used,
     };
   }
 
   /** How many calls have begun and are between two requests: parked ones, and tasks not yet collected. */
   get waiting(): number {
-    const { parking, tasks } = this.server.legacy;
-    let waiting = parking.size + tasks.awaited;
+    let waiting = this.server.holdings.waiting;
     for (const session of this.#sessions.keys()) waiting += session.awaitedTasks;
     return waiting;
   }
@@ -91,7 +89,7 @@ export class Route implements Endpoint {
 
   async openSession(client: LegacyClient, initialize: Fields): Promise<LegacyService> {
     const service =
-      (await this.#pipe(client, initialize)) ?? new ReverseSession(client, this.#backend, this.context);
+      (await this.server.pipe(client, initialize)) ?? new ReverseSession(client, this.#backend, this.context);
     this.#sessions.set(service, client);
     void service.closed.then(() => this.#sessions.delete(service));
     return service;
@@ -103,7 +101,7 @@ export class Route implements Endpoint {
   }
 
   fault(): Promise<string | undefined> {
-    return this.server.health.fault();
+    return this.server.fault();
   }
 
   /** Takes new settings, unless they change how the server is started or reached. Says whether it did. */
@@ -144,13 +142,5 @@ export class Route implements Endpoint {
     this.#placement?.close();
     this.credentials?.close();
     this.context.metrics.close();
-  }
-
-  /** A direct pipe, if the server is a legacy one that gives each legacy client a session of its own. */
-  async #pipe(client: LegacyClient, initialize: Fields): Promise<Pipe | undefined> {
-    if (this.context.settings.sessions !== "per-caller") return undefined;
-    const params = initializeParamsFrom(this.server, initialize);
-    const era = await this.server.connector.verdict(client.caller.name, params);
-    return era === "legacy" ? new Pipe(this.server, client, params) : undefined;
   }
 }

@@ -1,15 +1,18 @@
 import { Forward } from "../adapters/forward/forward.ts";
-import type { Call, Handler } from "../protocol/call.ts";
+import { Pool } from "../adapters/forward/pool.ts";
+import { initializeParamsFrom, Pipe } from "../adapters/pipe/pipe.ts";
+import type { Call, Handler, LegacyClient } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import { failed, type Reply } from "../protocol/message.ts";
 import type { Era } from "../protocol/revisions.ts";
-import { Backoffs } from "../upstream/connect/backoff.ts";
+import { Backoffs } from "../runtime/backoff.ts";
 import { Connector } from "../upstream/connect/connector.ts";
 import { Health } from "../upstream/connect/health.ts";
 import { type Context, startsOnDemand } from "../upstream/context.ts";
 import { ModernUpstream } from "../upstream/modern/upstream.ts";
 import { SessionLimiter } from "../upstream/sessions/limiter.ts";
-import type { ServerParts } from "../upstream/sessions/link.ts";
+import type { ServerParts } from "../upstream/sessions/session.ts";
 
 /** A session that only one replica may have. */
 export interface SessionAffinity {
@@ -19,22 +22,51 @@ export interface SessionAffinity {
 }
 
 /** One configured server, of either era, behind the modern interface. */
-export class Server implements Handler, ServerParts {
+export class Server implements Handler {
   readonly context: Context;
   readonly connector: Connector;
-  readonly limiter: SessionLimiter;
-  readonly backoffs = new Backoffs();
-  readonly health: Health;
-  readonly legacy: Forward;
-  readonly modern: ModernUpstream;
+  readonly #parts: ServerParts;
+  readonly #limiter: SessionLimiter;
+  readonly #health: Health;
+  readonly #pool: Pool;
+  readonly #legacy: Forward;
+  readonly #modern: ModernUpstream;
 
   constructor(context: Context) {
     this.context = context;
     this.connector = new Connector(context);
-    this.limiter = new SessionLimiter(context);
-    this.health = new Health(this);
-    this.legacy = new Forward(this);
-    this.modern = new ModernUpstream(this);
+    this.#limiter = new SessionLimiter(context);
+    this.#parts = { context, connector: this.connector, limiter: this.#limiter, backoffs: new Backoffs() };
+    this.#health = new Health(this.#parts);
+    this.#pool = new Pool(this.#parts);
+    this.#legacy = new Forward(context, this.#pool);
+    this.#modern = new ModernUpstream(this.#parts);
+  }
+
+  /** Undefined until it has been found out. */
+  get era(): Era | undefined {
+    return this.connector.era;
+  }
+
+  get closed(): boolean {
+    return this.connector.closed;
+  }
+
+  get holdings(): { sessions: number; parked: number; waiting: number } {
+    return { sessions: this.#limiter.size, parked: this.#legacy.parked, waiting: this.#legacy.waiting };
+  }
+
+  holdsParked(caller: string, handle: string): boolean {
+    return this.#legacy.holdsParked(caller, handle);
+  }
+
+  holdsTask(id: string): boolean {
+    return this.#legacy.holdsTask(id);
+  }
+
+  /** Why it does not answer, or undefined if it does. */
+  fault(): Promise<string | undefined> {
+    return this.#health.fault();
   }
 
   /**
@@ -52,8 +84,7 @@ export class Server implements Handler, ServerParts {
 
   eraFor(call: Call): Era | Promise<Era> {
     return (
-      this.connector.era ??
-      this.connector.verdict(call.caller.name, this.legacy.pool.initializeParamsFor(call))
+      this.connector.era ?? this.connector.verdict(call.caller.name, this.#pool.initializeParamsFor(call))
     );
   }
 
@@ -61,7 +92,7 @@ export class Server implements Handler, ServerParts {
     const era = this.connector.era ?? (await this.eraFor(call));
     let reply: Reply;
     try {
-      reply = await this[era].handle(call);
+      reply = await this.#handlerOf(era).handle(call);
     } catch (error) {
       reply = failed(error);
     }
@@ -69,29 +100,45 @@ export class Server implements Handler, ServerParts {
     // the other era.
     if (!reply.failure?.retryable || this.connector.era === era) return reply;
     const now = await this.eraFor(call);
-    return now === era ? reply : this[now].handle(call);
+    return now === era ? reply : this.#handlerOf(now).handle(call);
+  }
+
+  /** A direct pipe, if the server is a legacy one that gives each legacy client a session of its own. */
+  async pipe(client: LegacyClient, initialize: Fields): Promise<Pipe | undefined> {
+    if (!this.context.mode.perCaller) return undefined;
+    const params = initializeParamsFrom(this.#parts, initialize);
+    const era = await this.connector.verdict(client.caller.name, params);
+    return era === "legacy" ? new Pipe(this.#parts, client, params) : undefined;
   }
 
   /** The session that a call needs, if it must be the same one whichever replica takes the call. */
-  affinityOf({ caller: { name: caller }, profile }: Call, era: Era | undefined): SessionAffinity | undefined {
-    const { sessions, target } = this.context.settings;
-    if (sessions === "single") return { key: "single", inUse: () => this.limiter.size > 0 };
-    if (era === "modern") {
-      const own = this.modern.perCaller && target.kind === "command";
-      return own ? { key: JSON.stringify([caller]), inUse: () => this.modern.has(caller) } : undefined;
+  affinityOf({ caller: { name: caller }, profile }: Call): SessionAffinity | undefined {
+    const { mode, settings } = this.context;
+    if (mode.runsOnce) return { key: "single", inUse: () => this.#limiter.size > 0 };
+    if (this.era === "modern") {
+      const own = this.#modern.perCaller && settings.target.kind === "command";
+      return own ? { key: JSON.stringify([caller]), inUse: () => this.#modern.has(caller) } : undefined;
     }
-    if (sessions === "shared") return undefined;
-    const capabilities = this.legacy.pool.capabilitiesFor(profile);
+    if (mode.pooled) return undefined;
+    const capabilities = this.#pool.capabilitiesFor(profile);
     return {
       key: JSON.stringify(caller) + capabilities,
-      inUse: () => this.legacy.pool.has(caller, capabilities),
+      inUse: () => this.#pool.has(caller, capabilities),
     };
   }
 
+  endSessions(): void {
+    this.#limiter.clear();
+  }
+
   async close(): Promise<void> {
-    this.limiter.close();
-    this.legacy.close();
-    this.modern.close();
+    this.#limiter.close();
+    this.#legacy.close();
+    this.#modern.close();
     await this.connector.dialer.close();
+  }
+
+  #handlerOf(era: Era): Handler {
+    return era === "modern" ? this.#modern : this.#legacy;
   }
 }

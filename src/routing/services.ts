@@ -12,6 +12,7 @@ import { createMetrics, type Metrics } from "../telemetry/metrics.ts";
 import type { Traces } from "../telemetry/spans.ts";
 import { createTraces } from "../telemetry/traces.ts";
 import type { Context } from "../upstream/context.ts";
+import { SESSION_MODES } from "../upstream/sessions/modes.ts";
 
 /** What all routes of a bridge share. */
 export interface Services {
@@ -59,6 +60,7 @@ export function contextFor(
     name,
     identity: identity.slice(0, 16),
     settings,
+    mode: SESSION_MODES[settings.sessions],
     timeouts,
     limits,
     authenticated,

@@ -1,4 +1,57 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BridgeError } from "../protocol/errors.ts";
+import { BoundedMap } from "./collections.ts";
+
 /** Delays that double from `firstMs` up to `longestMs`, by the number of attempts that came before. */
 export function doubling(firstMs: number, longestMs: number): (attempts: number) => number {
   return (attempts) => Math.min(firstMs * 2 ** attempts, longestMs);
+}
+
+const delayMs = doubling(125, 10_000);
+/** A call sits out a delay up to this long. In a longer one it fails at once. */
+const PATIENCE_MS = 1000;
+/** After this long without a failure, the next one counts as the first. */
+export const FORGIVEN_MS = 30_000;
+const MAX_CALLERS = 1000;
+
+/** Spaces out attempts to reach a server. */
+export class Backoff {
+  #failures = 0;
+  #last: { readonly at: number; readonly until: number; readonly cause: BridgeError } | undefined;
+
+  /** Notes a failure. One that is `cheap` to repeat never makes a call fail unheard. */
+  fail(cause: BridgeError, cheap: boolean, now = performance.now()): void {
+    if (this.#last && now - this.#last.at > FORGIVEN_MS) this.#failures = 0;
+    const delay = this.#failures === 0 ? 0 : delayMs(this.#failures);
+    this.#failures++;
+    this.#last = { at: now, until: now + (cheap ? Math.min(delay, PATIENCE_MS) : delay), cause };
+  }
+
+  remaining(now = performance.now()): number {
+    return Math.max(0, (this.#last?.until ?? 0) - now);
+  }
+
+  /** Resolves when the next attempt may start, or rejects with the last failure if that is far off. */
+  async wait(signal: AbortSignal): Promise<void> {
+    const remaining = this.remaining();
+    if (this.#last && remaining > PATIENCE_MS) throw unrun(this.#last.cause);
+    if (remaining > 0) await sleep(remaining, undefined, { signal }).catch(() => signal.throwIfAborted());
+  }
+}
+
+/** One for each caller: a client that opens session after session starts no storm, and delays nobody else. */
+export class Backoffs {
+  readonly #byCaller = new BoundedMap<string, Backoff>(MAX_CALLERS);
+
+  of(caller: string): Backoff {
+    const backoff = this.#byCaller.get(caller) ?? new Backoff();
+    this.#byCaller.set(caller, backoff);
+    return backoff;
+  }
+}
+
+/** A failure to connect, as the error of a call that was therefore never sent. */
+export function unrun(error: unknown): BridgeError {
+  const { reason, message, details } = BridgeError.from(error);
+  return new BridgeError(reason, message, { ...details, retryable: true });
 }

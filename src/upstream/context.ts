@@ -8,6 +8,7 @@ import type { Logger } from "../telemetry/log.ts";
 import type { ServerMetrics } from "../telemetry/metrics.ts";
 import type { Credentials } from "../transport/channel.ts";
 import type { Deadline } from "../transport/peer.ts";
+import type { SessionMode } from "./sessions/modes.ts";
 
 /** What all the parts that serve one configured server have in common. */
 export interface Context {
@@ -16,6 +17,7 @@ export interface Context {
   readonly identity: string;
   /** A reload replaces them, if it changes nothing about how the server is started or reached. */
   settings: ServerSettings;
+  readonly mode: SessionMode;
   /** Aborts when the server is being closed for good. */
   readonly closing: Signal;
   readonly timeouts: Timeouts;
@@ -31,13 +33,13 @@ export interface Context {
 }
 
 /** Whether a connection that serves all callers must keep them apart. */
-export function mixesCallers({ authenticated, settings }: Context): boolean {
-  return authenticated && settings.sessions !== "single";
+export function mixesCallers({ authenticated, mode }: Context): boolean {
+  return authenticated && !mode.runsOnce;
 }
 
 /** Whether the server can be started only for a caller, or only by the replica that owns it. */
-export function startsOnDemand({ settings, cluster }: Context): boolean {
-  return variesByCaller(settings.target) || (settings.sessions === "single" && cluster.shared);
+export function startsOnDemand({ settings, mode, cluster }: Context): boolean {
+  return variesByCaller(settings.target) || (mode.runsOnce && cluster.shared);
 }
 
 /** A bound on waiting for the server: one of `timeouts`, or a number of milliseconds. */

@@ -42,7 +42,7 @@ export class Attempt implements Contender, Wire {
   constructor(connection: ConnectionParts, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
     const { context, floor } = connection;
     this.open = open;
-    this.caller = context.settings.sessions === "single" ? "" : open.caller;
+    this.caller = context.mode.runsOnce ? "" : open.caller;
     this.askable = open.profile.askable;
     this.#connection = connection;
     this.#settle = settle;

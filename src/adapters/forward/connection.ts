@@ -89,7 +89,7 @@ export class LegacyConnection implements ConnectionParts {
     this.barrier = new Barrier(peer);
     this.#serverInfo = initializeResult.get("serverInfo");
     this.#runsTasks = runsTasks(this.capabilities);
-    this.#mixesCallers = context.settings.sessions === "shared" && mixesCallers(context);
+    this.#mixesCallers = context.mode.pooled && mixesCallers(context);
     this.#deadline = deadline(context, "callMs");
     this.#lists = new Lists(initializeResult);
     this.#catalog = this.capabilities.has("tools")

@@ -13,10 +13,8 @@ const APPLY_MS = 100;
 const ASK_AGAIN_MS = 1000;
 
 /** A session that many callers share must not take one caller's roots. */
-export function rootsOf({ settings, authenticated }: Context): ServerSettings["roots"] {
-  return settings.roots === "client" && settings.sessions === "shared" && authenticated
-    ? "none"
-    : settings.roots;
+export function rootsOf({ settings, mode, authenticated }: Context): ServerSettings["roots"] {
+  return settings.roots === "client" && mode.pooled && authenticated ? "none" : settings.roots;
 }
 
 export function fixedRoots(uris: readonly string[]): Reply {

@@ -1,5 +1,6 @@
 import { Fields } from "../../protocol/json/fields.ts";
 import { failed, type Id, type Reply } from "../../protocol/message.ts";
+import { doubling } from "../../runtime/backoff.ts";
 import type { Peer } from "../../transport/peer.ts";
 import { type Context, deadline } from "../../upstream/context.ts";
 
@@ -8,7 +9,8 @@ const SHORTEST_POLL_MS = 500;
 /** Polls bring only a status message, so thousands of tasks must not load their server with them. */
 const POLL_GAP_MS = 10;
 /** A task outlives a broken HTTP request, and asking for its result again does no harm. */
-const RETRY_PAUSES_MS = [100, 500, 2000, 5000, 10_000];
+const RETRIES = 8;
+const retryMs = doubling(100, 5000);
 const PASSING_FAULTS = new Set<string | undefined>([
   "upstream_http",
   "upstream_unavailable",
@@ -64,10 +66,11 @@ export class ServerTask {
       this.#state = { kind: "over" };
       const { failure } = reply;
       const earlier = performance.now() - sent > HEALTHY_MS ? 0 : failures;
-      const pause =
-        this.#line.peer.open && PASSING_FAULTS.has(failure?.reason) ? RETRY_PAUSES_MS[earlier] : undefined;
-      if (pause !== undefined) {
-        this.#state = { kind: "pausing", timer: setTimeout(() => this.follow(earlier + 1), pause) };
+      if (this.#line.peer.open && PASSING_FAULTS.has(failure?.reason) && earlier < RETRIES) {
+        this.#state = {
+          kind: "pausing",
+          timer: setTimeout(() => this.follow(earlier + 1), retryMs(earlier)),
+        };
         return;
       }
       if (failure) this.cancel();

@@ -8,7 +8,7 @@ const SINGLE = normalise({ elicitation: { form: {}, url: {} }, sampling: {}, roo
 
 /** The capabilities with which a client's legacy session is opened. Equal ones share a session. */
 export function sessionCapabilities(context: Context, client: Profile): Json {
-  const profile = context.settings.sessions === "single" ? SINGLE : client;
+  const profile = context.mode.runsOnce ? SINGLE : client;
   const roots = rootsOf(context);
   // The bridge runs tasks itself, so the extension must not split a caller's state in two.
   const { tasks: _tasks, extensions, ...rest } = profile.capabilities;

@@ -1,36 +1,38 @@
-import type { Fields } from "../../protocol/json/fields.ts";
+import type { Reply } from "../../protocol/message.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
 import { within } from "../../runtime/deadline.ts";
 import { overLimit } from "../../runtime/quota.ts";
 import { Slots } from "../../runtime/slots.ts";
-import type { ServerParts } from "../../upstream/sessions/link.ts";
-import { AskHistory } from "./ask-history.ts";
+import type { ServerParts, Session } from "../../upstream/sessions/session.ts";
+import type { AskHistory } from "./ask-history.ts";
+import type { LegacyConnection } from "./connection.ts";
 import type { OpenCall } from "./open-call.ts";
-import { Session } from "./session.ts";
 
-/** A call's place on a session. */
-export interface Seat {
-  readonly session: Session;
-  leave(): void;
-}
+export type LegacySession = Session<LegacyConnection>;
+export type Send = (connection: LegacyConnection) => Reply | Promise<Reply>;
 
 /** The sessions that serve one profile for all callers, in `shared` mode. */
 export class SharedGroup {
   readonly #parts: ServerParts;
-  readonly #initializeParams: Fields;
+  readonly #open: (ended: () => void) => LegacySession;
   readonly #emptied: () => void;
   readonly #history: AskHistory;
-  readonly #sessions = new Set<Session>();
+  readonly #sessions = new Set<LegacySession>();
   /** Sessions that one call has to itself, and the wait to become such a call. */
-  readonly #reserved = new Set<Session>();
+  readonly #reserved = new Set<LegacySession>();
   readonly #reservations: Slots;
 
-  constructor(parts: ServerParts, initializeParams: Fields, emptied: () => void) {
+  constructor(
+    parts: ServerParts,
+    history: AskHistory,
+    open: (ended: () => void) => LegacySession,
+    emptied: () => void,
+  ) {
     this.#parts = parts;
-    this.#initializeParams = initializeParams;
+    this.#open = open;
     this.#emptied = emptied;
-    this.#history = new AskHistory(parts.context.settings.asks);
+    this.#history = history;
     this.#reservations = new Slots("poolSize", parts.context.settings.poolSize);
   }
 
@@ -38,22 +40,22 @@ export class SharedGroup {
    * For what cannot carry questions. Lists and listens stay on one, so that cursors and subscriptions
    * hold.
    */
-  sessionFor(method: string): Session {
+  sessionFor(method: string): LegacySession {
     const pinned = factsOf(method).list || method === LISTEN || method === "server/discover";
     const free = pinned ? undefined : [...this.#sessions].find((session) => !this.#reserved.has(session));
     return free ?? this.#sessions.values().next().value ?? this.#add();
   }
 
-  async seat(open: OpenCall): Promise<Seat> {
+  async run(open: OpenCall, send: Send): Promise<Reply> {
     const free = this.#mayAsk(open) ? undefined : this.#leastBusy();
-    if (free) return seatOn(free);
+    if (free) return free.use(send);
     const { settings, timeouts } = this.#parts.context;
     const release = await this.#reservations.take(timeouts.queueMs);
     const session = this.#leastBusy() ?? this.#add();
     // The wait may have taught that the tool is quiet.
     if (!this.#mayAsk(open)) {
       release();
-      return seatOn(session);
+      return session.use(send);
     }
     this.#reserved.add(session);
     const unreserve = () => {
@@ -61,19 +63,14 @@ export class SharedGroup {
       release();
     };
     if (session.calls > 0) await within(timeouts.queueMs, session.vacant());
-    if (session.calls > 0 || session.link.closed) {
+    if (session.calls > 0 || session.closed) {
       unreserve();
-      if (session.calls === 0 && !this.#parts.connector.closed) return this.seat(open);
+      if (session.calls === 0 && !this.#parts.connector.closed) return this.run(open, send);
       throw overLimit("poolSize", settings.poolSize);
     }
     // A cancelled call may still ask, and its question must not reach this one's caller.
-    if (session.link.current?.bystanders.tainted) session.link.reset();
-    session.enter();
-    const leave = () => {
-      unreserve();
-      session.leave();
-    };
-    return { session, leave };
+    if (session.current?.bystanders.tainted) session.reset();
+    return session.use(send).finally(unreserve);
   }
 
   #mayAsk({ profile, tool }: OpenCall): boolean {
@@ -82,8 +79,8 @@ export class SharedGroup {
   }
 
   /** Among those that no call has to itself. If all are busy and the pool has room, a new one. */
-  #leastBusy(): Session | undefined {
-    let best: Session | undefined;
+  #leastBusy(): LegacySession | undefined {
+    let best: LegacySession | undefined;
     for (const session of this.#sessions) {
       if (!this.#reserved.has(session) && (!best || session.calls < best.calls)) best = session;
     }
@@ -93,23 +90,12 @@ export class SharedGroup {
     return best?.calls !== 0 && mayGrow ? this.#add() : best;
   }
 
-  #add(): Session {
-    const remove = (session: Session) => {
+  #add(): LegacySession {
+    const session = this.#open(() => {
       this.#sessions.delete(session);
-      if (this.#sessions.size + this.#reserved.size + this.#reservations.waiting === 0) this.#emptied();
-    };
-    const session = new Session(this.#parts, {
-      caller: undefined,
-      initializeParams: this.#initializeParams,
-      history: this.#history,
-      remove,
+      if (this.#sessions.size + this.#reservations.taken + this.#reservations.waiting === 0) this.#emptied();
     });
     this.#sessions.add(session);
     return session;
   }
-}
-
-export function seatOn(session: Session): Seat {
-  session.enter();
-  return { session, leave: () => session.leave() };
 }

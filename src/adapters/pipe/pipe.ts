@@ -24,13 +24,10 @@ import type { Deadline } from "../../transport/peer.ts";
 import type { Handshaken } from "../../upstream/connect/connector.ts";
 import { defaultReply } from "../../upstream/connect/handshake.ts";
 import { deadline } from "../../upstream/context.ts";
-import { Link, type LinkOwner, type ServerParts } from "../../upstream/sessions/link.ts";
-import { TaskHold } from "../../upstream/sessions/task-hold.ts";
+import { type ServerParts, Session } from "../../upstream/sessions/session.ts";
 import { fixedRoots } from "../forward/roots.ts";
 import { InFlight } from "./in-flight.ts";
 
-/** A client needs a moment to open its stream, and to send its next request. */
-const SETTLE_MS = 1000;
 const MAX_QUESTIONS = 1000;
 
 /** The params of a client's `initialize`, at a revision that the bridge knows, and with the roots as set. */
@@ -46,68 +43,53 @@ export function initializeParamsFrom({ context }: ServerParts, sent: Fields): Fi
 }
 
 /** A legacy client's own session on a legacy server. If that dies, another takes its place unnoticed. */
-export class Pipe implements LegacyService, LinkOwner<Handshaken> {
-  readonly initializeParams: Fields;
+export class Pipe implements LegacyService {
+  readonly #initializeParams: Fields;
   readonly #parts: ServerParts;
   readonly #client: LegacyClient;
   readonly #closing = new Stop();
   readonly closed = aborted(this.#closing);
-  readonly #link: Link<Handshaken>;
+  readonly #session: Session<Handshaken>;
   readonly #deadline: Deadline;
   readonly #inFlight = new InFlight();
   /** What a new connection must be told again. */
   readonly #subscribed = new Set<string>();
   #level: string | undefined;
   #initialized = false;
-  #used = false;
-  readonly #tasks = new TaskHold();
-  #lastUse = performance.now();
 
   constructor(parts: ServerParts, client: LegacyClient, initializeParams: Fields) {
-    this.initializeParams = initializeParams;
+    this.#initializeParams = initializeParams;
     this.#parts = parts;
     this.#client = client;
-
-    this.#link = new Link(parts, this);
+    this.#session = new Session(parts, {
+      caller: client.caller.name,
+      initializeParams,
+      client,
+      attach: (handshaken) => this.#attach(handshaken),
+      subscribed: () => this.#subscribed.size > 0,
+      ended: () => client.end(),
+    });
     this.#deadline = deadline(parts.context, "callMs");
   }
 
-  get caller(): string {
-    return this.#client.caller.name;
-  }
-
   get busy(): boolean {
-    return this.#tasks.active;
+    return this.#session.holdsTask;
   }
 
   get awaitedTasks(): number {
-    return Number(this.#tasks.active);
-  }
-
-  get wanted(): boolean {
-    return this.#subscribed.size > 0;
-  }
-
-  get idleSince(): number | undefined {
-    const busy = this.busy || this.#inFlight.size > 0 || this.#client.stream === "open";
-    return busy || performance.now() - this.#lastUse < SETTLE_MS ? undefined : this.#lastUse;
-  }
-
-  get holdsNothing(): boolean {
-    return !this.#used || this.#client.stream === "gone";
+    return Number(this.busy);
   }
 
   async handle(call: Call): Promise<Reply> {
     const { method, params, signal } = call;
     this.#inFlight.add(call);
-    this.#used ||= method === "tools/call";
+
     try {
       const reply = await this.#send(method, params, signal);
       if (reply.result) this.#remember(call, reply.result);
       return reply;
     } finally {
       this.#inFlight.delete(call);
-      this.#lastUse = performance.now();
     }
   }
 
@@ -118,10 +100,10 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
     if (!method.startsWith("notifications/")) return;
     if (method === "notifications/roots/list_changed" && this.#parts.context.settings.roots !== "client")
       return;
-    this.#link.current?.peer.notify(message);
+    this.#session.current?.peer.notify(message);
   }
 
-  async attach(handshaken: Handshaken): Promise<Handshaken> {
+  async #attach(handshaken: Handshaken): Promise<Handshaken> {
     const { peer, initializeResult } = handshaken;
     peer.events = {
       request: (request, signal) => this.#ask(request, signal),
@@ -138,14 +120,9 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
     return handshaken;
   }
 
-  evict(): void {
-    this.close();
-    this.#client.end();
-  }
-
   close(): void {
     this.#closing.abort();
-    this.#link.close();
+    this.#session.close();
   }
 
   async #send(method: string, params: Fields, signal: Signal): Promise<Reply> {
@@ -153,8 +130,9 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
     if (method === "initialize") return this.#greet();
     if (method === "resources/subscribe") checkSubscription(this.#subscribed, params.string("uri") ?? "");
     try {
-      return await this.#link.use(({ peer }) =>
-        peer.request(method, params, { signal, deadline: this.#deadline }),
+      return await this.#session.use(
+        ({ peer }) => peer.request(method, params, { signal, deadline: this.#deadline }),
+        method === "tools/call",
       );
     } catch (error) {
       // The server has changed its era, which only a new session can follow.
@@ -165,7 +143,7 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
 
   async #greet(): Promise<Reply> {
     try {
-      return { result: (await this.#link.connect()).initializeResult };
+      return await this.#session.use(({ initializeResult }) => ({ result: initializeResult }));
     } catch (error) {
       const refusal = BridgeError.from(error).details.data?.refusal;
       if (isRecord(refusal) && this.#parts.connector.era === "legacy") return { error: Fields.of(refusal) };
@@ -174,8 +152,8 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
   }
 
   #followEra(): void {
-    const ended = (era: string) => era === "modern" && this.evict();
-    this.#parts.connector.verdict(this.caller, this.initializeParams).then(ended, () => {});
+    const ended = (era: string) => era === "modern" && this.#session.evict();
+    this.#parts.connector.verdict(this.#client.caller.name, this.#initializeParams).then(ended, () => {});
   }
 
   #remember({ method, params }: Call, result: Fields): void {
@@ -184,7 +162,7 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
     else if (method === "resources/subscribe") this.#subscribed.add(detached(params.string("uri") ?? ""));
     else if (method === "resources/unsubscribe") this.#subscribed.delete(params.string("uri") ?? "");
     else if (params.has("task") && result.has("task"))
-      this.#tasks.extend(this.#parts.context, result.object("task")?.number("ttl"));
+      this.#session.holdTask(result.object("task")?.number("ttl"));
   }
 
   #ask(request: Request, signal: Signal): Promise<Reply> {
@@ -192,7 +170,7 @@ export class Pipe implements LegacyService, LinkOwner<Handshaken> {
     const roots = method === LIST_ROOTS ? this.#parts.context.settings.roots : "client";
     if (method === "ping" || roots === "none") return defaultReply(request);
     if (roots !== "client") return Promise.resolve(fixedRoots(roots));
-    if ((this.#link.current?.peer.serving ?? 0) > MAX_QUESTIONS) {
+    if ((this.#session.current?.peer.serving ?? 0) > MAX_QUESTIONS) {
       throw new BridgeError("question_refused", `The client has ${MAX_QUESTIONS} questions open`);
     }
     return this.#client.ask(method, params, signal, this.#inFlight.any);

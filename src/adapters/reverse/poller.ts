@@ -2,6 +2,7 @@ import { BridgeError, Code } from "../../protocol/errors.ts";
 import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
+import { doubling } from "../../runtime/backoff.ts";
 import { Scope } from "../../runtime/scope.ts";
 import type { Audience, QuestionRelay } from "./question-relay.ts";
 import type { Requester } from "./requester.ts";
@@ -10,7 +11,8 @@ const MIN_INTERVAL_MS = 50;
 const DEFAULT_INTERVAL_MS = 1000;
 const MAX_INTERVAL_MS = 30_000;
 /** A task outlives a connection, so a request about it is tried again, for a quarter of a minute. */
-const RETRY_PAUSES_MS = [250, 1000, 2000, 4000, 8000];
+const RETRIES = 6;
+const retryMs = doubling(250, 8000);
 
 /** Follows a server's task to its end, and cancels it if the call ends first. */
 export class Poller {
@@ -99,9 +101,8 @@ export class Poller {
       scope.throwIfAborted();
       const { failure } = reply;
       const again = method === "tasks/get" ? failure?.code === Code.internal : failure?.retryable;
-      const pause = RETRY_PAUSES_MS[attempt];
-      if (!again || pause === undefined) return reply;
-      await scope.sleep(pause);
+      if (!again || attempt === RETRIES) return reply;
+      await scope.sleep(retryMs(attempt));
     }
   }
 

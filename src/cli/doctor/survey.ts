@@ -4,8 +4,8 @@ import type { Json } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import { normalise } from "../../protocol/profile.ts";
 import { ToolPolicy } from "../../routing/access.ts";
+import type { Server } from "../../routing/server.ts";
 import { initializeParamsOf } from "../../upstream/connect/handshake.ts";
-import type { ServerParts } from "../../upstream/sessions/link.ts";
 import type { Healthy, ToolReport } from "./findings.ts";
 import { type View, viewWith } from "./view.ts";
 
@@ -14,7 +14,7 @@ type Declared = Record<string, unknown>;
 const CAPABILITIES: Declared = { elicitation: { form: {}, url: {} }, sampling: { tools: {} }, roots: {} };
 
 /** Finds what a server speaks, and what its clients will get. It calls no tool. */
-export async function survey(access: ServerParts): Promise<Healthy> {
+export async function survey(access: Server): Promise<Healthy> {
   const { context, connector } = access;
   const started = performance.now();
   const forSession = (declared: Declared) => sessionCapabilities(context, normalise(declared));

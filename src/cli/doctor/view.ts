@@ -5,11 +5,11 @@ import type { Fields } from "../../protocol/json/fields.ts";
 import { INITIALIZED, notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
 import { type Era, MODERN } from "../../protocol/revisions.ts";
+import type { Server } from "../../routing/server.ts";
 import type { TransportKind } from "../../transport/channel.ts";
 import { listTools } from "../../upstream/catalog.ts";
 import { BRIDGE_INFO, discover, initializeParamsOf, refused } from "../../upstream/connect/handshake.ts";
 import { closedByBridge, deadline } from "../../upstream/context.ts";
-import type { ServerParts } from "../../upstream/sessions/link.ts";
 
 export interface View {
   readonly revision: string;
@@ -23,11 +23,7 @@ export interface View {
  * Connects as a client with these capabilities, and lists the tools. The server's process is gone
  * afterwards.
  */
-export async function viewWith(
-  { context, connector }: ServerParts,
-  era: Era,
-  capabilities: Json,
-): Promise<View> {
+export async function viewWith({ context, connector }: Server, era: Era, capabilities: Json): Promise<View> {
   const legacy = era === "legacy";
   const { peer, initializeResult } = await connector.open(
     LOCAL_CALLER,

@@ -2,9 +2,9 @@ import { variesByCaller } from "../../config/server.ts";
 import { BridgeError, serverFault } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import type { Era } from "../../protocol/revisions.ts";
+import { Backoff, unrun } from "../../runtime/backoff.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../context.ts";
-import { Backoff, unrun } from "./backoff.ts";
 import { Dialer } from "./dialer.ts";
 import {
   discover,

@@ -1,7 +1,7 @@
 import { BridgeError, serverFault } from "../../protocol/errors.ts";
 import { within } from "../../runtime/deadline.ts";
 import { startsOnDemand } from "../context.ts";
-import type { ServerParts } from "../sessions/link.ts";
+import type { ServerParts } from "../sessions/session.ts";
 import { pulse } from "./handshake.ts";
 
 /** A verdict stands this long, so that polling cannot flood a server or restart it in a loop. */

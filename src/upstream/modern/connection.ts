@@ -15,7 +15,7 @@ import { Cache, cacheKey } from "../cache.ts";
 import { Catalog, mirroredBy } from "../catalog.ts";
 import { BRIDGE_INFO, defaultReply, isRefusal, offersModern } from "../connect/handshake.ts";
 import { deadline } from "../context.ts";
-import type { ServerParts } from "../sessions/link.ts";
+import type { ServerParts } from "../sessions/session.ts";
 import { SharedListens } from "./shared-listens.ts";
 
 /** What legacy servers answer to a request from outside a session. */

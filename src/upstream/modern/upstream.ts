@@ -1,23 +1,24 @@
 import { variesByCaller } from "../../config/server.ts";
 import type { Call, Handler } from "../../protocol/call.ts";
 import type { Reply } from "../../protocol/message.ts";
-import type { ServerParts } from "../sessions/link.ts";
+import { mixesCallers } from "../context.ts";
+import { type ServerParts, Session } from "../sessions/session.ts";
+import { ModernConnection } from "./connection.ts";
 import { HandleOwnership } from "./handle-ownership.ts";
-import { Session } from "./session.ts";
 
 /** A modern server. */
 export class ModernUpstream implements Handler {
   /** Whether each caller has a connection of its own. */
   readonly perCaller: boolean;
   readonly #parts: ServerParts;
-  readonly #sessions = new Map<string | undefined, Session>();
+  readonly #sessions = new Map<string | undefined, Session<ModernConnection>>();
   readonly #ownership: HandleOwnership | undefined;
 
   constructor(parts: ServerParts) {
     const { context } = parts;
-    const { target, sessions } = context.settings;
+    const { target } = context.settings;
     const overHttp = target.kind === "url" && /^http/i.test(target.url);
-    this.perCaller = variesByCaller(target) || (!overHttp && sessions === "per-caller");
+    this.perCaller = variesByCaller(target) || (!overHttp && context.mode.perCaller);
     this.#parts = parts;
     this.#ownership = context.authenticated ? new HandleOwnership(context) : undefined;
   }
@@ -34,13 +35,28 @@ export class ModernUpstream implements Handler {
     this.#ownership?.close();
   }
 
-  #send(call: Call): Promise<Reply> {
+  async #send(call: Call): Promise<Reply> {
     const caller = this.perCaller ? call.caller.name : undefined;
-    let session = this.#sessions.get(caller);
-    if (!session) {
-      session = new Session(this.#parts, caller, this.#sessions.delete.bind(this.#sessions, caller));
-      this.#sessions.set(caller, session);
-    }
-    return session.handle(call);
+    const session = this.#sessions.get(caller) ?? this.#add(caller);
+    // A process may hold what a `requestState` or a task refers to.
+    const leavesState =
+      call.method === "tools/call" && this.#parts.context.settings.target.kind === "command";
+    const reply = await session.use((connection) => connection.handle(call), leavesState);
+    if (leavesState && reply.result?.get("resultType") === '"task"')
+      session.holdTask(reply.result.number("ttlMs"));
+    return reply;
+  }
+
+  #add(caller: string | undefined): Session<ModernConnection> {
+    const parts = this.#parts;
+    const logsSafe = caller !== undefined || !mixesCallers(parts.context);
+    const session = new Session(parts, {
+      caller,
+      initializeParams: undefined,
+      attach: ({ peer }) => new ModernConnection(parts, peer, logsSafe),
+      ended: () => this.#sessions.delete(caller),
+    });
+    this.#sessions.set(caller, session);
+    return session;
   }
 }

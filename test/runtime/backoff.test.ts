@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { BridgeError } from "../../../src/protocol/errors.ts";
-import { Backoff, FORGIVEN_MS } from "../../../src/upstream/connect/backoff.ts";
+import { BridgeError } from "../../src/protocol/errors.ts";
+import { Backoff, FORGIVEN_MS } from "../../src/runtime/backoff.ts";
 
 const cause = new BridgeError("upstream_closed", "exited");
 
