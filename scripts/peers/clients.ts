@@ -161,8 +161,9 @@ export const CLIENTS: Record<string, Client> = {
       const ask = (...args: string[]) => run("mcporter", ["--config", config, ...args]);
       return {
         tools: names(JSON.parse(await ask("list", "peer", "--json")).tools),
+        // It fails if the tool does, after it has printed the result.
         results: await inTurn(calls, (name, args) =>
-          ask("call", `peer.${name}`, "--args", JSON.stringify(args)),
+          ask("call", `peer.${name}`, "--args", JSON.stringify(args)).catch(({ stdout }) => stdout),
         ),
       };
     },

@@ -30,6 +30,7 @@ export async function tryServer(server: Server): Promise<Findings> {
     for (const column of SCRIPTS) {
       if (server[column]) assertShows((direct[column] as unknown[]).at(-1), server[column].shows);
     }
+    if (server.questions && era === "legacy") assertShows(direct.questions, '"questions":["');
     const bridged = await throughBridge(server.entry, visit, { ownSession: era === "legacy" });
 
     findings.facts.era = spoken === "modern" ? "both" : "legacy";

@@ -25,7 +25,7 @@ export interface Server {
   calls?: Script;
   /** The last reply depends on an earlier request. */
   state?: Script;
-  /** The server asks the user something. */
+  /** The server asks the user something, at least in a legacy session. */
   questions?: Script;
   /** What changes in its replies from one run to the next. */
   varies?: RegExp;
