@@ -7,6 +7,7 @@ import type { Barrier } from "./barrier.ts";
 import type { Bystanders } from "./bystanders.ts";
 import type { Contender, Floor, Ticket } from "./floor.ts";
 import type { OpenCall, OpenQuestion, Wire } from "./open-call.ts";
+import { stringArguments } from "./repeats.ts";
 import { ServerTask, type TaskLine } from "./server-task.ts";
 
 /** What the runs on one connection share. */
@@ -38,6 +39,7 @@ export class Attempt implements Contender, Wire {
   #task: ServerTask | undefined;
   readonly #asTask: boolean;
   #gathering = false;
+  #strings: readonly string[] | undefined;
 
   constructor(connection: ConnectionParts, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
     const { context, floor } = connection;
@@ -58,6 +60,11 @@ export class Attempt implements Contender, Wire {
 
   get tool(): Tool {
     return this.open.tool;
+  }
+
+  get strings(): readonly string[] {
+    this.#strings ??= stringArguments(this.open.params);
+    return this.#strings;
   }
 
   /** Gives the call a question. It parks once the questions that were sent with this one are in. */

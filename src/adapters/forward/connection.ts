@@ -17,6 +17,7 @@ import { requireTasks } from "../../protocol/profile.ts";
 import { type Features, LEGACY, negotiate } from "../../protocol/revisions.ts";
 import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { legacyParams, modernReply, runsTasks } from "../../protocol/translate/to-modern.ts";
+import { REAL_CLOCK } from "../../runtime/clock.ts";
 import { ChurnMap } from "../../runtime/collections.ts";
 import type { Deadline, Peer } from "../../transport/peer.ts";
 import { Catalog, PLAIN_TOOL, type ToolFacts } from "../../upstream/catalog.ts";
@@ -26,7 +27,7 @@ import type { AskHistory } from "./ask-history.ts";
 import { Attempt, type ConnectionParts } from "./attempt.ts";
 import { Barrier } from "./barrier.ts";
 import { Bystanders } from "./bystanders.ts";
-import { Floor, type Schedule } from "./floor.ts";
+import { Floor } from "./floor.ts";
 import { Lists } from "./lists.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Questions, taskNamedBy } from "./questions.ts";
@@ -34,11 +35,6 @@ import { Roots } from "./roots.ts";
 import { type Completions, requiredVisits, visitAndRerun } from "./url-elicitation.ts";
 
 const SET_LEVEL_MS = 2000;
-
-const schedule: Schedule = (ms, task) => {
-  const timer = setTimeout(task, ms);
-  return () => clearTimeout(timer);
-};
 
 /** What a connection has from its session. */
 interface Surroundings {
@@ -85,8 +81,8 @@ export class LegacyConnection implements ConnectionParts {
     this.initializeResult = initializeResult;
     this.capabilities = initializeResult.object("capabilities") ?? Fields.EMPTY;
     this.features = LEGACY[negotiate(initializeResult.string("protocolVersion"))];
-    this.floor = new Floor(history, schedule);
     this.barrier = new Barrier(peer);
+    this.floor = new Floor(history, REAL_CLOCK, this.barrier);
     this.#serverInfo = initializeResult.get("serverInfo");
     this.#runsTasks = runsTasks(this.capabilities);
     this.#mixesCallers = context.mode.pooled && mixesCallers(context);

@@ -7,7 +7,7 @@ import { Meta } from "../../protocol/meta.ts";
 import { type RisingProgress, tell } from "../../protocol/notifications.ts";
 import type { Profile } from "../../protocol/profile.ts";
 import { fits, type Question } from "../../protocol/questions.ts";
-import { inputRequest, legacyParams } from "../../protocol/translate/to-modern.ts";
+import { type Guess, inputRequest, legacyParams } from "../../protocol/translate/to-modern.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import type { Tool } from "./ask-history.ts";
 import type { ServerTask } from "./server-task.ts";
@@ -22,8 +22,8 @@ export interface Asked {
 export interface OpenQuestion extends Question {
   /** The key that it should have in `inputRequests`. */
   readonly key: string;
-  /** The candidates' tools, if its call is a guess. */
-  readonly askedBy?: readonly string[] | undefined;
+  /** Set if its call is a guess. */
+  readonly guess?: Guess | undefined;
   /** Something other than this call may be waiting for the answer. */
   readonly outlivesCall: boolean;
   /** Takes the answer, or undefined if none will come. Only the first time counts. */
@@ -206,8 +206,8 @@ export function freeKey({ key }: OpenQuestion, taken: { has(key: string): boolea
 
 /** Adds `inputRequests` to a result, and marks it if any of the questions is a guess. */
 export function withQuestions(result: Fields, shown: Shown): Fields {
-  const requests = [...shown].map(([key, question]) => [key, inputRequest(question, question.askedBy)]);
-  const askedBy = new Set([...shown.values()].flatMap((question) => question.askedBy ?? []));
+  const requests = [...shown].map(([key, question]) => [key, inputRequest(question, question.guess)]);
+  const askedBy = new Set([...shown.values()].flatMap((question) => question.guess?.askedBy ?? []));
   return result
     .with({ inputRequests: Fields.of(Object.fromEntries(requests)) })
     .withMeta({ [Meta.askedBy]: askedBy.size > 0 ? toJson([...askedBy]) : undefined });

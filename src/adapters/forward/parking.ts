@@ -123,7 +123,7 @@ export class Parking {
     }
     // A first request may bring answers along, as it may to a modern server.
     const named =
-      binding === undefined ? [...shown].filter(([key, { askedBy }]) => NAMED_KEY.test(key) && !askedBy) : [];
+      binding === undefined ? [...shown].filter(([key, { guess }]) => NAMED_KEY.test(key) && !guess) : [];
     if (named.length > 0 && open.answer(new Map(named), call.params.object("inputResponses"))) {
       return this.#resume(open, call, callBinding(call.caller.name, call.method, call.params)).reply;
     }

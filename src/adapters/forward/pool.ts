@@ -96,11 +96,11 @@ export class Pool {
   }
 
   #add(caller: string | undefined, capabilities: Json, initializeParams: Fields): Place {
-    const { mode, settings } = this.#parts.context;
-    const history = new AskHistory(settings.asks);
+    const { context } = this.#parts;
+    const history = new AskHistory(context);
     const open = (ended: () => void) => this.#open(caller, initializeParams, history, ended);
     const remove = () => this.#remove(caller ?? "", capabilities);
-    const place = mode.pooled ? new SharedGroup(this.#parts, history, open, remove) : open(remove);
+    const place = context.mode.pooled ? new SharedGroup(this.#parts, history, open, remove) : open(remove);
     const places = this.#places.get(caller ?? "") ?? new Map<Json, Place>();
     this.#places.set(caller ?? "", places.set(capabilities, place));
     return place;

@@ -7,11 +7,13 @@ import { failed, type Id, type Reply, type Request } from "../../protocol/messag
 import { Meta } from "../../protocol/meta.ts";
 import { ELICIT, isQuestion, LIST_ROOTS, lackedBy } from "../../protocol/questions.ts";
 import { legacyAnswer } from "../../protocol/translate/to-legacy-questions.ts";
+import type { Guess } from "../../protocol/translate/to-modern.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import { defaultReply } from "../../upstream/connect/handshake.ts";
 import type { Attempt, ConnectionParts } from "./attempt.ts";
 import type { Ruling } from "./floor.ts";
 import type { Asked, OpenQuestion } from "./open-call.ts";
+import { wordingOf } from "./repeats.ts";
 import { fixedRoots, type Roots, rootsOf } from "./roots.ts";
 
 const CANCEL: Reply = { result: Fields.of({ action: "cancel" }) };
@@ -59,7 +61,7 @@ export class Questions {
     else
       asked.signal.addEventListener(
         "abort",
-        floor.question((ruling) => this.#rule(asked, this.#ifSafe(ruling))),
+        floor.question(wordingOf(asked.request), (ruling) => this.#rule(asked, this.#ifSafe(ruling))),
       );
   }
 
@@ -73,18 +75,18 @@ export class Questions {
       this.#refuse(asked, "it belongs to no running call, or it could be another caller's");
       return;
     }
-    const { owner, askedBy } = ruling;
+    const { owner, guess } = ruling;
     const lacked = lackedBy(owner.open.profile, asked.request);
     if (lacked) {
       const reason = asked.request.method === ELICIT ? "invalid_params" : undefined;
       this.#refuse(asked, "the client lacks the capability", reason);
       // A guess is no ground to fail a call.
-      if (!askedBy) owner.open.abandon(failed(missingCapability(lacked)));
+      if (!guess) owner.open.abandon(failed(missingCapability(lacked)));
     } else if (owner.open.questions.length >= MAX_PER_CALL) {
       this.#refuse(asked, `its call has ${MAX_PER_CALL} questions open`);
     } else {
-      this.#connection.context.metrics.question(askedBy ? "guessed" : "known");
-      this.#give(asked, owner, askedBy, () => asked.respond(cancellation(asked.request)));
+      this.#connection.context.metrics.question(guess ? "guessed" : "known");
+      this.#give(asked, owner, guess, () => asked.respond(cancellation(asked.request)));
     }
   }
 
@@ -113,7 +115,7 @@ export class Questions {
   #give(
     { request, signal, respond }: Asked,
     run: Attempt,
-    askedBy: OpenQuestion["askedBy"],
+    guess: Guess | undefined,
     unanswered: () => void,
   ): void {
     const { id, method, params } = request;
@@ -121,8 +123,8 @@ export class Questions {
       key: id.startsWith('"') ? String(fromJson(id)) : id,
       method,
       params,
-      askedBy,
-      outlivesCall: askedBy !== undefined || method === LIST_ROOTS,
+      guess,
+      outlivesCall: guess !== undefined || method === LIST_ROOTS,
       settle: (result) => (result ? respond({ result }) : unanswered()),
     };
     signal.addEventListener("abort", () => run.withdraw(question));

@@ -74,8 +74,7 @@ export class SharedGroup {
   }
 
   #mayAsk({ profile, tool }: OpenCall): boolean {
-    const habit = this.#history.of(tool);
-    return profile.askable && habit !== "quiet" && habit !== "mute";
+    return profile.askable && this.#history.mayAsk(tool);
   }
 
   /** Among those that no call has to itself. If all are busy and the pool has room, a new one. */

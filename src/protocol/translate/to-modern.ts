@@ -68,14 +68,22 @@ export function discovery(initialized: Fields, withTasks: boolean): Reply {
   return modernReply({ result }, initialized.get("serverInfo"), DISCOVERY_TTL_MS);
 }
 
-/** A question as a member of `inputRequests`. `askedBy` is set if its call is a guess. */
-export function inputRequest({ method, params }: Question, askedBy: readonly string[] | undefined): Fields {
+/** Says that a question may belong to another call than the one that carries it. */
+export interface Guess {
+  /** The tools of the calls that could have asked, the likeliest first. */
+  readonly askedBy: readonly string[];
+  /** The doubt is so great that the person must be told. */
+  readonly open: boolean;
+}
+
+/** A question as a member of `inputRequests`. */
+export function inputRequest({ method, params }: Question, guess: Guess | undefined): Fields {
   let asked = params.with({ elicitationId: undefined, task: undefined }).withMeta({
     [Meta.relatedTask]: undefined,
     [Meta.progressToken]: undefined,
   });
-  if (askedBy && method === ELICIT) {
-    const warning = `(This question may come from any running call of: ${askedBy.map(oneLine).join(", ")}.)`;
+  if (guess?.open && method === ELICIT) {
+    const warning = `(This question may come from any running call of: ${guess.askedBy.map(oneLine).join(", ")}.)`;
     asked = asked.with({ message: toJson(`${asked.string("message") ?? ""}\n${warning}`) });
   }
   return Fields.of({ method, params: asked });
