@@ -20,19 +20,19 @@ export interface Reception {
 /** Makes a client of an upgrade to a WebSocket, or rejects with the reason for a refusal. */
 export async function admitWebSocket(
   { authenticator, clients }: Reception,
-  { settings, log }: Services,
+  { clientLimits, log }: Services,
   endpoint: Endpoint,
+  caller: Caller,
   request: IncomingMessage,
   socket: Duplex,
   head: Buffer,
 ): Promise<void> {
-  const caller = await authenticator.identify(request);
   const { acceptWebSocket } = await import("../transport/websocket/client.ts");
   clients.makeRoom(caller.name);
   const { client } = clients.add(
     endpoint,
     caller,
-    await acceptWebSocket(request, socket, head, settings.limits),
+    await acceptWebSocket(request, socket, head, clientLimits, caller.name),
   );
   if (authenticator.expiring) endWithCredential(client, log, async () => authenticator.identify(request));
 }

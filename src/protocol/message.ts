@@ -70,7 +70,8 @@ export function statusOf(reply: Reply): number {
   return reply.failure?.status ?? statusOfCode(codeOf(reply));
 }
 
-const LARGE_BYTES = 64 * 1024;
+/** From this size on, a message is worth counting and worth not copying. */
+export const LARGE_BYTES = 64 * 1024;
 
 /** Byte strings that are written one after the other. */
 export type Pieces = readonly string[];

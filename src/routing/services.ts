@@ -8,9 +8,11 @@ import { identityOf } from "../config/target.ts";
 import { canonical } from "../protocol/json/bytes.ts";
 import { Quota } from "../runtime/quota.ts";
 import type { Logger } from "../telemetry/log.ts";
+import { refusalLog } from "../telemetry/log-quota.ts";
 import { createMetrics, type Metrics } from "../telemetry/metrics.ts";
 import type { Traces } from "../telemetry/spans.ts";
 import { createTraces } from "../telemetry/traces.ts";
+import type { ClientLimits } from "../transport/client-outbox.ts";
 import type { Context } from "../upstream/context.ts";
 import { SESSION_MODES } from "../upstream/sessions/modes.ts";
 
@@ -19,6 +21,7 @@ export interface Services {
   readonly settings: Omit<Settings, "servers">;
   readonly authenticated: boolean;
   readonly heldBytes: Quota;
+  readonly clientLimits: ClientLimits;
   readonly cluster: Cluster;
   readonly log: Logger;
   readonly metrics: Metrics;
@@ -86,7 +89,17 @@ export async function startServices(
     createTraces(settings.baggage, process.env, log, ownsProcess),
   ]);
   const heldBytes = new Quota("heldBytes", limits.heldBytes, limits.heldBytesPerCaller);
-  return { settings: { ...settings, limits }, authenticated, heldBytes, cluster, log, metrics, traces };
+  const clientLimits = { ...limits, heldBytes, logRefusal: refusalLog(log) };
+  return {
+    settings: { ...settings, limits },
+    authenticated,
+    heldBytes,
+    clientLimits,
+    cluster,
+    log,
+    metrics,
+    traces,
+  };
 }
 
 export async function stopServices({ cluster, traces }: Services): Promise<void> {

@@ -13,16 +13,11 @@ import {
 } from "../protocol/message.ts";
 import { type Invalid, isUnanswerable, parseMessage } from "../protocol/parse.ts";
 import { Inbox } from "./channel.ts";
-import { Outbox } from "./outbox.ts";
+import { type ClientLimits, ClientOutbox, tooLarge } from "./client-outbox.ts";
 import { type RecoveredId, recoverId } from "./recover-id.ts";
 
-export interface ClientLimits {
-  readonly requestBytes: number;
-  readonly bufferedBytes: number;
-}
-
-/** How long a reader that is behind may take nothing at all. */
-const STALL_MS = 10_000;
+/** How long a close waits for a client that reads nothing. */
+const CLOSING_MS = 10_000;
 
 interface Batch {
   /** The requests without a response, and one more while the batch is being read. */
@@ -33,19 +28,22 @@ interface Batch {
 
 /** Both directions of a connection that carries all of a client's messages: stdio, or a WebSocket. */
 export class ClientDuplex extends Inbox {
-  readonly outbox: Outbox;
+  readonly outbox: ClientOutbox;
   /** The batches that wait for each id. A client may repeat an id, and is then answered twice. */
   readonly #batches = new Map<Id, Batch[]>();
-  #stall: NodeJS.Timeout | undefined;
-  #writing: "open" | "closing" | "closed" = "open";
+  #writable = true;
 
   /** `disconnect` drops the connection without waiting for the client. */
   constructor(
     private readonly limits: ClientLimits,
-    private readonly disconnect: () => void,
+    private readonly caller: string,
+    disconnect: () => void,
   ) {
     super();
-    this.outbox = new Outbox(limits.bufferedBytes);
+    this.outbox = new ClientOutbox(limits, caller, (why) => {
+      this.lost(why);
+      disconnect();
+    });
   }
 
   /** Takes one line or frame. */
@@ -63,8 +61,9 @@ export class ClientDuplex extends Inbox {
   }
 
   oversized(head: string, tail: string): void {
-    const message = `The message is larger than ${this.limits.requestBytes} bytes (limits.requestBytes)`;
-    this.#reject(recoverId(head, tail), new BridgeError("request_too_large", message));
+    const failure = tooLarge(this.limits);
+    this.limits.logRefusal(failure, this.caller);
+    this.#reject(recoverId(head, tail), failure);
   }
 
   send(message: Message): void {
@@ -74,18 +73,15 @@ export class ClientDuplex extends Inbox {
   }
 
   /** Stops delivery, and resolves once what was sent has been written or the client has been given up on. */
-  async flush(): Promise<void> {
+  flush(): Promise<void> {
     this.stop();
-    if (this.#writing === "open") this.#writing = "closing";
-    this.#watch();
-    await this.outbox.drained();
-    clearTimeout(this.#stall);
+    this.#writable = false;
+    return this.outbox.finish(CLOSING_MS);
   }
 
   /** The client cannot be written to any more. */
   lost(why: string): void {
-    this.#writing = "closed";
-    clearTimeout(this.#stall);
+    this.#writable = false;
     this.outbox.discard();
     queueMicrotask(() => this.end(new BridgeError("cancelled", why)));
   }
@@ -98,7 +94,10 @@ export class ClientDuplex extends Inbox {
     if (batch) this.#settle(batch);
   }
 
-  // The id of a response is one of ours. An error under it would fail the client's own request of that id.
+  /**
+   * Answers bad input with an error. A bad response fails the bridge's request instead, and its id is not
+   * repeated: the client would take the error for the reply to its own request of that id.
+   */
   #reject(seen: RecoveredId | undefined, error: BridgeError): void {
     if (seen?.kind === "response") this.fail(seen.id, error);
     this.#write([refusal(seen?.kind === "request" ? seen.id : NULL_ID, error)]);
@@ -134,29 +133,7 @@ export class ClientDuplex extends Inbox {
   }
 
   #write(pieces: Pieces): void {
-    if (this.#writing !== "open") return;
-    this.outbox.push(pieces);
-    if (this.outbox.overflowing) this.#giveUp();
-    else this.#watch();
-  }
-
-  get #behind(): boolean {
-    return this.outbox.backlog > (this.#writing === "open" ? this.limits.bufferedBytes : 0);
-  }
-
-  #watch(): void {
-    if (this.#stall || !this.#behind) return;
-    const { written } = this.outbox;
-    this.#stall = setTimeout(() => {
-      this.#stall = undefined;
-      if (this.#behind && this.outbox.written === written) this.#giveUp();
-      else this.#watch();
-    }, STALL_MS);
-  }
-
-  #giveUp(): void {
-    this.lost("The client reads too slowly (limits.bufferedBytes)");
-    this.disconnect();
+    if (this.#writable) this.outbox.push(pieces);
   }
 }
 

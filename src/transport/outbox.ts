@@ -8,6 +8,8 @@ const SLICE_BYTES = 256 * 1024;
 
 interface Piece {
   bytes: string;
+  /** Its length before any of it was written. */
+  readonly size: number;
   readonly endsMessage: boolean;
 }
 
@@ -20,6 +22,8 @@ export class Outbox {
   backlog = 0;
   /** Bytes that it has. */
   written = 0;
+  /** The memory in use. It exceeds the backlog, since a string is freed only as a whole. */
+  kept = 0;
   #queue: Piece[] = [];
   #longest = 0;
   /** Set while there is no sink yet, a flush is due or a write is under way. */
@@ -44,8 +48,9 @@ export class Outbox {
   push(pieces: Pieces): void {
     const before = this.backlog;
     pieces.forEach((bytes, at) => {
-      this.#queue.push({ bytes, endsMessage: at === pieces.length - 1 });
+      this.#queue.push({ bytes, size: bytes.length, endsMessage: at === pieces.length - 1 });
       this.backlog += bytes.length;
+      this.kept += bytes.length;
     });
     this.#longest = Math.max(this.#longest, this.backlog - before);
     if (this.#busy) return;
@@ -61,6 +66,7 @@ export class Outbox {
   discard(): void {
     this.#queue = [];
     this.backlog = 0;
+    this.kept = 0;
     this.#longest = 0;
     if (this.#onDrained.length > 0) for (const resolve of this.#onDrained.splice(0)) resolve();
   }
@@ -84,7 +90,7 @@ export class Outbox {
       if (piece.bytes === "") taken++;
       whole = piece.bytes === "" && piece.endsMessage;
     }
-    this.#queue.splice(0, taken);
+    for (const piece of this.#queue.splice(0, taken)) this.kept -= piece.size;
     this.#sink?.(pieces, whole, () => {
       this.backlog = Math.max(0, this.backlog - size);
       this.written += size;

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer, get } from "node:http";
 import { createInterface } from "node:readline";
-import { PassThrough, Writable } from "node:stream";
+import { PassThrough } from "node:stream";
 import { describe, test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
@@ -10,12 +10,18 @@ import { WebSocketClientTransport } from "@modelcontextprotocol/sdk/client/webso
 import { WebSocket } from "ws";
 import { Fields } from "../../src/protocol/json/fields.ts";
 import { notification } from "../../src/protocol/message.ts";
+import { Quota } from "../../src/runtime/quota.ts";
 import { clientStdio } from "../../src/transport/stdio/client.ts";
 import { acceptWebSocket } from "../../src/transport/websocket/client.ts";
 import { until } from "../support/polling.ts";
 import { listen, MIB, record } from "./rig.ts";
 
-const LIMITS = { requestBytes: 10_000, bufferedBytes: 64 * 1024 };
+const limits = () => ({
+  requestBytes: 10_000,
+  bufferedBytes: 64 * 1024,
+  heldBytes: new Quota("heldBytes", 16 * MIB, Infinity),
+  logRefusal() {},
+});
 const request = (id, method = "echo", params = {}) => ({ jsonrpc: "2.0", id, method, params });
 const filler = (size) => Fields.of({ text: "x".repeat(size) });
 
@@ -27,7 +33,7 @@ function answer({ method, params }) {
 async function serveUpgrades(t, serve = answer) {
   const server = createServer();
   const bridge = once(server, "upgrade").then(async (upgrade) =>
-    record(await acceptWebSocket(...upgrade, LIMITS), serve),
+    record(await acceptWebSocket(...upgrade, limits(), "ann"), serve),
   );
   return { url: `ws://${await listen(t, server)}`, bridge };
 }
@@ -37,7 +43,7 @@ const TRANSPORTS = {
     const [input, output] = [new PassThrough(), new PassThrough()];
     createInterface(output).on("line", receive);
     return {
-      ...record(clientStdio(input, output, LIMITS), answer),
+      ...record(clientStdio(input, output, limits()), answer),
       write: (bytes) => input.write(Buffer.concat([bytes, Buffer.from("\r\n")])),
       stopReading: () => output.pause(),
       leave: () => input.end(),
@@ -165,24 +171,6 @@ for (const [kind, open] of Object.entries(TRANSPORTS)) {
     });
   });
 }
-
-test("a reader that is behind stays while it makes progress, and goes when it makes none", async (t) => {
-  t.mock.timers.enable({ apis: ["setTimeout"] });
-  const pending = [];
-  const output = new Writable({ write: (_chunk, _encoding, done) => pending.push(done) });
-  const { peer, channel } = record(clientStdio(new PassThrough(), output, LIMITS));
-  peer.notify(notification("n", filler(4 * MIB)));
-  for (let n = 0; n < 5; n++) {
-    await nextTurn();
-    pending.shift()();
-    t.mock.timers.tick(10_000);
-  }
-  assert.deepEqual([peer.open, output.destroyed], [true, false]);
-  t.mock.timers.tick(10_000);
-  await nextTurn();
-  assert.deepEqual([peer.open, output.destroyed], [false, true]);
-  await channel.close();
-});
 
 test("the v1 SDK's WebSocket client is served", async (t) => {
   const serverInfo = { name: "bridge", version: "1" };

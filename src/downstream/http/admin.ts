@@ -1,4 +1,5 @@
 import type { ServerResponse } from "node:http";
+import { unescape as percentDecode } from "node:querystring";
 import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 
@@ -35,7 +36,7 @@ async function health(path: string, { endpoints, draining }: Status): Promise<[c
   if (path === "/healthz") return [200, "ok"];
   if (draining) return [503, "draining"];
   if (path === "/readyz") return [200, "ok"];
-  const endpoint = endpoints.get(decodeURIComponent(path.slice("/readyz/".length)));
+  const endpoint = endpoints.get(percentDecode(path.slice("/readyz/".length)));
   if (!endpoint) return [404, "No such server"];
   const fault = await endpoint.fault();
   return fault === undefined ? [200, "ok"] : [503, fault];

@@ -3,6 +3,7 @@ import type { Duplex } from "node:stream";
 import { METADATA_PATH } from "../../auth/inbound/resource.ts";
 import { isLoopback } from "../../config/address.ts";
 import type { Address } from "../../config/settings.ts";
+import { ANONYMOUS } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import { drainingError } from "../../routing/admit.ts";
@@ -38,7 +39,7 @@ export class HttpHandler {
     const { address, services, mcp } = options;
     this.#options = options;
     this.#origins = new Origins(services.settings, isLoopback(address.host));
-    this.#responders = new HttpResponders(services.settings.limits.bufferedBytes, services.heldBytes);
+    this.#responders = new HttpResponders(services.clientLimits, services.log);
     this.#router = mcp && new HttpRouter(services, mcp.authenticator, mcp.clients);
     this.#paths = new Paths(address.path, new Map());
   }
@@ -85,14 +86,16 @@ export class HttpHandler {
     const { mcp, status } = this.#options;
     if (request.headers.upgrade?.toLowerCase() !== "websocket") return declineUpgrade(request, socket, head);
     socket.on("error", () => socket.destroy());
+    let caller = ANONYMOUS;
     try {
       const mount = this.#paths.find(request.url ?? "");
       this.#origins.check(request);
       if (!mcp || mount?.transport !== "mcp") throw this.#notFound();
       if (status.draining) throw drainingError();
-      await admitWebSocket(mcp, this.#options.services, mount.endpoint, request, socket, head);
+      caller = await mcp.authenticator.identify(request);
+      await admitWebSocket(mcp, this.#options.services, mount.endpoint, caller, request, socket, head);
     } catch (error) {
-      if (socket.writable) refuse(this.#responders.for(lastResponse(request, socket)), error);
+      if (socket.writable) refuse(this.#responders.for(lastResponse(request, socket), caller), error);
     }
   }
 

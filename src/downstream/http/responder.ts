@@ -1,6 +1,6 @@
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import { ANONYMOUS } from "../../protocol/call.ts";
+import { ANONYMOUS, type Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { WIRE } from "../../protocol/json/bytes.ts";
 import {
@@ -8,14 +8,16 @@ import {
   formatMessage,
   formatPieces,
   type Id,
+  LARGE_BYTES,
   type Message,
   NULL_ID,
   type Pieces,
   type Reply,
 } from "../../protocol/message.ts";
 import { ChurnSet } from "../../runtime/collections.ts";
-import type { Quota } from "../../runtime/quota.ts";
 import { type Signal, Stop } from "../../runtime/stop.ts";
+import type { Logger } from "../../telemetry/log.ts";
+import { type ClientLimits, ClientOutbox } from "../../transport/client-outbox.ts";
 
 export type Headers = Readonly<Record<string, string>>;
 
@@ -43,8 +45,10 @@ export function conclude(responder: Responder, id: Id, reply: Reply, status: num
   else responder.send(status, formatPieces(message), reply.failure?.details.headers);
 }
 
-export function refuse(responder: Responder, error: unknown, id = NULL_ID): void {
+/** Turns down a request that does not reach the pipeline, which would have logged it. */
+export function refuse(responder: HttpResponder, error: unknown, id = NULL_ID): void {
   const failure = BridgeError.from(error);
+  responder.log(failure);
   // With no id, a 200 would pass for an acknowledgement.
   conclude(responder, id, failed(failure), failure.status === 200 && id === NULL_ID ? 502 : failure.status);
 }
@@ -52,9 +56,6 @@ export function refuse(responder: Responder, error: unknown, id = NULL_ID): void
 const TICK_MS = 5000;
 /** Load balancers cut a connection that is idle for a minute, and some after 30 s. */
 const KEEP_ALIVE_TICKS = 3;
-/** A smaller body goes into the socket's buffer, whatever the client does. */
-const LARGE_BYTES = 64 * 1024;
-const STALL_MS = 30_000;
 const STREAM_HEADERS = {
   "content-type": "text/event-stream",
   "cache-control": "no-cache, no-transform",
@@ -74,14 +75,14 @@ export class HttpResponders {
   readonly #ticker = setInterval(() => this.#tick(), TICK_MS).unref();
 
   constructor(
-    readonly bufferedBytes: number,
-    readonly heldBytes: Quota,
+    readonly limits: ClientLimits,
+    readonly log: Logger,
   ) {}
 
-  for(response: ServerResponse): HttpResponder {
+  for(response: ServerResponse, caller = ANONYMOUS): HttpResponder {
     const { socket } = response.req;
     const signal = this.#signals.get(socket) ?? this.#watch(socket);
-    return new HttpResponder(this, response, signal);
+    return new HttpResponder(this, response, signal, caller);
   }
 
   /** Ends the streams that are left, such as those relayed from another replica's sessions. */
@@ -91,8 +92,8 @@ export class HttpResponders {
   }
 
   /**
-   * Runs `write` when the event loop has read all its sockets. Each lone write would wake its reader
-   * anew.
+   * Runs `write` once the event loop has read all its sockets. A client that gets its responses together
+   * is woken once, and not for each.
    */
   batch(write: () => void): void {
     if (this.#writes.push(write) === 1) setImmediate(this.#flush);
@@ -117,17 +118,24 @@ export class HttpResponders {
 export class HttpResponder implements Responder {
   state: Responder["state"] = "waiting";
   /** Whose unread bytes these are. */
-  caller = ANONYMOUS;
+  caller: Caller;
   readonly signal: Signal;
   readonly #all: HttpResponders;
   readonly #response: ServerResponse;
   #silentTicks = 0;
-  #longest = 0;
+  /** Most responses fit in the socket's buffer, and never need one. */
+  #outbox: ClientOutbox | undefined;
 
-  constructor(all: HttpResponders, response: ServerResponse, signal: Signal) {
+  constructor(all: HttpResponders, response: ServerResponse, signal: Signal, caller: Caller) {
+    this.caller = caller;
     this.signal = signal;
     this.#all = all;
     this.#response = response;
+  }
+
+  log(failure: BridgeError): void {
+    if (failure.reason === "internal") this.#all.log.error({ err: failure }, "a request failed");
+    else this.#all.limits.logRefusal(failure, this.caller.name);
   }
 
   /** Lets a long silence turn the response into a stream, so that there is something to keep alive. */
@@ -143,7 +151,7 @@ export class HttpResponder implements Responder {
     if (headers) head.push(...Object.entries(headers).flat());
     if (this.#all.closing) head.push("connection", "close");
     this.#response.writeHead(status, head);
-    this.#finish(body);
+    this.#finish(body, length);
   }
 
   open(headers?: Headers): void {
@@ -160,16 +168,13 @@ export class HttpResponder implements Responder {
   write(events: string): void {
     if (this.state !== "streaming") return;
     this.#silentTicks = 0;
-    this.#longest = Math.max(this.#longest, events.length);
-    // Writes of this tick are corked, and the client has had no chance to take them.
-    const { req, writableLength } = this.#response;
-    if (!req.socket.writableCorked && writableLength > this.#all.bufferedBytes + this.#longest)
-      this.#response.destroy();
+    const outbox = this.#outboxFor(events.length);
+    if (outbox) outbox.push([events]);
     else this.#response.write(events, WIRE);
   }
 
   end(events = ""): void {
-    if (this.state === "streaming") this.#finish([events]);
+    if (this.state === "streaming") this.#finish([events], events.length);
   }
 
   tick(): void {
@@ -180,36 +185,36 @@ export class HttpResponder implements Responder {
     }
   }
 
-  #finish(body: Pieces): void {
+  #finish(body: Pieces, length: number): void {
     this.state = "done";
     this.#all.open.delete(this);
-    this.#all.batch(() => this.#write(body));
-  }
-
-  #write(body: Pieces): void {
-    const response = this.#response;
-    for (let at = 0; at < body.length - 1; at++) response.write(body[at], WIRE);
-    response.end(body.at(-1), WIRE);
-    if (response.writableLength >= LARGE_BYTES && !this.signal.aborted) this.#hold(response.writableLength);
-  }
-
-  /** Counts a response until its client has taken it. */
-  #hold(bytes: number): void {
-    const response = this.#response;
-    const { heldBytes, unread } = this.#all;
-    // Node counts a write that makes progress as activity, so this ends only a reader that has stopped.
-    response.setTimeout(STALL_MS, () => response.destroy());
-    heldBytes.add(this.caller.name, bytes);
-    const taken = new Promise<void>((resolve) => {
-      const release = () => {
-        this.signal.removeEventListener("abort", release);
-        if (unread.delete(taken)) heldBytes.give(this.caller.name, bytes);
-        resolve();
-      };
-      // A response that is queued behind another never closes, but its socket does.
-      this.signal.addEventListener("abort", release);
-      response.once("close", release);
+    const outbox = this.#outboxFor(length);
+    if (!outbox) {
+      this.#all.batch(() => this.#response.end(body.join(""), WIRE));
+      return;
+    }
+    if (length > 0) outbox.push(body);
+    const { unread } = this.#all;
+    const read = outbox.finish().then(() => {
+      this.#response.end();
+      unread.delete(read);
     });
-    unread.add(taken);
+    unread.add(read);
+  }
+
+  /** The outbox, unless this many bytes can go straight to the socket. */
+  #outboxFor(length: number): ClientOutbox | undefined {
+    const response = this.#response;
+    const { socket } = response.req;
+    if (socket.destroyed) return undefined;
+    if (this.#outbox || response.writableLength + length < LARGE_BYTES) return this.#outbox;
+    const outbox = new ClientOutbox(this.#all.limits, this.caller.name, () => socket.destroy());
+    outbox.connect((pieces, _whole, done) => response.write(pieces.join(""), WIRE, done));
+    // A response that is queued behind another never closes, but its socket does.
+    const discard = () => outbox.discard();
+    this.signal.addEventListener("abort", discard);
+    response.once("finish", () => this.signal.removeEventListener("abort", discard));
+    this.#outbox = outbox;
+    return outbox;
   }
 }

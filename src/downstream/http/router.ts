@@ -6,11 +6,12 @@ import { isModern } from "../../protocol/meta.ts";
 import { type Parsed, parseMessage } from "../../protocol/parse.ts";
 import { isLegacyRevision } from "../../protocol/revisions.ts";
 import type { Services } from "../../routing/services.ts";
+import type { ClientLimits } from "../../transport/client-outbox.ts";
 import type { Clients } from "../clients.ts";
 import { type Body, LegacyHttp } from "../legacy/http.ts";
 import type { SessionRequest } from "../legacy/session-request.ts";
 import { acceptsStream, serveModernHttp } from "../modern/http.ts";
-import { type BodyLimits, readBody } from "./body.ts";
+import { readBody } from "./body.ts";
 import type { Mount } from "./paths.ts";
 import { type HttpResponder, refuse } from "./responder.ts";
 
@@ -19,12 +20,12 @@ const SESSION_IN_QUERY = /[?&]sessionId=([^&]*)/;
 /** A server's HTTP endpoint: it names the caller, reads the request, and tells the eras apart. */
 export class HttpRouter {
   readonly #authenticator: Authenticator;
-  readonly #limits: BodyLimits;
+  readonly #limits: ClientLimits;
   readonly #legacy: LegacyHttp;
 
   constructor(services: Services, authenticator: Authenticator, clients: Clients) {
     this.#authenticator = authenticator;
-    this.#limits = { requestBytes: services.settings.limits.requestBytes, heldBytes: services.heldBytes };
+    this.#limits = services.clientLimits;
     this.#legacy = new LegacyHttp(services, clients);
   }
 

@@ -6,7 +6,7 @@ import { type Parsed, parseMessage } from "../../protocol/parse.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
 import { type ClientSession, type Clients, leaseOf } from "../clients.ts";
-import { type Responder, refuse } from "../http/responder.ts";
+import { type HttpResponder, type Responder, refuse } from "../http/responder.ts";
 import { EventLog } from "./event-log.ts";
 import { answerSessionRequest, relaySessionRequest, type SessionRequest } from "./session-request.ts";
 import { SseChannel } from "./sse-channel.ts";
@@ -70,7 +70,7 @@ export class LegacyHttp {
     caller: Caller,
     request: SessionRequest,
     body: Body | undefined,
-    responder: Responder,
+    responder: HttpResponder,
   ): void {
     const session = this.#clients.find(endpoint, caller.name, request.sessionId);
     if (session) {
@@ -91,7 +91,7 @@ export class LegacyHttp {
     endpoint: Endpoint,
     sessionRequest: SessionRequest,
     body: Body | undefined,
-    responder: Responder,
+    responder: HttpResponder,
   ): Promise<void> {
     const { cluster } = this.#services;
     const lease = leaseOf(endpoint, sessionRequest.caller, sessionRequest.sessionId);

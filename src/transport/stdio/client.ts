@@ -1,9 +1,11 @@
 import type { Readable, Writable } from "node:stream";
+import { ANONYMOUS } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Id } from "../../protocol/message.ts";
 import { ChurnSet } from "../../runtime/collections.ts";
 import type { Channel } from "../channel.ts";
-import { ClientDuplex, type ClientLimits } from "../client-duplex.ts";
+import { ClientDuplex } from "../client-duplex.ts";
+import type { ClientLimits } from "../client-outbox.ts";
 import { lineSink, readLines } from "./lines.ts";
 
 /**
@@ -16,7 +18,7 @@ const FIRST_REPLY_MS = 10_000;
 
 /** The client at the other end of two streams. Closing flushes `output`, and leaves it open. */
 export function clientStdio(input: Readable, output: Writable, limits: ClientLimits): Channel {
-  const pipe = new ClientDuplex(limits, () => output.destroy());
+  const pipe = new ClientDuplex(limits, ANONYMOUS.name, () => output.destroy());
   const owed = new ChurnSet<Id | undefined>();
   let patienceMs = FIRST_REPLY_MS;
   let ending: NodeJS.Timeout | undefined;

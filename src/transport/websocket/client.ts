@@ -3,7 +3,8 @@ import type { Duplex } from "node:stream";
 import { type WebSocket, WebSocketServer } from "ws";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Channel } from "../channel.ts";
-import { ClientDuplex, type ClientLimits } from "../client-duplex.ts";
+import { ClientDuplex } from "../client-duplex.ts";
+import type { ClientLimits } from "../client-outbox.ts";
 import { closeWebSocket, frameSink, maxPayload, readFrames, SUBPROTOCOL } from "./frames.ts";
 
 /**
@@ -15,12 +16,13 @@ export function acceptWebSocket(
   socket: Duplex,
   head: Buffer,
   limits: ClientLimits,
+  caller: string,
 ): Promise<Channel> {
   const server = new WebSocketServer({
     noServer: true,
     clientTracking: false,
     maxPayload: maxPayload(limits.requestBytes),
-    // The pipe checks it, and answers with an error where ws would disconnect.
+    // ws would disconnect at bad UTF-8. The duplex answers it with an error instead.
     skipUTF8Validation: true,
     handleProtocols: (offered) => offered.has(SUBPROTOCOL) && SUBPROTOCOL,
   });
@@ -30,13 +32,13 @@ export function acceptWebSocket(
     socket.once("close", refuse);
     server.handleUpgrade(request, socket, head, (webSocket) => {
       socket.off("close", refuse);
-      resolve(channelOver(webSocket, socket, limits));
+      resolve(channelOver(webSocket, socket, limits, caller));
     });
   });
 }
 
-function channelOver(webSocket: WebSocket, socket: Duplex, limits: ClientLimits): Channel {
-  const pipe = new ClientDuplex(limits, () => webSocket.terminate());
+function channelOver(webSocket: WebSocket, socket: Duplex, limits: ClientLimits, caller: string): Channel {
+  const pipe = new ClientDuplex(limits, caller, () => webSocket.terminate());
   const lost = () => pipe.lost("The client closed its WebSocket");
   webSocket.on("error", lost).on("close", lost).pause();
   readFrames(webSocket, limits.requestBytes, pipe);

@@ -8,11 +8,13 @@ import { HttpResponders } from "../../../src/downstream/http/responder.ts";
 import { Quota } from "../../../src/runtime/quota.ts";
 
 const BUFFERED_BYTES = 64 * 1024;
+const HELD_BYTES = 4 * 1024 * 1024;
 const EVENT = `data: ${"x".repeat(4000)}\n\n`;
 
 /** A responder on a real socket, whose `reader` takes nothing until the test reads it. */
 async function connect(t) {
-  const responders = new HttpResponders(BUFFERED_BYTES, new Quota("heldBytes", Infinity, Infinity));
+  const heldBytes = new Quota("heldBytes", HELD_BYTES, Infinity);
+  const responders = new HttpResponders({ bufferedBytes: BUFFERED_BYTES, heldBytes, logRefusal() {} });
   const server = createServer();
   t.after(() => {
     responders.close();
@@ -22,7 +24,7 @@ async function connect(t) {
   const outgoing = get({ host: "127.0.0.1", port: server.address().port, agent: false });
   const reader = once(outgoing, "response").then(([incoming]) => incoming.on("error", () => {}));
   const [, response] = await once(server, "request");
-  return { responder: responders.for(response), response, reader };
+  return { responder: responders.for(response), response, reader, heldBytes };
 }
 
 for (const [when, opened] of [
@@ -39,17 +41,17 @@ for (const [when, opened] of [
   });
 }
 
-test("a reader that has stopped stays up to bufferedBytes and one event, and is cut beyond that", async (t) => {
-  const { responder, response, reader } = await connect(t);
+test("a stream that is not read is cut once it holds half of heldBytes, and gives that back", async (t) => {
+  const { responder, reader, heldBytes } = await connect(t);
   responder.open();
   await reader;
-  // The system's buffers fill first.
-  while (response.writableLength <= BUFFERED_BYTES + EVENT.length) {
+  let most = 0;
+  while (!responder.signal.aborted) {
     responder.write(EVENT);
-    assert.equal(response.destroyed, false);
+    most = Math.max(most, heldBytes.used);
     await nextTurn();
   }
-  responder.write(EVENT);
-  assert.equal(response.destroyed, true);
+  assert.ok(most > 0.5 * HELD_BYTES && most < 0.6 * HELD_BYTES, String(most));
+  assert.equal(heldBytes.used, 0);
   await assert.rejects(text(await reader), { code: "ECONNRESET" });
 });

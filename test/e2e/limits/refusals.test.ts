@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { clientOf } from "../../support/fleet.ts";
-import { as, capped, ledger, overloaded, SLOW } from "./rig.ts";
+import { legacySession } from "../../support/legacy-session.ts";
+import { as, capped, KIB, ledger, MIB, overloaded, refused, SLOW } from "./rig.ts";
 
 const refusalsIn = ({ logs }) => logs.filter(({ msg }) => msg === "a limit refused work");
 
@@ -25,3 +26,21 @@ test(
     await held;
   },
 );
+
+test("what is refused before the pipeline is logged too", SLOW, async (t) => {
+  const bridge = await capped(t, { limits: { requestBytes: MIB, heldBytes: MIB, clientSessions: 2 } });
+  const logged = (caller, pattern) =>
+    bridge.waitForLog((line) => line.caller === caller && pattern.test(line.cause));
+  const send = (client, bytes) => client.callTool("write", { padding: "x".repeat(bytes) });
+
+  overloaded(await send(clientOf(bridge, "modern", as("ann")), 600 * KIB), "heldBytesPerCaller");
+  await logged("ann", /Raise limits.heldBytesPerCaller/);
+
+  const open = () => legacySession("websocket", `${bridge.url}/modern`, as("bob"));
+  const socket = await open();
+  t.after(() => socket.close());
+  refused(await send(socket, MIB), /limits.requestBytes/);
+  await logged("bob", /limits.requestBytes/);
+  overloaded((await open()).greeting, "clientSessionsPerCaller");
+  await logged("bob", /Raise limits.clientSessionsPerCaller/);
+});
