@@ -88,10 +88,10 @@ async function fromDebian(program: string, names: string[], home: string): Promi
   const script = [
     "#!/bin/sh",
     'root="$(dirname "$(readlink -f "$0")")/root"',
-    'for libraries in "$root"/usr/lib/*-linux-* "$root"/lib/*-linux-*; do',
+    'for libraries in "$root"/usr/lib/*-linux-* "$root"/lib/*-linux-* "$root"/usr/lib; do',
     '  export LD_LIBRARY_PATH="$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"',
     "done",
-    `exec "$root/usr/bin/${program}" "$@"`,
+    `exec "$root/usr/${existsSync(join(root, "usr/sbin", program)) ? "sbin" : "bin"}/${program}" "$@"`,
   ];
   await writeFile(launcher, `${script.join("\n")}\n`, { mode: 0o755 });
   return launcher;
