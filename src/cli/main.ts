@@ -52,7 +52,7 @@ define(program, async (load) => (await import("./serve.ts")).serve(load));
 define<{ json?: boolean }>(
   program
     .command("doctor")
-    .description("check each server and Redis, and say how to fix what is broken")
+    .description("check each server, Redis and the JWT issuer, and say how to fix what is broken")
     .option("--json", "print the report as JSON"),
   async (load, { json }) => (await import("./doctor/doctor.ts")).doctor(load(), json ? "json" : "table"),
 );

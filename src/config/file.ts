@@ -82,7 +82,9 @@ export function readConfig(root: unknown, file: string): ConfigFile {
   const restrictions = new FileRestrictions(root, blame);
 
   const servers = new Map<string, () => Draft>();
-  for (const [name, entry] of entriesOf(file, root, source, blame, warn)) {
+  const entries = entriesOf(file, root, source, blame, warn);
+  restrictions.checkNames([...entries.keys()], warn);
+  for (const [name, entry] of entries) {
     if (restrictions.enables(name)) servers.set(name, () => readEntry(name, entry, file, restrictions, warn));
   }
   const top = isBareList(file, root) ? {} : root;

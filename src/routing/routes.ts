@@ -49,6 +49,14 @@ export class Routes {
     for (const [name, route] of this.#routes) {
       const settings = servers.get(name);
       if (isDeepStrictEqual(settings, route.context.settings)) continue;
+      // A slip in a running server's entry must not cost its sessions.
+      if (settings?.target.kind === "broken" && route.context.settings.target.kind !== "broken") {
+        route.context.log.error(
+          { cause: settings.target.problem },
+          "the reload changed nothing for this server",
+        );
+        continue;
+      }
       update[settings ? "changed" : "removed"].push(name);
       if (settings && route.reconfigure(settings)) continue;
       if (settings) {

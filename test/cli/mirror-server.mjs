@@ -1,5 +1,7 @@
 // A legacy stdio server whose one tool shows what the server was given. Its arguments name its vices.
+import { once } from "node:events";
 import { readdirSync, readlinkSync, unlinkSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { createInterface } from "node:readline";
 
 const vices = new Map(process.argv.slice(2).map((arg) => arg.split("=")));
@@ -12,6 +14,14 @@ if (vices.has("stubborn")) {
 if (vices.has("lock")) {
   writeFileSync(vices.get("lock"), "", { flag: "wx" });
   process.on("exit", () => unlinkSync(vices.get("lock")));
+}
+if (vices.has("port")) {
+  await once(
+    createServer()
+      .listen(Number(vices.get("port")), "127.0.0.1")
+      .unref(),
+    "listening",
+  );
 }
 
 function descriptors() {

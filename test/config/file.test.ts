@@ -78,6 +78,7 @@ test("VS Code's file works as saved", () => {
 test("Cursor's command lines and OAuth clients work as saved", () => {
   const { command, args } = server({ command: 'npx -y "a b"' }).target;
   assert.deepEqual([command, ...args], ["npx", "-y", "a b"]);
+  assert.deepEqual(server({ command: "npx\u00a0-y\u00a0a" }).target.args, ["-y", "a"]);
   assert.equal(server({ command: "/opt/my app/x" }).target.command, "/opt/my app/x");
   const auth = { CLIENT_ID: "id", CLIENT_SECRET: "${env:S}", scopes: ["a", "b"] };
   assert.deepEqual(server({ url: "https://a.test/", auth }, { S: "s" }).oauth, {

@@ -245,6 +245,19 @@ test("a key that no program has gets a warning that names it", () => {
   ]);
 });
 
+test("an exclusion that names no server gets a warning", () => {
+  const { warnings } = beside({ command: "x" }, { mcp: { excluded: ["b", "a."] } });
+  assert.deepEqual(warnings.map(relative), [
+    "config.json: mcp.excluded[1] names no enabled server of this file",
+  ]);
+});
+
+test("Claude Code's metadata URL and Gemini CLI's audiences become the bridge's keys", () => {
+  const metadataUrl = "https://id.test/.well-known/openid-configuration";
+  const { oauth } = server({ url: SITE, oauth: { authServerMetadataUrl: metadataUrl, audiences: ["api"] } });
+  assert.deepEqual([oauth.metadataUrl, oauth.authorizationParams], [metadataUrl, { audience: "api" }]);
+});
+
 test("a key that stands twice is refused, unless it is a comment or says the same", () => {
   const withTools = (tools) =>
     fromFile(`{ "mcpServers": { "a": { "command": "x",\n"tools": { ${tools} } } }, "//": 1, "//": 2 }`);

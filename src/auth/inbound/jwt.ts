@@ -3,6 +3,7 @@ import {
   createRemoteJWKSet,
   customFetch,
   errors,
+  type JSONWebKeySet,
   type JWTVerifyGetKey,
   type JWTVerifyOptions,
   jwtVerify,
@@ -68,21 +69,30 @@ function problemOf(error: unknown): string {
   return "the issuer did not sign it";
 }
 
-function issuerKeys({ issuer, jwksUri }: JwtSettings, log: Logger): JWTVerifyGetKey {
+/** The issuer's key set as it is now. Rejects with `issuer_unavailable`. */
+export async function fetchSigningKeys({ issuer, jwksUri }: JwtSettings): Promise<JSONWebKeySet> {
+  try {
+    const response = await fetchDocument(jwksUri ?? (await discoverJwksUri(issuer)));
+    if (!response.ok) throw new Error(`HTTP ${response.status}`);
+    // jose would find a malformed set too, but report it like a bad token.
+    return createLocalJWKSet(Object(await response.json())).jwks();
+  } catch (cause) {
+    const message = `The signing keys of ${issuer} are unavailable: ${BridgeError.from(cause).message}`;
+    const details = { retryable: true, headers: { "Retry-After": String(RETRY_MS / 1000) } };
+    throw new BridgeError("issuer_unavailable", message, details);
+  }
+}
+
+function issuerKeys(jwt: JwtSettings, log: Logger): JWTVerifyGetKey {
   let failure: { readonly at: number; readonly error: BridgeError } | undefined;
 
   async function download(): Promise<Response> {
     if (failure && Date.now() < failure.at + RETRY_MS) throw failure.error;
     try {
-      const response = await fetchDocument(jwksUri ?? (await discoverJwksUri(issuer)));
-      if (!response.ok) throw new Error(`HTTP ${response.status}`);
-      // jose would find a malformed set too, but report it like a bad token.
-      return Response.json(createLocalJWKSet(Object(await response.json())).jwks());
+      return Response.json(await fetchSigningKeys(jwt));
     } catch (cause) {
-      const message = `The signing keys of ${issuer} are unavailable: ${BridgeError.from(cause).message}`;
-      const details = { retryable: true, headers: { "Retry-After": String(RETRY_MS / 1000) } };
-      failure = { at: Date.now(), error: new BridgeError("issuer_unavailable", message, details) };
-      log.warn(message);
+      failure = { at: Date.now(), error: BridgeError.from(cause) };
+      log.warn(failure.error.message);
       throw failure.error;
     }
   }

@@ -6,6 +6,7 @@ import type { Services } from "../../routing/services.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Login, ServerReport } from "./findings.ts";
 import { fixFor } from "./fixes.ts";
+import { Progress } from "./progress.ts";
 import { survey } from "./survey.ts";
 
 const STDERR_LINES = 20;
@@ -18,7 +19,9 @@ export async function examine(
 ): Promise<ServerReport> {
   const stderr = new Set<string>();
   const route = new Route(name, settings, { ...services, log: stderrInto(stderr) });
-  const outcome = await survey(route.server).catch(BridgeError.from);
+  const progress = new Progress(`the server "${name}"`, services.settings.timeouts.startMs);
+  const outcome = await survey(route.server, progress).catch(BridgeError.from);
+  progress.end();
   const failure = outcome instanceof BridgeError ? outcome : undefined;
   const login = failure?.reason === "login_required" ? "required" : await loginOf(route);
   await route.close();
@@ -26,8 +29,9 @@ export async function examine(
   if (!(outcome instanceof BridgeError)) return { name, login, ...outcome };
   const { reason, message } = outcome;
   const { noise } = route.server.connector.dialer;
-  const fix = fixFor(outcome, settings);
-  return { name, login, ok: false, reason, message, fix, noise, stderr: [...stderr].slice(-STDERR_LINES) };
+  const lines = [...stderr].slice(-STDERR_LINES);
+  const fix = fixFor(outcome, settings, lines);
+  return { name, login, ok: false, reason, message, fix, noise, stderr: lines };
 }
 
 async function loginOf({ context, credentials }: Route): Promise<Login | undefined> {

@@ -7,14 +7,23 @@ export interface Report {
   readonly ok: boolean;
   readonly servers: readonly ServerReport[];
   /** Absent if none is configured. */
-  readonly redis: { readonly ok: true } | Fault | undefined;
+  readonly redis: Check | undefined;
+  /** The issuer of `auth.jwt`. Absent if none is configured. */
+  readonly issuer: Check | undefined;
+  /** About the configuration. */
+  readonly warnings: readonly string[];
 }
 
-export interface Fault {
-  readonly ok: false;
-  readonly reason: Reason;
+export type Check = { readonly ok: true } | Fault;
+
+export interface Advice {
   readonly message: string;
   readonly fix: string;
+}
+
+export interface Fault extends Advice {
+  readonly ok: false;
+  readonly reason: Reason;
 }
 
 export type ServerReport = {
@@ -42,6 +51,8 @@ export interface Healthy {
   /** Those that the policy allows. */
   readonly tools: readonly ToolReport[];
   readonly deniedTools: readonly string[];
+  /** Set if it works, but needs another setting to serve several clients. */
+  readonly advice: Advice | undefined;
 }
 
 export interface ToolReport {

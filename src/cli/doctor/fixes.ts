@@ -2,9 +2,21 @@ import type { ServerSettings } from "../../config/settings.ts";
 import type { BridgeError } from "../../protocol/errors.ts";
 
 export const REDIS_FIX = "Check that Redis runs, and the host, port, password and scheme in the redis URL.";
+export const ISSUER_FIX =
+  "Check that the issuer runs, and auth.jwt.issuer and auth.jwt.jwksUri. Until then no JWT is accepted.";
+
+const TAKEN = /EADDRINUSE|already in use|database is locked|(?:acquire|obtain|set) (?:a |the )?lock/i;
 
 /** What to do about a server that failed its check. */
-export function fixFor({ reason, details }: BridgeError, { target, era }: ServerSettings): string {
+export function fixFor(
+  { reason, details }: BridgeError,
+  { target, era }: ServerSettings,
+  stderr: readonly string[],
+): string {
+  if (target.kind === "broken") return 'Correct its entry, or add "disabled": true to it.';
+  if (stderr.some((line) => TAKEN.test(line))) {
+    return 'Another copy seems to hold its lock or port. Stop that copy, and set "sessions": "single" so that the bridge runs only one.';
+  }
   if (reason === "login_required") return "Run mcp-bridge login with the same options.";
   if (reason === "store_unavailable") return REDIS_FIX;
   if (reason === "response_too_large") return "Raise limits.responseBytes.";

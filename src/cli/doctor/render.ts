@@ -1,6 +1,6 @@
 import { printable } from "../../telemetry/readable.ts";
 import { table } from "../table.ts";
-import type { Fault, Healthy, Report, ServerReport } from "./findings.ts";
+import type { Advice, Healthy, Report, ServerReport } from "./findings.ts";
 
 const HEADINGS = ["SERVER", "STATE", "ERA", "REVISION", "TRANSPORT", "START", "TOOLS", "NOISE", "LOGIN"];
 const WIDTH = 78;
@@ -8,9 +8,21 @@ const WIDTH = 78;
 type Note = [label: string, text: string];
 
 /** The report for a person: a table, and then what there is to say about each server. */
-export function render({ servers, redis }: Report): string {
+export function render({ servers, redis, issuer, warnings }: Report): string {
   const sections = servers.map((server) => section(server.name, notesOn(server)));
-  if (redis) sections.push(section("Redis", redis.ok ? [["state", "ok"]] : faultNotes(redis)));
+  for (const [title, check] of [
+    ["Redis", redis],
+    ["JWT issuer", issuer],
+  ] as const) {
+    if (check) sections.push(section(title, check.ok ? [["state", "ok"]] : adviceNotes(check)));
+  }
+  if (warnings.length > 0)
+    sections.push(
+      section(
+        "Configuration",
+        warnings.flatMap((text) => wrapped("warning", text)),
+      ),
+    );
   return [table([HEADINGS, ...servers.map(rowOf)]), ...sections].join("\n\n");
 }
 
@@ -22,7 +34,8 @@ function rowOf(server: ServerReport): string[] {
 }
 
 function notesOn(server: ServerReport): Note[] {
-  const notes = server.ok ? toolNotes(server) : faultNotes(server);
+  const notes = server.ok ? toolNotes(server) : adviceNotes(server);
+  if (server.ok && server.advice) notes.push(...adviceNotes(server.advice));
   if (!server.ok) notes.push(...server.stderr.map((line, at): Note => [at === 0 ? "stderr" : "", line]));
   if (server.noise > 0) {
     notes.push(["noise", "Some of its output is no message, and is skipped. Have it log to stderr."]);
@@ -30,7 +43,7 @@ function notesOn(server: ServerReport): Note[] {
   return notes;
 }
 
-function faultNotes({ message, fix }: Fault): Note[] {
+function adviceNotes({ message, fix }: Advice): Note[] {
   return [...wrapped("problem", message), ...wrapped("fix", fix)];
 }
 

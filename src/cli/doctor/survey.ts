@@ -7,6 +7,8 @@ import { ToolPolicy } from "../../routing/access.ts";
 import type { Server } from "../../routing/server.ts";
 import { initializeParamsOf } from "../../upstream/connect/handshake.ts";
 import type { Healthy, ToolReport } from "./findings.ts";
+import type { Progress } from "./progress.ts";
+import { trySecondCopy } from "./second-copy.ts";
 import { type View, viewWith } from "./view.ts";
 
 type Declared = Record<string, unknown>;
@@ -14,18 +16,21 @@ type Declared = Record<string, unknown>;
 const CAPABILITIES: Declared = { elicitation: { form: {}, url: {} }, sampling: { tools: {} }, roots: {} };
 
 /** Finds what a server speaks, and what its clients will get. It calls no tool. */
-export async function survey(access: Server): Promise<Healthy> {
+export async function survey(access: Server, progress: Progress): Promise<Healthy> {
   const { context, connector } = access;
   const started = performance.now();
   const forSession = (declared: Declared) => sessionCapabilities(context, normalise(declared));
   const era = await connector.verdict(LOCAL_CALLER, initializeParamsOf(forSession({})));
+  const capabilitiesOf = (declared: Declared) =>
+    era === "legacy" ? forSession(declared) : normalise(declared).json;
 
   // Clients that would share a session see the same, so one view does for them all.
   const views = new Map<Json, View>();
   async function seenBy(declared: Declared): Promise<View> {
-    const capabilities = era === "legacy" ? forSession(declared) : normalise(declared).json;
+    const capabilities = capabilitiesOf(declared);
     const seen = views.get(capabilities) ?? (await viewWith(access, era, capabilities));
     views.set(capabilities, seen);
+    progress.advance();
     return seen;
   }
 
@@ -62,6 +67,7 @@ export async function survey(access: Server): Promise<Healthy> {
       task: taskSupportOf(tool),
     })),
     deniedTools: [...all.keys()].filter((name) => !allowed.has(name)),
+    advice: await trySecondCopy(access, era, capabilitiesOf({})),
   };
 }
 

@@ -7,6 +7,7 @@ import { modernMeta } from "../../protocol/meta.ts";
 import { type Era, MODERN } from "../../protocol/revisions.ts";
 import type { Server } from "../../routing/server.ts";
 import type { TransportKind } from "../../transport/channel.ts";
+import type { Peer } from "../../transport/peer.ts";
 import { listTools } from "../../upstream/catalog.ts";
 import { BRIDGE_INFO, discover, initializeParamsOf, refused } from "../../upstream/connect/handshake.ts";
 import { closedByBridge, deadline } from "../../upstream/context.ts";
@@ -19,15 +20,28 @@ export interface View {
   readonly tools: ReadonlyMap<string, Fields>;
 }
 
+interface ViewOptions {
+  /** Gives up on the handshake. */
+  readonly signal?: AbortSignal;
+  /** Runs after the tools have been listed, before the connection closes. */
+  readonly whileOpen?: (peer: Peer) => Promise<void>;
+}
+
 /**
  * Connects as a client with these capabilities, and lists the tools. The server's process is gone
  * afterwards.
  */
-export async function viewWith({ context, connector }: Server, era: Era, capabilities: Json): Promise<View> {
+export async function viewWith(
+  { context, connector }: Server,
+  era: Era,
+  capabilities: Json,
+  { signal, whileOpen }: ViewOptions = {},
+): Promise<View> {
   const legacy = era === "legacy";
   const { peer, initializeResult } = await connector.open(
     LOCAL_CALLER,
     legacy ? initializeParamsOf(capabilities) : undefined,
+    signal,
   );
 
   function resultOf(method: string, { result, error, failure }: Reply): Fields {
@@ -46,6 +60,7 @@ export async function viewWith({ context, connector }: Server, era: Era, capabil
     const about = legacy ? initializeResult : resultOf("server/discover", await discover(context, peer));
     const greetedAt = performance.now();
     const tools = about.object("capabilities")?.has("tools") ? await listTools(page) : [];
+    await whileOpen?.(peer);
     return {
       revision: legacy ? (initializeResult.string("protocolVersion") ?? "unknown") : MODERN[0],
       transport: peer.channel.kind,

@@ -53,6 +53,15 @@ export class FileRestrictions {
     return !isExcluded && (only.length === 0 || only.includes(server));
   }
 
+  /** Warns of a server that is ruled out but not there: if that is a slip, the one that was meant runs. */
+  checkNames(servers: readonly string[], warn: Warn): void {
+    const known = new Set(["*", ...servers.map((name) => name.toLowerCase())]);
+    for (const path of NOT_SERVERS) {
+      for (const [at, name] of this.#names([path]).entries())
+        if (!known.has(name.toLowerCase())) warn([...path, at], "names no enabled server of this file");
+    }
+  }
+
   /** The globs of this server's tools that the file hides. Each program has its own prefix for a server. */
   deniedTools(server: string): string[] {
     const word = server.replace(/[^\w-]/g, "_");

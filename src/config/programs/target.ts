@@ -20,6 +20,8 @@ const TYPES = new Map(
 
 // A path with spaces has a slash in its first word.
 const COMMAND_LINE = /^[\w.-]+\s+\S/;
+// A command line that was copied from a web page has these.
+const NO_BREAK_SPACE = "\u00a0";
 const HOME = /^~(?=$|[\\/])/;
 const BRACED_OR_BARE = /\$\{[^}]*\}|(?<!\$)\$([A-Za-z_]\w*)/g;
 const ONLY_BARE = /^(?:Bearer )?\$[A-Z_][A-Z\d_]*$/;
@@ -69,7 +71,8 @@ function withType({ transport, ...outer }: Keys, warn: Warn): Keys {
 function withWords(keys: Keys): Keys {
   const { command, args = [] } = keys;
   const isLine = typeof command === "string" && COMMAND_LINE.test(command);
-  const words = isLine && Array.isArray(args) && args.length === 0 && splitWords(command);
+  const words =
+    isLine && Array.isArray(args) && args.length === 0 && splitWords(command.replaceAll(NO_BREAK_SPACE, " "));
   return words ? { ...keys, command: words[0], args: words.slice(1) } : keys;
 }
 

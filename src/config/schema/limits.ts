@@ -17,6 +17,11 @@ export const timeouts = section({
   idleMs: key("How long an idle session is kept.", milliseconds(1), 3_600_000),
   drainMs: key("How long calls in flight may go on after a stop signal.", milliseconds(0), 25_000),
   taskMs: key("The longest that a task is kept.", milliseconds(1), 3_600_000),
+  keepAliveMs: key(
+    "How long a client's idle HTTP connection stays open. Keep it above a load balancer's own idle timeout.",
+    milliseconds(1),
+    75_000,
+  ),
   queueMs: key("How long a call waits for room in the pool.", milliseconds(0), 10_000),
 });
 

@@ -2,14 +2,9 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import { ConfigError } from "../../config/error.ts";
 import type { Address } from "../../config/settings.ts";
-import type { Logger } from "../../telemetry/log.ts";
+import type { Services } from "../../routing/services.ts";
 import type { HttpHandler } from "./handler.ts";
 
-/**
- * Above the idle timeout of the usual load balancers, so that they close a connection first and never
- * reuse a dead one.
- */
-const KEEP_ALIVE_MS = 75_000;
 const BACKLOG = 4096;
 const CAUSES: Readonly<Record<string, string>> = {
   EADDRINUSE: "the port is in use",
@@ -44,11 +39,12 @@ export class HttpListener {
   static async open(
     handler: HttpHandler,
     { address, flag, fd }: Binding,
-    log: Logger,
+    { settings, log }: Services,
   ): Promise<HttpListener> {
     const { host, port } = address;
-    const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true }, (request, response) =>
-      handler.serve(request, response),
+    const server = createServer(
+      { keepAliveTimeout: settings.timeouts.keepAliveMs, keepAlive: true },
+      (request, response) => handler.serve(request, response),
     );
     server.on("upgrade", (request, socket, head) => void handler.upgrade(request, socket, head));
     server.listen(fd === undefined ? { host, port } : { fd }, BACKLOG);

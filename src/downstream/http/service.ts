@@ -56,14 +56,14 @@ export class HttpService {
     const { adminListen: address } = services.settings;
     if (this.#main && this.#ownPort) {
       const binding = { address: this.#main.address, flag: "--listen", fd: fds.main };
-      this.#listener = await HttpListener.open(this.#main.handler, binding, services.log);
+      this.#listener = await HttpListener.open(this.#main.handler, binding, services);
     }
     if (!address) return;
     const handler = new HttpHandler({ services, status, address, admin: true });
     this.#adminListener = await HttpListener.open(
       handler,
       { address, flag: "--admin-listen", fd: fds.admin },
-      services.log,
+      services,
     );
   }
 

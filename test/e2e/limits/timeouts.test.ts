@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { clientOf, gaugeReaches } from "../../support/fleet.ts";
 import { park, reportOf, WITH_TASKS } from "../../support/ledger.ts";
@@ -32,4 +33,9 @@ describe("the timeouts", { ...SLOW, concurrency: 3 }, () => {
     refused(await clientOf(bridge, "legacy", as("ann")).request("tools/call", retry), /has expired/);
     refused(await bob.request("tasks/get", { taskId }), /has expired/);
   });
+});
+
+test("keepAliveMs is how long an idle connection stays open", async (t) => {
+  const { url } = await capped(t, { timeouts: { keepAliveMs: 620_000 } });
+  assert.equal((await fetch(new URL("/healthz", url))).headers.get("keep-alive"), "timeout=620");
 });

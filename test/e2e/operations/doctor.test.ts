@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
@@ -7,6 +9,7 @@ import {
   configFile,
   EVERYTHING,
   holdPort,
+  launch,
   ledgerFor,
   MISSING,
   mirror,
@@ -14,6 +17,7 @@ import {
   scratch,
 } from "../../cli/rig.ts";
 import { AGREEING_BROWSER, startAuthorizationServer } from "../../support/authorization-server.ts";
+import { MAIN } from "../../support/bridge.ts";
 import { startProtectedServer } from "../../support/protected-server.ts";
 import { startRedis } from "../../support/redis.ts";
 
@@ -23,7 +27,8 @@ async function doctor(t, config, { args = [], env = {} } = {}) {
     ["doctor", "--json", "--config", configFile(t, config), ...args],
     options,
   );
-  assert.equal(stderr, "");
+  // On a busy machine any server may be slow enough to be remarked on.
+  assert.equal(stderr.replace(/^Still waiting .*\n/gm, ""), "");
   const report = JSON.parse(stdout);
   assert.equal(code, report.ok ? 0 : 1);
   return { ...report, stdout, ...Object.fromEntries(report.servers.map((server) => [server.name, server])) };
@@ -62,7 +67,7 @@ test("it reports a real server's era, and which tools depend on the client or ne
   );
 });
 
-test("it runs one copy of a server at a time, and sees its noise and its revision", async (t) => {
+test("it examines a server that holds a lock, names the setting for it, and sees its noise and its revision", async (t) => {
   const lock = join(scratch(t), "lock");
   const odd = mirror(`lock=${lock}`, "noisy", "revision=2024-11-05");
   const report = await doctor(t, { mcpServers: { odd, single: { ...odd, sessions: "single" } } });
@@ -74,7 +79,52 @@ test("it runs one copy of a server at a time, and sees its noise and its revisio
     both: ["elicitation", "sampling"],
   });
   assert.deepEqual(dependencies(report.single), { mirror: [], both: [] });
+  assert.match(report.odd.advice.fix, /"sessions": "single"/);
+  assert.equal(report.single.advice, undefined);
   assert.ok(!existsSync(lock));
+});
+
+test("it names that setting for a server that holds a port, whether or not another copy runs", async (t) => {
+  const [free, taken] = [await holdPort(), await holdPort()];
+  t.after(() => taken.release());
+  await free.release();
+  const report = await doctor(t, {
+    mcpServers: { a: mirror(`port=${free.port}`), b: mirror(`port=${taken.port}`) },
+  });
+  assert.deepEqual([report.a.ok, report.b.ok], [true, false]);
+  for (const { fix } of [report.a.advice, report.b]) assert.match(fix, /"sessions": "single"/);
+});
+
+test("it reports a broken entry, and a key that nobody has", async (t) => {
+  const config = {
+    mcpServers: { boxed: { ...mirror(), sandboxEnabled: true }, a: { ...mirror(), tls: {} } },
+  };
+  const { ok, a, boxed, warnings } = await doctor(t, config);
+  assert.deepEqual([ok, a.ok, boxed.ok], [false, true, false]);
+  assert.match(boxed.message, /boxed\.sandboxEnabled asks for a sandbox/);
+  assert.match(warnings.join(), /mcpServers\.a\.tls is not a setting/);
+  assert.match(
+    (await runBridge(["doctor", "--config", configFile(t, config)])).stdout,
+    /^Configuration\n +warning .*tls/ms,
+  );
+});
+
+test("it says what it waits for", async (t) => {
+  const file = configFile(t, { mcpServers: { mute: mirror("mute") } });
+  const { said } = launch(t, process.execPath, [MAIN, "doctor", "--config", file]);
+  await said(/^Still waiting for the server "mute" after \d+ s.*120 s/);
+});
+
+test("it checks the JWT issuer", async (t) => {
+  const keys = createServer((_, response) => response.end('{"keys":[]}')).listen(0, "127.0.0.1");
+  await once(keys, "listening");
+  const issuer = `http://127.0.0.1:${keys.address().port}`;
+  const config = { auth: { jwt: { issuer, audience: "a", jwksUri: issuer } }, mcpServers: { a: mirror() } };
+  assert.deepEqual((await doctor(t, config)).issuer, { ok: true });
+
+  await once(keys.close(), "close");
+  const report = await doctor(t, config);
+  assert.deepEqual([report.ok, report.a.ok, report.issuer.reason], [false, true, "issuer_unavailable"]);
 });
 
 test("it calls no tool, and leaves no process, in either era", async (t) => {
