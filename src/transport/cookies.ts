@@ -22,11 +22,12 @@ export class Cookies {
     if (headers === undefined) return;
     const { Cookie, CookieJar } = library();
     this.#jar ??= new CookieJar();
-    const names = new Set(this.toJSON()?.cookies.map(({ key }) => key));
     for (const header of [headers].flat()) {
       const cookie = header.length <= MAX_COOKIE_BYTES ? Cookie.parse(header) : undefined;
-      if (!cookie || (names.size >= MAX_COOKIES && !names.has(cookie.key))) continue;
-      names.add(cookie.key);
+      if (!cookie) continue;
+      const full = (this.toJSON()?.cookies.length ?? 0) >= MAX_COOKIES;
+      const replaces = ({ key, path }: typeof cookie) => key === cookie.key && path === (cookie.path ?? path);
+      if (full && !this.#jar.getCookiesSync(url.href).some(replaces)) continue;
       this.#jar.setCookieSync(cookie, url.href, { ignoreError: true });
     }
   }

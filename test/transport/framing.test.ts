@@ -73,6 +73,18 @@ test("events with CRLF, comments, priming, several data lines and retry survive 
   }
 });
 
+test("an id without data is where the stream resumes, wherever the input is split", () => {
+  for (const [input, lastEventId] of [
+    ["id: 1\n\n", "1"],
+    ["id: 1\ndata: a\n\nid: 2\r\nretry: 5\r\n\r\ndata: b\n\n: hi\n\n", "2"],
+    ["id: 1\n\nid: 2\ndata: a\n\n: hi\n\n", "2"],
+    ["id: 1\n\nid: 2\n", "1"],
+  ]) {
+    for (const chunks of splits(input))
+      assert.equal(eventsOf(chunks, 100).cursor.lastEventId, lastEventId, input);
+  }
+});
+
 test("an event over the limit gives its id, and spares its neighbours, wherever the input is split", () => {
   for (const end of ["\n\n", "\r\n\r\n"]) {
     for (const chunks of splits(`data: a${end}data: ${LONG}${end}data: b${end}`)) {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../support/polling.ts";
 import { connect, event, openEvents, remote, sendJson, serveHttp, serveSession } from "./rig.ts";
 
@@ -66,6 +67,24 @@ test("the GET stream is reopened from its last event, or afresh if that is forgo
     gets(requests).map(({ headers }) => headers["last-event-id"]),
     [undefined, "e1", "e1", undefined],
   );
+});
+
+test("a GET stream whose heartbeats stop is replaced, and one that never had any is not", async (t) => {
+  const [beating, quiet] = await Promise.all(
+    [1, 2].map(() => session(t, ok, (_request, response) => openEvents(response))),
+  );
+  await until(() => gets(beating.requests).length + gets(quiet.requests).length === 2);
+  await Promise.all([beating.call("ping"), quiet.call("ping"), sleep(600)]);
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const stream = gets(beating.requests)[0].response;
+  stream.write(": beat\n\n");
+  gets(quiet.requests)[0].response.write(event({ method: "a" }));
+  await Promise.all([beating.call("ping"), quiet.call("ping")]);
+  t.mock.timers.tick(35_000);
+  t.mock.timers.tick(1000);
+  t.mock.timers.reset();
+  await until(() => gets(beating.requests).length === 2 && stream.closed);
+  assert.equal(gets(quiet.requests).length, 1);
 });
 
 test("a broken stream is resumed after its retry time, and its messages stay related", async (t) => {

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
-import { createGzip, gzipSync } from "node:zlib";
+import { brotliCompressSync, createGzip, deflateRawSync, deflateSync, gzipSync } from "node:zlib";
 import undiciClock from "undici/lib/util/timers.js";
 import { BridgeError } from "../../src/protocol/errors.ts";
+import { Remote } from "../../src/transport/remote.ts";
+import { ServerInbox } from "../../src/transport/server-inbox.ts";
 import { until } from "../support/polling.ts";
 import {
   closedPort,
@@ -156,6 +158,63 @@ test("307 is followed on the same origin only, and not for ever", async (t) => {
   );
   assert.equal(elsewhere.requests.length, 0);
   assert.match((await callOnce(t, redirect("/again"))).error.message, /307 too many times/);
+});
+
+test("303 is followed with a GET, and what fails after it is never retryable", async (t) => {
+  const seeOther = (then) => (request, response) =>
+    request.method === "POST" ? response.writeHead(303, { location: "/answer" }).end() : then(response);
+  const followed = await callOnce(
+    t,
+    seeOther((response) => sendJson(response, { id: 1, result: {} })),
+  );
+  assert.deepEqual([followed.result, followed.requests[1].text], [{}, ""]);
+  const { error } = await callOnce(
+    t,
+    seeOther((response) => response.writeHead(429).end()),
+  );
+  assert.equal(error.data.retryable, false);
+});
+
+test("a redirect may lead to the HTTPS form of its origin, and to no other", () => {
+  const server = new Remote(remote("http://a.test/mcp"), new ServerInbox({}));
+  const follows = (from, to) => server.resolve(to, new URL(from)) !== undefined;
+  assert.ok(follows("http://a.test/mcp", "https://a.test/mcp"));
+  for (const to of ["http://a.test/", "https://a.test:8443/", "https://b.a.test/"])
+    assert.ok(!follows("https://a.test", to));
+  assert.ok(!follows("http://a.test:8080", "https://a.test"));
+});
+
+test("Retry-After reaches the client as a delay, and only a rate limit is retryable", async (t) => {
+  const refusal = { code: -32000, message: "Quota" };
+  const refused = async (status, retryAfter, error?) => {
+    const { data } = (
+      await callOnce(t, (_, response) =>
+        sendJson(response.setHeader("retry-after", retryAfter), { error }, status),
+      )
+    ).error;
+    return [data.retryable, data.retryAfterMs, data.refusal];
+  };
+  assert.deepEqual(await refused(429, "1.5", refusal), [true, 1500, refusal]);
+  assert.deepEqual(await refused(429, "Thu, 01 Jan 2015 00:00:00 GMT"), [true, 0, undefined]);
+  assert.deepEqual(await refused(429, "soon"), [true, undefined, undefined]);
+  assert.deepEqual(await refused(503, "7"), [false, 7000, undefined]);
+});
+
+test("the encodings that fetch undoes are undone, alone or stacked", async (t) => {
+  for (const [encoding, encode] of [
+    ["X-GZIP", gzipSync],
+    ["deflate", deflateSync],
+    ["deflate", deflateRawSync],
+    ["gzip, br", (text) => brotliCompressSync(gzipSync(text))],
+    ["identity", String],
+  ]) {
+    const { result } = await callOnce(t, (_, response) =>
+      response
+        .writeHead(200, { "content-encoding": encoding })
+        .end(encode('{"jsonrpc":"2.0","id":1,"result":{}}')),
+    );
+    assert.deepEqual(result, {}, encoding);
+  }
 });
 
 test("gzip is read, in a body and as events arrive", async (t) => {

@@ -42,6 +42,16 @@ test("replies find their requests in any order, and strays and repeats are dropp
   assert.deepEqual(await replies, [{ result: { n: 1 } }, { result: { n: 2 } }]);
 });
 
+test("an id or a progress token that comes back as a string is matched", async () => {
+  const { call, receive } = wired();
+  const steps = [];
+  const notify = ({ params }) => steps.push(params.string("progressToken"));
+  const reply = call("a", { _meta: { progressToken: "own" } }, { notify });
+  receive({ method: "notifications/progress", params: { progressToken: "1", progress: 1 } });
+  receive({ id: "1", result: {} });
+  assert.deepEqual([await reply, steps], [{ result: {} }, ["own"]]);
+});
+
 test("an abort settles the request and cancels it once; an earlier abort sends nothing", async () => {
   const { call, wire, peer } = wired();
   const controller = new AbortController();
