@@ -35,7 +35,10 @@ export interface Call {
   readonly profile: Profile;
   /** What serves a legacy client's request in place of the backend: its pipe, or its translation. */
   readonly session?: Handler | undefined;
-  /** The request's `Mcp-Param-*` headers by lower-case name. Set only if it came over modern HTTP. */
+  /**
+   * The request's `Mcp-Param-*` headers by lower-case name, and an unknown method's `Mcp-Name`. Set only if it
+   * came over modern HTTP.
+   */
   readonly mirrored?: Readonly<Record<string, string>> | undefined;
   /** Aborts when the client has left. It may outlive the call, so remove your listeners. */
   readonly signal: Signal;

@@ -15,6 +15,7 @@ export const Meta = {
   askedBy: "mcp-bridge/askedBy",
 } as const;
 
+export const EVENTS_EXTENSION = "io.modelcontextprotocol/events";
 export const TASKS_EXTENSION = "io.modelcontextprotocol/tasks";
 
 /** Least severe first. */

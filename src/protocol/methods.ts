@@ -17,6 +17,10 @@ export interface MethodFacts {
   readonly only: Era | undefined;
   /** The parameter that names what it is about, which the header `Mcp-Name` mirrors. */
   readonly nameKey: "name" | "uri" | "taskId" | undefined;
+  /** The list that describes what it names, with a schema that may mirror its arguments into headers. */
+  readonly describedBy: { readonly method: string; readonly items: string } | undefined;
+  /** It is a subscription: it runs until one side ends it, and its notifications carry its id. */
+  readonly subscribes: boolean;
   /** The server may ask questions before it replies. */
   readonly mayAsk: boolean;
   /** Its modern result says for how long it may be cached. */
@@ -29,6 +33,8 @@ const UNKNOWN: MethodFacts = {
   label: "other",
   only: undefined,
   nameKey: undefined,
+  describedBy: undefined,
+  subscribes: false,
   mayAsk: false,
   cacheable: false,
   aboutTask: false,
@@ -40,15 +46,21 @@ function list(capability: ListFacts["capability"], items: string, key: string): 
   return { cacheable: true, list: { capability, items, key } };
 }
 
+const ABOUT_EVENT: Partial<MethodFacts> = {
+  only: "modern",
+  nameKey: "name",
+  describedBy: { method: "events/list", items: "events" },
+};
+
 const TABLE: Record<string, Partial<MethodFacts>> = {
   initialize: { only: "legacy" },
   ping: { only: "legacy" },
   "logging/setLevel": { only: "legacy" },
   "server/discover": { only: "modern", cacheable: true },
-  "subscriptions/listen": { only: "modern" },
+  "subscriptions/listen": { only: "modern", subscribes: true },
   "completion/complete": {},
   "tools/list": list("tools", "tools", "name"),
-  "tools/call": { nameKey: "name", mayAsk: true },
+  "tools/call": { nameKey: "name", describedBy: { method: "tools/list", items: "tools" }, mayAsk: true },
   "prompts/list": list("prompts", "prompts", "name"),
   "prompts/get": { nameKey: "name", mayAsk: true },
   "resources/list": list("resources", "resources", "uri"),
@@ -61,6 +73,14 @@ const TABLE: Record<string, Partial<MethodFacts>> = {
   "tasks/update": { aboutTask: true, nameKey: "taskId", only: "modern" },
   "tasks/list": { aboutTask: true },
   "tasks/result": { aboutTask: true },
+  "events/list": { only: "modern" },
+  "events/poll": ABOUT_EVENT,
+  "events/stream": { ...ABOUT_EVENT, subscribes: true },
+  "events/subscribe": ABOUT_EVENT,
+  "events/unsubscribe": ABOUT_EVENT,
+  "skills/list": {},
+  "skills/get": {},
+  "resources/directory/read": {},
 };
 
 const METHODS = new Map(
@@ -74,6 +94,11 @@ const METHODS = new Map(
 export const LISTS = [...METHODS.values()].flatMap(({ label, list }) =>
   list ? { method: label, ...list } : [],
 );
+
+/** Whether a method belongs to an extension that the bridge does not know, so that anything may be true of it. */
+export function isUnknown(method: string): boolean {
+  return !METHODS.has(method);
+}
 
 export function factsOf(method: string): MethodFacts {
   return METHODS.get(method) ?? (method.startsWith("tasks/") ? UNKNOWN_ABOUT_TASK : UNKNOWN);

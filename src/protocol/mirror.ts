@@ -19,6 +19,7 @@ const DATA_KEYWORDS = new Set(["const", "default", "enum", "examples"]);
 const MAX_SCHEMA_NODES = 100_000;
 const MAX_PATH_LENGTH = 32;
 const MAX_MIRRORED = 128;
+const MAX_GUESSED_NAME = 2048;
 
 /** An argument that a tool's schema mirrors into a header. */
 export interface MirroredParam {
@@ -30,6 +31,15 @@ export interface MirroredParam {
 export function encodeHeader(value: string): string {
   const plain = HEADER_SAFE.test(value) && !SENTINEL.test(value);
   return plain ? value : `=?base64?${Buffer.from(value).toString("base64")}?=`;
+}
+
+/**
+ * The `Mcp-Name` header for an unknown method whose client sent no headers. It is a guess, from the
+ * parameters that all known methods mirror. A server that expects no such header ignores it.
+ */
+export function guessedNameHeader(params: Fields): Record<string, string> {
+  const name = params.string("name") ?? params.string("uri") ?? params.string("taskId");
+  return name === undefined || name.length > MAX_GUESSED_NAME ? {} : { "mcp-name": encodeHeader(name) };
 }
 
 /** The value that a header stands for, or undefined if it is malformed. */

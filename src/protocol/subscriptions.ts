@@ -62,6 +62,11 @@ export function stampNotification({ method, params }: Notification, listen: Id):
   return notification(method, params.withMeta({ [Meta.subscriptionId]: listen }));
 }
 
+/** A notification of the client's request `id`. If it names a subscription, that is by the bridge's own id so far. */
+export function restamped(message: Notification, id: Id): Notification {
+  return message.params.meta.has(Meta.subscriptionId) ? stampNotification(message, id) : message;
+}
+
 export function stampReply(reply: Reply, listen: Id): Reply {
   return reply.result ? { result: reply.result.withMeta({ [Meta.subscriptionId]: listen }) } : reply;
 }

@@ -2,7 +2,6 @@ import type { Call } from "../protocol/call.ts";
 import { BridgeError, TRY_SOON } from "../protocol/errors.ts";
 import { COMPLETE_REPLY, EMPTY_REPLY, type Reply } from "../protocol/message.ts";
 import { factsOf } from "../protocol/methods.ts";
-import { LISTEN } from "../protocol/subscriptions.ts";
 import { Quota, type Reservation } from "../runtime/quota.ts";
 import { follow, Stop } from "../runtime/stop.ts";
 import type { Context } from "../upstream/context.ts";
@@ -39,7 +38,7 @@ export class Admission {
 
   /** The stage. */
   readonly admit: Stage = async (call, next) => {
-    const isListen = call.method === LISTEN;
+    const isListen = factsOf(call.method).subscribes;
     const place = (isListen ? this.#listeners : this.#calls).reserve(call.caller.name, 0);
     const bytes = this.#heldBytes.reserve(call.caller.name, 0);
     try {

@@ -18,7 +18,7 @@ export interface Channel {
 export interface SendOptions {
   /** The other side's request that this message belongs to, for transports with a stream per request. */
   readonly related?: Id | undefined;
-  /** `Mcp-Param-*` headers, for modern HTTP. */
+  /** For modern HTTP: `Mcp-Param-*` headers, and an unknown method's `Mcp-Name`. */
   readonly headers?: Readonly<Record<string, string>> | undefined;
   /** Whose request it is, on a modern HTTP connection that serves many callers. Each has its own cookies. */
   readonly caller?: string | undefined;

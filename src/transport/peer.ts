@@ -34,7 +34,7 @@ export interface Deadline {
 
 export interface RequestOptions extends SendOptions {
   readonly signal?: Signal | undefined;
-  /** Cancels the request, and fails it with `error()`, if it takes longer than this. */
+  /** Cancels the request, and fails it with `error()`, if it takes longer than this and is no subscription. */
   readonly deadline?: Deadline | undefined;
   /**
    * Takes the notifications that belong to this request. With it, the request's progress token is
@@ -49,6 +49,8 @@ interface Pending {
   readonly notify: RequestOptions["notify"];
   readonly progressToken: Json | undefined;
   readonly related: Id | undefined;
+  /** It is a subscription: a listen, or any request whose id has come back as a `subscriptionId`. */
+  subscribed: boolean;
 }
 
 /** The other end of a channel. Id matching and cancellation, in both directions, live here alone. */
@@ -98,7 +100,7 @@ export class Peer {
     }
     const { notify, related } = options;
     const progressToken = notify && params.meta.get(Meta.progressToken);
-    this.#pending.set(id, { method, settle, notify, progressToken, related });
+    this.#pending.set(id, { method, settle, notify, progressToken, related, subscribed: method === LISTEN });
     const sent = progressToken ? params.withMeta({ [Meta.progressToken]: id }) : params;
     this.channel.send({ kind: "request", id, method, params: sent }, options);
     return id;
@@ -121,7 +123,9 @@ export class Peer {
       };
       const abort = () => giveUp(abortCause(signal));
       const id = this.send(method, params, settle, options);
-      const timer = deadline && setTimeout(() => giveUp(deadline.error()), deadline.ms);
+      const timer =
+        deadline &&
+        setTimeout(() => this.#pending.get(id)?.subscribed || giveUp(deadline.error()), deadline.ms);
       signal?.addEventListener("abort", abort);
     });
   }
@@ -194,8 +198,8 @@ export class Peer {
     const stop = this.#incoming.get(id);
     this.#incoming.delete(id);
     if (stop) stop.abort(cause);
-    // A modern server has no requests to withdraw. It cancels one of our listens in order to end it.
-    else if (this.#pending.get(id)?.method === LISTEN) this.#settle(id, COMPLETE_REPLY);
+    // A modern server has no requests to withdraw. It cancels one of our subscriptions in order to end it.
+    else if (this.#pending.get(id)?.subscribed) this.#settle(id, COMPLETE_REPLY);
   }
 
   #route(message: Notification, related: Id | undefined): void {
@@ -203,7 +207,10 @@ export class Peer {
     const named = progress
       ? message.params.get("progressToken")
       : message.params.meta.get(Meta.subscriptionId);
-    const pending = this.#pending.get((named ? ownId(named) : related) as Id);
+    // A subscription's notification belongs to the stream that it came on, whichever id it names.
+    const id = (progress ? undefined : related) ?? (named && ownId(named)) ?? related;
+    const pending = this.#pending.get(id as Id);
+    if (pending && named && !progress) pending.subscribed = true;
     if (!pending?.notify) this.events.notification(message, related);
     else if (!progress) pending.notify(message);
     else if (pending.progressToken) {

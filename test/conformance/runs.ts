@@ -36,6 +36,7 @@ const TASKS = [
   "tasks-required-task-error",
   "tasks-mrtr-composition",
 ];
+const SKILLS = ["sep-2640-skills-enumeration", "sep-2640-skills-manifest", "sep-2640-skills-directory"];
 const MODERN_UNSCORED = [
   "json-schema-2020-12",
   "http-header-validation",
@@ -116,6 +117,13 @@ export const SERVER_RUNS: Run[] = [
     MODERN,
     (keep) => bridge(keep, { ...LEGACY_STDIO, taskOnly: "refuse" }),
     TASKS,
+  ),
+  serverRun(
+    "skills",
+    "the skills extension",
+    MODERN,
+    (keep) => bridge(keep, testServer("extensions-stdio.ts")),
+    SKILLS,
   ),
   serverRun("reverse", "before a modern-only HTTP server", LEGACY, reverse),
   serverRun("reverse-stdio", "before a modern-only stdio server", LEGACY, (keep) =>

@@ -5,7 +5,7 @@ import type { Fields } from "../../protocol/json/fields.ts";
 import { EMPTY_REPLY, type Reply } from "../../protocol/message.ts";
 import { LOG_LEVELS } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
-import { LISTEN } from "../../protocol/subscriptions.ts";
+import { restamped } from "../../protocol/subscriptions.ts";
 import { legacyError, legacyResult } from "../../protocol/translate/to-legacy.ts";
 import type { Offer } from "../../protocol/translate/to-legacy-handshake.ts";
 import type { Scope } from "../../runtime/scope.ts";
@@ -59,10 +59,8 @@ export class Methods {
         return this.#subscriptions.subscribe(params, call).then((reply) => this.#error(method, reply));
       case "resources/unsubscribe":
         return this.#subscriptions.unsubscribe(params, call);
-      case "server/discover":
-      case LISTEN:
-        throw notFound(method);
     }
+    if (factsOf(method).only === "modern") throw notFound(method);
     if (factsOf(method).aboutTask) return this.#serveTask(request, call);
     if (method === "tools/call" && requester.features.tasks && params.has("task")) {
       return this.#taskTable().create(params, (task, scope) => this.#call(request, task, scope));
@@ -70,7 +68,7 @@ export class Methods {
     const client = this.#client;
     const stream: Audience = {
       ask: (question, scope) => client.ask(question.method, question.params, scope, id),
-      notify: (notification) => client.notify(notification, id),
+      notify: (notification) => client.notify(restamped(notification, id), id),
     };
     return this.#call(request, stream, call);
   }

@@ -2,12 +2,12 @@
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import type { Notification, Reply, Request } from "../../protocol/message.ts";
+import type { Reply, Request } from "../../protocol/message.ts";
 import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
-import { factsOf } from "../../protocol/methods.ts";
+import { factsOf, isUnknown } from "../../protocol/methods.ts";
 import { NO_CAPABILITIES, type Profile, profileOf } from "../../protocol/profile.ts";
 import { isModernRevision, MODERN } from "../../protocol/revisions.ts";
-import { LISTEN, stampNotification, stampReply } from "../../protocol/subscriptions.ts";
+import { LISTEN, restamped, stampNotification, stampReply } from "../../protocol/subscriptions.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
 
 const MAX_CAPABILITIES_BYTES = 64 * 1024;
@@ -51,9 +51,15 @@ export function serveModern(endpoint: Endpoint, request: Request, origin: Origin
     return endpoint.refuse(callWith(NO_CAPABILITIES), error);
   }
 
-  if (method !== LISTEN) return endpoint.handle(call);
-  const stamped = (message: Notification) => notify(stampNotification(message, id));
-  return endpoint.handle({ ...call, notify: stamped }).then((reply) => stampReply(reply, id));
+  const { subscribes } = factsOf(method);
+  if (!subscribes && !isUnknown(method)) return endpoint.handle(call);
+  // A client knows a subscription by the id of its own request. An unknown method may turn out to be one.
+  const stamp = subscribes ? stampNotification : restamped;
+  return endpoint
+    .handle({ ...call, notify: (message) => notify(stamp(message, id)) })
+    .then((reply) =>
+      subscribes || reply.result?.meta.has(Meta.subscriptionId) ? stampReply(reply, id) : reply,
+    );
 }
 
 export function checkRevision(requested: string): void {

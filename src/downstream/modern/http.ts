@@ -3,9 +3,8 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { BridgeError } from "../../protocol/errors.ts";
 import { type Notification, type Request, statusOf } from "../../protocol/message.ts";
-import { factsOf } from "../../protocol/methods.ts";
+import { factsOf, isUnknown } from "../../protocol/methods.ts";
 import { decodeHeader, PARAM_PREFIX } from "../../protocol/mirror.ts";
-import { LISTEN } from "../../protocol/subscriptions.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
 import { conclude, event, type HttpResponder } from "../http/responder.ts";
 import { checkRevision, serveModern } from "./checks.ts";
@@ -25,7 +24,7 @@ export function serveModernHttp(
 ): void {
   const checkEnvelope = (revision: string) => checkHeaders(headers, request, revision);
 
-  const streams = request.method === LISTEN || acceptsStream(headers);
+  const streams = factsOf(request.method).subscribes || acceptsStream(headers);
   const notify = (message: Notification) => {
     if (streams) responder.open();
     responder.write(event(message));
@@ -36,7 +35,7 @@ export function serveModernHttp(
     signal,
     notify,
     checkEnvelope,
-    mirrored: paramHeadersOf(headers),
+    mirrored: mirroredHeadersOf(headers, request.method),
   });
   if (streams) responder.mayStream();
   void reply.then((reply) => conclude(responder, request.id, reply, statusOf(reply)));
@@ -63,8 +62,10 @@ function agree(
   throw new BridgeError("header_mismatch", `The header ${name} does not match the body`);
 }
 
-function paramHeadersOf(headers: IncomingHttpHeaders): Readonly<Record<string, string>> {
-  let found = NONE;
+/** The bridge cannot tell what `Mcp-Name` mirrors for an unknown method, so the client's own goes to the server. */
+function mirroredHeadersOf(headers: IncomingHttpHeaders, method: string): Readonly<Record<string, string>> {
+  const named = headers["mcp-name"];
+  let found = named !== undefined && isUnknown(method) ? { "mcp-name": String(named) } : NONE;
   for (const name in headers) {
     if (name.startsWith(PARAM_PREFIX)) found = { ...found, [name]: String(headers[name]) };
   }

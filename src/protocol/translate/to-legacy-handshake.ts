@@ -2,7 +2,7 @@
 
 import { toJson } from "../json/bytes.ts";
 import { Fields } from "../json/fields.ts";
-import { Meta, TASKS_EXTENSION } from "../meta.ts";
+import { EVENTS_EXTENSION, Meta, TASKS_EXTENSION } from "../meta.ts";
 import { type Profile, profileOf } from "../profile.ts";
 import { type Features, LEGACY, type LegacyRevision } from "../revisions.ts";
 import { announcedLists, type ChangingList, offersSubscriptions } from "../subscriptions.ts";
@@ -47,7 +47,10 @@ export function offerOf(discovered: Fields, features: Features): Offer {
 export function initializeResult(discovered: Fields, revision: LegacyRevision, server: string): Fields {
   const features = LEGACY[revision];
   const capabilities = capabilitiesOf(discovered);
-  const extensions = capabilities.object("extensions")?.with({ [TASKS_EXTENSION]: undefined });
+  // These two exist in the modern era only.
+  const extensions = capabilities
+    .object("extensions")
+    ?.with({ [TASKS_EXTENSION]: undefined, [EVENTS_EXTENSION]: undefined });
   const info = discovered.meta.object(Meta.serverInfo) ?? Fields.EMPTY;
   return legacyResult("server/discover", discovered, features).with({
     supportedVersions: undefined,

@@ -72,7 +72,7 @@ export class HttpRequests {
       headers["mcp-session-id"] = undefined;
       headers["mcp-protocol-version"] = encoded(params.meta.string(Meta.protocolVersion));
       headers["mcp-method"] = encodeHeader(method);
-      headers["mcp-name"] = nameKey && encoded(params.string(nameKey));
+      headers["mcp-name"] = nameKey ? encoded(params.string(nameKey)) : options?.headers?.["mcp-name"];
     }
     const body = Buffer.from(formatMessage(message), WIRE);
     const url = this.endpoint ?? this.remote.url;

@@ -3,9 +3,14 @@ import { Code } from "../../protocol/errors.ts";
 import type { Json } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, failed, LOG_MESSAGE, type Notification, type Reply } from "../../protocol/message.ts";
-import { modernMeta } from "../../protocol/meta.ts";
-import { factsOf } from "../../protocol/methods.ts";
-import { checkParamHeaders, type MirroredParam, paramHeaders } from "../../protocol/mirror.ts";
+import { Meta, modernMeta } from "../../protocol/meta.ts";
+import { factsOf, isUnknown, type MethodFacts } from "../../protocol/methods.ts";
+import {
+  checkParamHeaders,
+  guessedNameHeader,
+  type MirroredParam,
+  paramHeaders,
+} from "../../protocol/mirror.ts";
 import { tell } from "../../protocol/notifications.ts";
 import { changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { keepTools } from "../../protocol/tool-list.ts";
@@ -24,6 +29,8 @@ const LEGACY_COMPLAINTS = /session|initiali[sz]|protocol version/i;
 const RECHECK_ERA_MS = 1000;
 const MAX_CATALOGS = 64;
 
+type Describing = NonNullable<MethodFacts["describedBy"]>;
+
 /** One connection to a modern server. A modern client's requests cross it untouched. */
 export class ModernConnection {
   readonly peer: Peer;
@@ -33,6 +40,7 @@ export class ModernConnection {
   /** For legacy clients only, which cannot honour cache hints themselves. */
   readonly #cache = new Cache();
   readonly #catalogs = new BoundedMap<Json, Catalog>(MAX_CATALOGS);
+  readonly #eventCatalogs = new BoundedMap<Json, Catalog>(MAX_CATALOGS);
   readonly #listens = new SharedListens((call) => this.#listen(call));
   /** The calls in flight, where nothing says which of them a log message is about. */
   readonly #running = new ChurnSet<Call>();
@@ -54,8 +62,10 @@ export class ModernConnection {
   handle(call: Call): Promise<Reply> {
     const { method, era } = call;
     if (method === LISTEN) return era === "legacy" ? this.#listens.join(call) : this.#listen(call);
-    if (method === "tools/call") return this.#callTool(call);
-    return era === "legacy" && factsOf(method).cacheable ? this.#cached(call) : this.#fetch(call);
+    const { describedBy, cacheable } = factsOf(method);
+    if (describedBy) return this.#sendMirrored(call, describedBy);
+    if (isUnknown(method)) return this.#send(call, call.mirrored ?? guessedNameHeader(call.params));
+    return era === "legacy" && cacheable ? this.#cached(call) : this.#fetch(call);
   }
 
   #listen(call: Call): Promise<Reply> {
@@ -69,27 +79,32 @@ export class ModernConnection {
     return this.#request(call, { signal: call.signal, notify, caller: call.caller.name });
   }
 
-  async #callTool(call: Call): Promise<Reply> {
+  /** Sends a request whose arguments may be mirrored into headers, such as a tool call. */
+  async #sendMirrored(call: Call, list: Describing): Promise<Reply> {
     const { params, mirrored } = call;
     if (!this.#http) {
-      if (mirrored) checkParamHeaders(await this.#mirroredFor(call), params, mirrored);
+      if (mirrored) checkParamHeaders(await this.#mirroredFor(call, list), params, mirrored);
       return this.#send(call);
     }
     if (mirrored) return this.#send(call, mirrored);
-    const reply = await this.#send(call, paramHeaders(await this.#mirroredFor(call), params));
+    const reply = await this.#send(call, paramHeaders(await this.#mirroredFor(call, list), params));
     if (codeOf(reply) !== Code.headerMismatch) return reply;
     this.#catalogs.clear();
-    return this.#send(call, paramHeaders(await this.#mirroredFor(call), params));
+    this.#eventCatalogs.clear();
+    return this.#send(call, paramHeaders(await this.#mirroredFor(call, list), params));
   }
 
-  async #mirroredFor({ profile, params }: Call): Promise<readonly MirroredParam[]> {
-    let catalog = this.#catalogs.get(profile.json);
+  async #mirroredFor({ profile, params }: Call, list: Describing): Promise<readonly MirroredParam[]> {
+    const catalogs = list.items === "tools" ? this.#catalogs : this.#eventCatalogs;
+    let catalog = catalogs.get(profile.json);
     if (!catalog) {
       const meta = modernMeta(profile.json, BRIDGE_INFO);
-      catalog = new Catalog((page) =>
-        this.peer.request("tools/list", page.withMeta(meta), { deadline: this.#deadline }),
-      );
-      this.#catalogs.set(profile.json, catalog);
+      catalog = new Catalog(async (page) => {
+        const reply = await this.peer.request(list.method, page.withMeta(meta), { deadline: this.#deadline });
+        // An event is described as a tool is, by a name and an `inputSchema`.
+        return reply.result ? { result: reply.result.with({ tools: reply.result.get(list.items) }) } : reply;
+      });
+      catalogs.set(profile.json, catalog);
     }
     return (await catalog.facts(params.string("name") ?? "")).mirrored;
   }
@@ -135,7 +150,7 @@ export class ModernConnection {
   }
 
   async #send(call: Call, headers?: Call["mirrored"]): Promise<Reply> {
-    this.#running.add(call);
+    if (!factsOf(call.method).subscribes) this.#running.add(call);
     const reply = await this.#request(call, {
       signal: call.signal,
       notify: call.notify,
@@ -147,7 +162,11 @@ export class ModernConnection {
     return reply;
   }
 
-  async #request({ method, params }: Call, options: RequestOptions): Promise<Reply> {
+  async #request({ method, params: given }: Call, options: RequestOptions): Promise<Reply> {
+    // The server would read a client's `subscriptionId` as one of the bridge's ids, which may be another caller's.
+    const params = given.meta.has(Meta.subscriptionId)
+      ? given.withMeta({ [Meta.subscriptionId]: undefined })
+      : given;
     let reply = await this.peer.request(method, params, options);
     // In a rolling upgrade one instance may turn down the very revision that it lists.
     if (reply.error && offersModern(reply)) reply = await this.peer.request(method, params, options);

@@ -5,6 +5,7 @@ import { mixesCallers } from "../context.ts";
 import { type ServerParts, Session } from "../sessions/session.ts";
 import { ModernConnection } from "./connection.ts";
 import { HandleOwnership } from "./handle-ownership.ts";
+import { WebhookOwnership } from "./webhook-ownership.ts";
 
 /** A modern server. */
 export class ModernUpstream implements Handler {
@@ -13,6 +14,7 @@ export class ModernUpstream implements Handler {
   readonly #parts: ServerParts;
   readonly #sessions = new Map<string | undefined, Session<ModernConnection>>();
   readonly #ownership: HandleOwnership | undefined;
+  readonly #webhooks: WebhookOwnership | undefined;
 
   constructor(parts: ServerParts) {
     const { context } = parts;
@@ -21,6 +23,8 @@ export class ModernUpstream implements Handler {
     this.perCaller = variesByCaller(target) || (!overHttp && context.mode.perCaller);
     this.#parts = parts;
     this.#ownership = context.authenticated ? new HandleOwnership(context) : undefined;
+    this.#webhooks =
+      context.authenticated && !variesByCaller(target) ? new WebhookOwnership(context) : undefined;
   }
 
   has(caller: string | undefined): boolean {
@@ -28,7 +32,9 @@ export class ModernUpstream implements Handler {
   }
 
   handle(call: Call): Promise<Reply> {
-    return this.#ownership ? this.#ownership.guard(call, (own) => this.#send(own)) : this.#send(call);
+    if (!this.#ownership) return this.#send(call);
+    const send = (own: Call) => this.#send(own);
+    return this.#ownership.guard(call, (own) => this.#webhooks?.guard(own, send) ?? send(own));
   }
 
   close(): void {

@@ -1,4 +1,5 @@
 // Both fixture servers on every network transport, in this process.
+
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from "node:http";
@@ -16,13 +17,13 @@ import { createModernServer } from "./modern.ts";
 import { SocketTransport } from "./socket-transport.ts";
 
 /** The modern revision has no HTTP+SSE, so at `modern.sse` the v2 SDK speaks a legacy revision. */
-export async function startNetworkServers() {
+export async function startNetworkServers(createModern: Wire = createModernServer) {
   const sessions: Sessions = new Map();
   const routes: Record<string, RequestListener> = {
     "/legacy/mcp": legacyStreamable(sessions),
     "/legacy/sse": httpWithSse(serveLegacy),
-    "/modern/mcp": modernStreamable(),
-    "/modern/sse": httpWithSse((transport) => createModernServer().connect(transport)),
+    "/modern/mcp": modernStreamable(createModern),
+    "/modern/sse": httpWithSse((transport) => createModern().connect(transport)),
   };
   const server = createServer((request, response) => {
     // The session's POST endpoint of HTTP+SSE is below its stream's path.
@@ -33,7 +34,7 @@ export async function startNetworkServers() {
   const sockets = new WebSocketServer({ server }).on("connection", (socket, request) => {
     const transport = new SocketTransport(socket);
     if (request.url === "/legacy/ws") serveLegacy(transport);
-    else serveStdio(createModernServer, { legacy: "reject", transport });
+    else serveStdio(createModern, { legacy: "reject", transport });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
 
@@ -93,8 +94,8 @@ function httpWithSse(serve: (transport: Wire) => Promise<void>): RequestListener
   };
 }
 
-function modernStreamable(): RequestListener {
-  const handler = createMcpHandler(createModernServer, { legacy: "reject" });
+function modernStreamable(createModern: Wire): RequestListener {
+  const handler = createMcpHandler(createModern, { legacy: "reject" });
   return async (request, response) => {
     const answer = await handler.fetch(webRequest(request, response));
     response.writeHead(answer.status, Object.fromEntries(answer.headers));
