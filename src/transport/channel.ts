@@ -2,7 +2,7 @@ import type { BridgeError } from "../protocol/errors.ts";
 import type { Id, Message } from "../protocol/message.ts";
 import type { Logger } from "../telemetry/log.ts";
 
-export type TransportKind = "stdio" | "http" | "sse" | "websocket";
+export type TransportKind = "stdio" | "http" | "sse" | "websocket" | "in-process";
 
 /** One two-way flow of messages, toward a client or a server. It only carries them: `Peer` matches replies to requests. */
 export interface Channel {
