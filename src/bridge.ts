@@ -55,6 +55,7 @@ export class RunningBridge {
 
   static async start(settings: Settings, host: Host): Promise<RunningBridge> {
     const { log, ownsProcess } = host;
+    for (const warning of settings.warnings) log.warn("%s", warning);
     const authenticator =
       settings.listen === "stdio" ? undefined : await createAuthenticator(settings.auth, log);
     const services = await startServices(settings, log, authenticator?.enabled ?? false, ownsProcess);
@@ -76,7 +77,10 @@ export class RunningBridge {
     if (next.listen === "stdio" && this.#settings.listen !== "stdio")
       throw new ConfigError("listen can become stdio only by a restart");
     if (this.#closed) throw new ConfigError("The bridge is closed");
-    const settings = changedKeys(this.#settings, next).filter((key) => key !== "servers");
+    const settings = changedKeys(this.#settings, next).filter(
+      (key) => key !== "servers" && key !== "warnings",
+    );
+    for (const warning of next.warnings) log.warn("%s", warning);
     if (settings.length > 0) log.warn({ settings }, "these settings need a restart");
     const update = this.#routes.update(next.servers);
     this.http?.remount();

@@ -52,7 +52,8 @@ const TOP: Level = {
 const ENTRY: Level = {
   keys: Object.keys(Server.entries),
   where: "inside a server",
-  isForeign: isForeignInEntry,
+  // Only the library can give a function, so to a file this is no key.
+  isForeign: (key, value) => (key === "connect" && typeof value === "function") || isForeignInEntry(key),
 };
 
 /** The keys that other programs have too. A fault in one of them breaks only its own entry. */
@@ -135,7 +136,7 @@ function readEntry(
       ? program !== undefined || COMMON_OAUTH_KEYS.has(member)
       : key === undefined || COMMON_KEYS.has(key);
   return {
-    values: pick(keys, (key) => ENTRY.keys.includes(key)),
+    values: pick(keys, (key) => ENTRY.keys.includes(key) || typeof keys[key] === "function"),
     blame: (path, problem) => (isCommon(path) ? broken : fatal)(path, problem),
   };
 }

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { isLoopback } from "./address.ts";
 import { type Blame, blameFile, ConfigError } from "./error.ts";
-import { type ConfigFile, type Draft, readConfigFile } from "./file.ts";
+import { type ConfigFile, type Draft, readConfig, readConfigFile } from "./file.ts";
 import type { Flags } from "./flags.ts";
 import { Overrides } from "./overrides.ts";
 import { Bridge } from "./schema/bridge.ts";
@@ -30,6 +30,21 @@ export function loadSettings(flags: Flags, command: readonly string[], env = pro
   const upstream = overrides.upstream(command);
   const path = overrides.flags.config ?? (upstream ? undefined : defaultFile());
   const file = path === undefined ? noFile() : readConfigFile(path);
+  return settle(file, path, overrides, upstream, env);
+}
+
+/** The library's settings: the keys of a file, with no flags or `MCP_BRIDGE_*` variables over them. */
+export function settingsFrom(keys: unknown): Settings {
+  return settle(readConfig(keys, "settings"), "settings", new Overrides({}, {}), undefined, process.env);
+}
+
+function settle(
+  file: ConfigFile,
+  path: string | undefined,
+  overrides: Overrides,
+  upstream: Draft | undefined,
+  env: NodeJS.ProcessEnv,
+): Settings {
   const scope = { ...file.scope, env };
 
   const { values, blame } = overrides.bridge(file.bridge);
@@ -51,9 +66,9 @@ export function loadSettings(flags: Flags, command: readonly string[], env = pro
   if (problems.length === servers.size) throw new ConfigError([...new Set(problems)].join("\n"));
 
   const mayHave = (wanted: string) => targets.some(({ kind }) => kind === wanted || kind === "broken");
-  if (flags.env?.length && !mayHave("command"))
+  if (overrides.typed.env?.length && !mayHave("command"))
     throw overrides.fault("env", "is for stdio servers; use --header");
-  if (flags.header?.length && !mayHave("url"))
+  if (overrides.typed.header?.length && !mayHave("url"))
     throw overrides.fault("header", "is for remote servers; use --env");
   return { ...bridge, limits: withShares(bridge.limits, blame), servers, warnings: file.warnings };
 }

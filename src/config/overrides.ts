@@ -14,23 +14,23 @@ const STDIO = "stdio:";
 export class Overrides {
   /** The command line's flags, and the variables' where it has none. */
   readonly flags: Flags;
-  readonly #typed: Flags;
+  readonly typed: Flags;
 
   constructor(typed: Flags, env: NodeJS.ProcessEnv) {
     const given = Object.entries(typed).filter(([, value]) => value !== undefined);
     this.flags = { ...flagsFromVariables(env), ...Object.fromEntries(given) };
-    this.#typed = typed;
+    this.typed = typed;
   }
 
   /** The error for a flag, under the name by which it was given. */
   fault(name: FlagName, problem: string): ConfigError {
-    return new ConfigError(`${this.#typed[name] === undefined ? variableOf(name) : flagOf(name)} ${problem}`);
+    return new ConfigError(`${this.typed[name] === undefined ? variableOf(name) : flagOf(name)} ${problem}`);
   }
 
   /** The server that the command line names, if it names one. `command` is what came after `--`. */
   upstream(command: readonly string[]): Draft | undefined {
     if (command.length > 0) {
-      if (this.#typed.upstream !== undefined)
+      if (this.typed.upstream !== undefined)
         throw this.fault("upstream", "cannot go with a command after --");
       const [program, ...args] = command.map(literal);
       const blame = (_: Path, problem: string) => new ConfigError(`The command after -- ${problem}`);

@@ -5,7 +5,7 @@ import { basicAuthorization } from "./address.ts";
 import { type Blame, BrokenEntry } from "./error.ts";
 import type { Draft } from "./file.ts";
 import { Server } from "./schema/server.ts";
-import type { ServerSettings } from "./settings.ts";
+import type { Connect, ServerSettings } from "./settings.ts";
 import { readText } from "./text.ts";
 import { validate } from "./values.ts";
 import { CALLER, expand, refuseCaller, type Scope } from "./variables.ts";
@@ -33,7 +33,7 @@ export function settleServer(
 function settle({ values, blame }: Draft, scope: Scope, roots: "none" | "client"): ServerSettings {
   const { env } = expand({ env: values.env }, scope, blame) as Draft["values"];
   const keys = validate(Server, expand(values, { ...scope, serverEnv: Object(env) }, blame), blame);
-  const target = targetOf(keys, scope, blame);
+  const target = targetOf(keys, values.connect as Connect | undefined, scope, blame);
 
   if (keys.sessions !== "per-caller" && variesByCaller(target)) {
     throw blame(["sessions"], `must be per-caller, since the server uses ${CALLER}`);
@@ -54,14 +54,22 @@ function settingsOf(keys: Keys, target: ServerSettings["target"], roots: "none" 
 
 /** Whether two callers of this server must not share a process or a connection. */
 export function variesByCaller(target: ServerSettings["target"]): boolean {
-  if (target.kind === "broken") return false;
+  if (target.kind !== "url" && target.kind !== "command") return false;
   const texts =
     target.kind === "url" ? Object.values(target.headers) : [...target.args, ...Object.values(target.env)];
   return texts.some((text) => text.includes(CALLER));
 }
 
-function targetOf(keys: Keys, { directory }: Scope, blame: Blame): ServerSettings["target"] {
+function targetOf(
+  keys: Keys,
+  connect: Connect | undefined,
+  { directory }: Scope,
+  blame: Blame,
+): ServerSettings["target"] {
   const { command, args, cwd, envFile, url } = keys;
+  if (connect && (url ?? command) !== undefined)
+    throw blame(["connect"], 'cannot go with a "command" or a "url"');
+  if (connect) return { kind: "in-process", connect };
   if (url !== undefined && command === undefined) return remote(new URL(url), keys);
   if (command === undefined) throw blame([], 'needs a "command" or a "url"');
   if (url !== undefined) throw blame([], 'has both a "command" and a "url"; remove one');

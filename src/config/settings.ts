@@ -25,6 +25,37 @@ export interface Settings extends BridgeKeys {
   readonly warnings: readonly string[];
 }
 
+/** The part of the official SDKs' `Transport` that a server in the bridge's own process uses. */
+export interface InProcessTransport {
+  start(): Promise<void>;
+  send(message: object): Promise<void>;
+  close(): Promise<void>;
+  // biome-ignore lint/suspicious/noExplicitAny: each SDK has its own type for a message
+  onmessage?: (message: any) => void;
+  onclose?: () => void;
+  onerror?: (error: Error) => void;
+}
+
+/** Puts a new server on the transport. It is called once for each session. */
+export type Connect = (transport: InProcessTransport) => unknown;
+
+type Optional<T> = T extends readonly (infer Item)[]
+  ? readonly Optional<Item>[]
+  : T extends object
+    ? { readonly [K in keyof T]?: Optional<T[K]> | undefined }
+    : T;
+
+/** A server's entry, as the library takes it. */
+export type ServerOptions = Optional<ServerKeys> & { readonly connect?: Connect };
+
+/** The keys of the configuration file. The manual describes each. */
+export type BridgeOptions = Optional<Omit<BridgeKeys, "listen" | "adminListen">> & {
+  /** `false` opens no port: the application calls `handleRequest` and `handleUpgrade`. */
+  readonly listen?: string | false | undefined;
+  readonly adminListen?: string | undefined;
+  readonly mcpServers: Readonly<Record<string, ServerOptions>>;
+};
+
 /** Where a server is. The settings hold its URL as text, so that they can be compared and hashed. */
 export type TargetAt<Url> =
   | {
@@ -43,7 +74,8 @@ export type TargetAt<Url> =
       readonly transport?: "http" | "sse";
       /** By lower-case name. */
       readonly headers: Readonly<Record<string, string>>;
-    };
+    }
+  | { readonly kind: "in-process"; readonly connect: Connect };
 
 /** Stands in for an entry that cannot be used. Every attempt to connect fails, and gives the problem. */
 export interface BrokenTarget {

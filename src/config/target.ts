@@ -17,6 +17,7 @@ export function identityOf(target: ServerSettings["target"]): object {
 export function targetFor(target: ServerSettings["target"], caller: string): Target {
   if (target.kind === "broken")
     throw serverFault(target.server, "upstream_unavailable", `is not started: ${target.problem}`);
+  if (target.kind === "in-process") return target;
   const name = plainText(caller);
   const fill = (text: string) => text.replaceAll(CALLER, name);
   const fillAll = (texts: Readonly<Record<string, string>>) =>

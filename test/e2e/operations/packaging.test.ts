@@ -21,7 +21,10 @@ function copyOfCheckout(t) {
 }
 
 async function succeed(cwd, command, ...args) {
-  const { code, stdout, stderr } = await run(command, args, { cwd });
+  const { code, stdout, stderr } = await run(command, args, {
+    cwd,
+    env: { XDG_STATE_HOME: join(cwd, "state") },
+  });
   assert.equal(code, 0, stdout + stderr);
   return stdout;
 }
@@ -63,12 +66,45 @@ async function installAndUse(t, source) {
   return installed;
 }
 
-test("installed from a packed tarball, it carries a question, and every module finds its libraries", async (t) => {
+async function pack(t) {
   const copy = copyOfCheckout(t);
   symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
   await succeed(copy, "npm", "pack");
   const { version } = JSON.parse(readFileSync(join(copy, "package.json"), "utf8"));
-  const dist = join(await installAndUse(t, join(copy, `mcp-bridge-${version}.tgz`)), "dist");
+  return join(copy, `mcp-bridge-${version}.tgz`);
+}
+
+test("a TypeScript project compiles against the tarball's types, and runs the manual's example", async (t) => {
+  const cwd = scratch(t);
+  const { dependencies, devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  const others = ["@modelcontextprotocol/sdk", "@modelcontextprotocol/client", "@types/node", "typescript"];
+  const ranges = others.map((name) => `${name}@${dependencies[name] ?? devDependencies[name]}`);
+  writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
+  await succeed(cwd, "npm", ...INSTALL, await pack(t), ...ranges);
+
+  const [, example] = /```ts\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/library.md"), "utf8"));
+  writeFileSync(join(cwd, "main.ts"), example);
+  const wrong = `import { createBridge } from "mcp-bridge";
+    // @ts-expect-error
+    export const start = () => createBridge({ mcpServers: { a: { command: "a", sessions: "each" } } });`;
+  writeFileSync(join(cwd, "wrong.ts"), wrong);
+  await succeed(
+    cwd,
+    "npx",
+    "tsc",
+    "--strict",
+    "--module",
+    "nodenext",
+    "--types",
+    "node",
+    "main.ts",
+    "wrong.ts",
+  );
+  assert.equal(await succeed(cwd, process.execPath, "main.js"), "Hello, Ada\n");
+});
+
+test("installed from a packed tarball, it carries a question, and every module finds its libraries", async (t) => {
+  const dist = join(await installAndUse(t, await pack(t)), "dist");
 
   const modules = readdirSync(dist, { recursive: true }).filter((file) => /(?<!main)\.js$/.test(file));
   await succeed(

@@ -1,7 +1,12 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
+import { Client as LegacyClient } from "@modelcontextprotocol/sdk/client/index.js";
+import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
+import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { bridgeFor, configFile, get, launch, ledgerFor, mirror } from "../../cli/rig.ts";
+import { Puppet } from "../../servers/puppet/puppet.ts";
+import { serveOnStdio } from "../../servers/puppet/stdio.ts";
 import { MAIN } from "../../support/bridge.ts";
 import { park, reportOf } from "../../support/ledger.ts";
 import { modernClient } from "../../support/modern-client.ts";
@@ -132,4 +137,34 @@ test("on stdio, SIGHUP stops the bridge", async (t) => {
   await bridge.said(/"id":1/);
   bridge.child.kill("SIGHUP");
   assert.equal(await bridge.exited, 0);
+});
+
+test("a change of only the tools keeps the server's process and parked call, and is announced to both eras", async (t) => {
+  const server = new Puppet({ tools: [{ name: "look" }, { name: "write" }] });
+  const { settings: a, stop } = await serveOnStdio(server);
+  const bridge = await bridgeFor(t, { config: { mcpServers: { a } } });
+  t.after(stop);
+  const modern = clientOf(bridge, "a");
+  const retry = await park(modern, "parked");
+  const listen = await modern.listen({ toolsListChanged: true });
+  const legacy = new LegacyClient({ name: "desk", version: "1" });
+  const told = new Promise((resolve) =>
+    legacy.setNotificationHandler(ToolListChangedNotificationSchema, resolve),
+  );
+  await legacy.connect(new SSEClientTransport(new URL("/sse/a", bridge.url)));
+  t.after(() => legacy.close());
+
+  const { outcome } = await reload(bridge, { mcpServers: { a: { ...a, tools: { deny: ["write"] } } } });
+  assert.deepEqual([outcome.changed, outcome.restarted], [["a"], []]);
+  await Promise.all([told, listen.next("notifications/tools/list_changed")]);
+  for (const { tools } of [await legacy.listTools(), (await modern.request("tools/list")).result]) {
+    assert.deepEqual(
+      ["look", "write"].map((wanted) => tools.some(({ name }) => name === wanted)),
+      [true, false],
+    );
+  }
+  assert.match((await modern.callTool("write", { key: "k" })).error.message, /Unknown tool/);
+  assert.ok((await modern.request("tools/call", retry)).result.content);
+  assert.equal(server.live.length, server.started.entries.length);
+  listen.close();
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { json } from "node:stream/consumers";
 import { describe, test } from "node:test";
 import { command } from "../../cluster/rig.ts";
-import { gaugeReaches, monitor, settled, startFleet } from "../../support/fleet.ts";
+import { gaugeReaches, monitor, settled, startFleet, stopNow } from "../../support/fleet.ts";
 import { createLedger, park, reportOf, WITH_TASKS } from "../../support/ledger.ts";
 import { legacySession } from "../../support/legacy-session.ts";
 import { eventually } from "../../support/polling.ts";
@@ -26,6 +26,21 @@ const failureOf = ({ error, text }) => error?.data ?? assert.fail(text);
 const UNRUN = { reason: "store_unavailable", retryable: true };
 
 describe("a fault among replicas", { concurrency: 3, timeout: 240_000 }, () => {
+  test("work that a graceful stop ends is lost or starts over, and the log counts it", async (t) => {
+    const { bridges, clients } = await twoReplicas(t);
+    const [owner, other] = clients("legacy");
+    const write = await park(owner, "write");
+    const read = await park(owner, "read", { name: "look" });
+    const tasks = { capabilities: WITH_TASKS };
+    const { taskId } = (await owner.callTool("write", { key: "task", held: true }, tasks)).result;
+
+    await stopNow(bridges[0]);
+    assert.equal(bridges[0].logs.find(({ msg }) => /not finished/.test(msg)).parkedCallsAndTasks, 3);
+    assert.equal(failureOf(await other.request("tools/call", write)).reason, "session_lost");
+    assert.equal(failureOf(await other.request("tasks/get", { taskId }, tasks)).reason, "session_lost");
+    assert.equal((await other.request("tools/call", read)).result.resultType, "input_required");
+  });
+
   test("a killed owner's work ends in clear errors, and its callers get a new home", async (t) => {
     const { bridges, clients, urls, ledger } = await twoReplicas(t);
     const [owner, other] = clients("legacy");
