@@ -1,6 +1,7 @@
 /**
- * The log's way out. A client that starts the bridge may never read its stderr: pino's synchronous
- * destination would then stop every call, and `process.stderr` would grow and lose its queue at exit.
+ * Writes the command's log to stderr. Its reader may stop: a client that starts the bridge may never read
+ * it, and a person may press Ctrl-S. pino's synchronous destination would then stop every call, and
+ * `process.stderr` would queue lines without bound and lose them at exit.
  */
 import { writeSync } from "node:fs";
 
@@ -8,10 +9,14 @@ const MAX_BACKLOG_BYTES = 1024 * 1024;
 const RETRY_MS = 10;
 const EXIT_WAIT_MS = 1000;
 
+type Stderr = typeof process.stderr & { readonly _handle: { setBlocking(blocking: boolean): void } };
+
 /** Returns a writer that never waits for the reader. `onDropped` is called once the reader is back. */
 export function openStderr(onDropped: (lines: number) => void): (line: string) => void {
   // Opening the stream also makes a pipe non-blocking.
-  const { fd } = process.stderr.on("error", () => {});
+  const { fd, isTTY, _handle } = process.stderr.on("error", () => {}) as Stderr;
+  // Node makes a terminal blocking, so Ctrl-S would freeze the process. It has no public way to undo that.
+  if (isTTY) _handle.setBlocking(false);
   const backlog: Buffer[] = [];
   let bytes = 0;
   let dropped = 0;
