@@ -1,11 +1,13 @@
 import { BridgeError } from "../protocol/errors.ts";
+import { lazy } from "../runtime/lazy.ts";
 
 const DEADLINE_MS = 15_000;
 const DOCUMENT_BYTES = 1 << 20;
+const loadAgent = lazy(() => import("../transport/http-client/agent.ts"));
 
 /** Fetches metadata, keys or tokens whole, within a deadline and a size. */
 export async function fetchDocument(url: string | URL, init?: RequestInit): Promise<Response> {
-  const { httpFetch } = await import("../transport/http-client/agent.ts");
+  const { httpFetch } = await loadAgent();
   try {
     const response = await httpFetch(url, { ...init, signal: AbortSignal.timeout(DEADLINE_MS) });
     const chunks: Uint8Array[] = [];

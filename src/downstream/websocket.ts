@@ -5,11 +5,13 @@ import type { Caller } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import type { Endpoint } from "../routing/endpoint.ts";
 import type { Services } from "../routing/services.ts";
+import { lazy } from "../runtime/lazy.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Client } from "./client.ts";
 import type { Clients } from "./clients.ts";
 
 const RECHECK_MS = 5000;
+const loadWebSockets = lazy(() => import("../transport/websocket/client.ts"));
 
 /** What serves the endpoints on a port. */
 export interface Reception {
@@ -27,7 +29,7 @@ export async function admitWebSocket(
   socket: Duplex,
   head: Buffer,
 ): Promise<void> {
-  const { acceptWebSocket } = await import("../transport/websocket/client.ts");
+  const { acceptWebSocket } = await loadWebSockets();
   clients.makeRoom(caller.name);
   const { client } = clients.add(
     endpoint,

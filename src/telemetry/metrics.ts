@@ -1,5 +1,6 @@
 import type { Registry } from "prom-client";
 import type { Era } from "../protocol/revisions.ts";
+import { lazy } from "../runtime/lazy.ts";
 import { type Holdings, type Outcome, ServerTally, Tally } from "./tally.ts";
 
 export type { Holdings, Outcome };
@@ -23,10 +24,12 @@ export interface Metrics {
   scrape(): Promise<{ contentType: string; body: string }>;
 }
 
+const loadPrometheus = lazy(() => import("./prometheus.ts"));
+
 /** Loads prom-client at the first scrape. With `ofProcess` it adds the usual metrics of the process. */
 export function createMetrics(ofProcess = true): Metrics {
   const tally = new Tally();
-  let loading: Promise<Registry> | undefined;
+  let registry: Registry | undefined;
   return {
     server: (name, holdings) => serverMetrics(tally.servers, name, holdings),
     relay(direction, outcome) {
@@ -36,8 +39,8 @@ export function createMetrics(ofProcess = true): Metrics {
       tally.clientSessions = count;
     },
     async scrape() {
-      loading ??= import("./prometheus.ts").then(({ createRegistry }) => createRegistry(tally, ofProcess));
-      const registry = await loading;
+      const { createRegistry } = await loadPrometheus();
+      registry ??= createRegistry(tally, ofProcess);
       return { contentType: registry.contentType, body: await registry.metrics() };
     },
   };
