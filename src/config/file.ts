@@ -84,7 +84,7 @@ export function readConfig(root: unknown, file: string): ConfigFile {
 
   const servers = new Map<string, () => Draft>();
   const entries = entriesOf(file, root, source, blame, warn);
-  restrictions.checkNames([...entries.keys()], warn);
+  restrictions.warnOfDoubts([...entries.keys()], warn);
   for (const [name, entry] of entries) {
     if (restrictions.enables(name)) servers.set(name, () => readEntry(name, entry, file, restrictions, warn));
   }

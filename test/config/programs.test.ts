@@ -245,9 +245,13 @@ test("a key that no program has gets a warning that names it", () => {
   ]);
 });
 
-test("an exclusion that names no server gets a warning", () => {
-  const { warnings } = beside({ command: "x" }, { mcp: { excluded: ["b", "a."] } });
+test("a restriction that reaches no server gets a warning", () => {
+  const { warnings } = beside(
+    { command: "x" },
+    { mcp: { excluded: ["b", "a."] }, tools: { core: ["glob"] } },
+  );
   assert.deepEqual(warnings.map(relative), [
+    "config.json: tools.core hides no tool of a server; for that, use the server's includeTools",
     "config.json: mcp.excluded[1] names no enabled server of this file",
   ]);
 });

@@ -53,8 +53,12 @@ export class FileRestrictions {
     return !isExcluded && (only.length === 0 || only.includes(server));
   }
 
-  /** Warns of a server that is ruled out but not there: if that is a slip, the one that was meant runs. */
-  checkNames(servers: readonly string[], warn: Warn): void {
+  /** Warns of keys that may restrict less than their author expects. */
+  warnOfDoubts(servers: readonly string[], warn: Warn): void {
+    // Gemini CLI's manual says that this is about its built-in tools, but some releases apply it to all.
+    if (valueAt(this.#root, ["tools", "core"]))
+      warn(["tools", "core"], "hides no tool of a server; for that, use the server's includeTools");
+    // If such a name is a slip, the server that was meant runs.
     const known = new Set(["*", ...servers.map((name) => name.toLowerCase())]);
     for (const path of NOT_SERVERS) {
       for (const [at, name] of this.#names([path]).entries())
