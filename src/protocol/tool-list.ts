@@ -1,3 +1,4 @@
+import { BridgeError } from "./errors.ts";
 import { type Json, jsonArray } from "./json/bytes.ts";
 import { Fields } from "./json/fields.ts";
 import { elementsOf } from "./json/scanner.ts";
@@ -7,15 +8,16 @@ const MAX_PAGES = 200;
 
 export type ListPage = (params: Fields) => Promise<Reply>;
 
-/** The results of `tools/list`, page by page, up to a bound. It throws if the bridge fails to get one. */
+/** The results of `tools/list`, page by page, up to a bound. It throws if a page fails. */
 export async function* toolPages(listPage: ListPage): AsyncGenerator<Fields> {
   const cursors = new Set<Json | undefined>();
   for (let cursor: Json | undefined; !cursors.has(cursor) && cursors.size < MAX_PAGES; ) {
     cursors.add(cursor);
     const { result, failure } = await listPage(Fields.EMPTY.with({ cursor }));
-    if (failure) throw failure;
-    if (result) yield result;
-    cursor = result?.string("nextCursor") === undefined ? undefined : result.get("nextCursor");
+    if (!result)
+      throw failure ?? new BridgeError("upstream_invalid", "The server answered tools/list with an error");
+    yield result;
+    cursor = result.string("nextCursor") === undefined ? undefined : result.get("nextCursor");
   }
 }
 

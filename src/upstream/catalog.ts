@@ -18,6 +18,10 @@ export const PLAIN_TOOL: ToolFacts = { mirrored: [], taskSupport: undefined, rep
 
 /** A server that cannot list its tools may still run them. */
 const PATIENCE_MS = 5000;
+/** How long a call waits for the pages after the first, unless it depends on them. */
+const LATER_PAGES_MS = 250;
+/** After this many failures in a row, calls stop waiting for the list. */
+const MAX_FAILURES = 3;
 const FRESH_MS = 30_000;
 const MAX_TOOLS = 100_000;
 
@@ -39,8 +43,11 @@ export function mirroredBy(tool: Fields | undefined): ReturnType<typeof mirrored
 /** The facts about a server's tools, fetched when the first call needs them. */
 export class Catalog {
   readonly #listPage: ListPage;
-  #tools: Map<string, ToolFacts> | undefined;
-  #loading: Promise<ReadonlyMap<string, ToolFacts>> | undefined;
+  #tools = new Map<string, ToolFacts>();
+  #reading: Reading | undefined;
+  /** Whether calls have stopped waiting for the list, and take an unknown tool for a plain one. */
+  #settled = false;
+  #failures = 0;
   /** The page that was last taken in, so that the same again costs one comparison. */
   #shown: Json | undefined;
   #staleAt = 0;
@@ -49,43 +56,86 @@ export class Catalog {
     this.#listPage = listPage;
   }
 
-  facts(name: string): ToolFacts | Promise<ToolFacts> {
-    if (!this.#tools) return this.#load().then((tools) => tools.get(name) ?? PLAIN_TOOL);
+  /** A first call waits for the page with its tool. Unless the facts are `needed`, it gives up early. */
+  facts(name: string, needed = true): ToolFacts | Promise<ToolFacts> {
     // Not every server announces its changes. Those are picked up behind the call.
-    if (performance.now() > this.#staleAt) void this.#load();
-    return this.#tools.get(name) ?? PLAIN_TOOL;
+    if (performance.now() >= this.#staleAt) this.#reading ??= this.#read();
+    const known = this.#tools.get(name);
+    const reading = this.#reading;
+    if (known || this.#settled || !reading) return known ?? PLAIN_TOOL;
+    return reading.factsOf(name, needed);
   }
 
   /** A client has been given this reply to `tools/list`, and will call the tools as it describes them. */
   shown({ result }: Reply): void {
-    const tools = this.#tools;
-    if (!result || !tools || this.#shown === result.get("tools")) return;
+    if (!result || this.#shown === result.get("tools")) return;
     this.#shown = result.get("tools");
-    for (const [name, facts] of toolsOn(result).map(entryOf)) {
-      if (tools.size < MAX_TOOLS || tools.has(name)) tools.set(name, facts);
-    }
+    takeIn(result, this.#tools);
   }
 
   invalidate(): void {
-    this.#tools = undefined;
-    this.#loading = undefined;
+    this.#tools = new Map();
+    this.#reading = undefined;
+    this.#settled = false;
+    this.#shown = undefined;
+    this.#staleAt = 0;
   }
 
-  #load(): Promise<ReadonlyMap<string, ToolFacts>> {
-    if (this.#loading) return this.#loading;
-    const listed = listTools(this.#listPage).catch(() => undefined);
-    const loading = within(PATIENCE_MS, listed).then((list) => {
-      const tools = list ? new Map(list.map(entryOf)) : (this.#tools ?? new Map<string, ToolFacts>());
-      if (this.#loading === loading) {
-        this.#tools = tools;
-        this.#shown = undefined;
-        this.#loading = undefined;
-        this.#staleAt = performance.now() + (list ? FRESH_MS : 0);
-      }
-      return tools;
+  #read(): Reading {
+    const reading = new Reading(this.#listPage, (tools) => {
+      if (this.#reading !== reading) return;
+      this.#reading = undefined;
+      this.#failures = tools ? 0 : this.#failures + 1;
+      this.#settled ||= tools !== undefined || this.#failures >= MAX_FAILURES;
+      if (!tools) return;
+      this.#tools = tools;
+      this.#shown = undefined;
+      this.#staleAt = performance.now() + FRESH_MS;
     });
-    this.#loading = loading;
-    return loading;
+    return reading;
+  }
+}
+
+/** One pass through the list, which gives each tool's facts as soon as its page has come. */
+class Reading {
+  readonly #tools = new Map<string, ToolFacts>();
+  readonly #patientUntil = performance.now() + PATIENCE_MS;
+  #hastyUntil = this.#patientUntil;
+  /** Resolves to false at the end of the list. */
+  #nextPage: Promise<boolean>;
+
+  /** `ended` gets all the tools, or nothing if a page has failed. */
+  constructor(listPage: ListPage, ended: (tools?: Map<string, ToolFacts>) => void) {
+    this.#nextPage = this.#take(toolPages(listPage), ended);
+  }
+
+  async factsOf(name: string, needed: boolean): Promise<ToolFacts> {
+    for (let more = true; more && !this.#tools.has(name); ) {
+      const left = (needed ? this.#patientUntil : this.#hastyUntil) - performance.now();
+      more = left > 0 && (await within(left, this.#nextPage)) === true;
+    }
+    return this.#tools.get(name) ?? PLAIN_TOOL;
+  }
+
+  async #take(
+    pages: AsyncGenerator<Fields>,
+    ended: (tools?: Map<string, ToolFacts>) => void,
+  ): Promise<boolean> {
+    const page = await pages.next().catch(() => undefined);
+    if (!page || page.done) {
+      ended(page && this.#tools);
+      return false;
+    }
+    takeIn(page.value, this.#tools);
+    this.#hastyUntil = Math.min(this.#hastyUntil, performance.now() + LATER_PAGES_MS);
+    this.#nextPage = this.#take(pages, ended);
+    return true;
+  }
+}
+
+function takeIn(page: Fields, tools: Map<string, ToolFacts>): void {
+  for (const [name, facts] of toolsOn(page).map(entryOf)) {
+    if (tools.size < MAX_TOOLS || tools.has(name)) tools.set(name, facts);
   }
 }
 

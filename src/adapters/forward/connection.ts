@@ -16,7 +16,12 @@ import { tell } from "../../protocol/notifications.ts";
 import { requireTasks } from "../../protocol/profile.ts";
 import { type Features, LEGACY, negotiate } from "../../protocol/revisions.ts";
 import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
-import { legacyParams, modernReply, runsTasks } from "../../protocol/translate/to-modern.ts";
+import {
+  legacyParams,
+  modernReply,
+  runsTasks,
+  unknownNameAsParams,
+} from "../../protocol/translate/to-modern.ts";
 import { REAL_CLOCK } from "../../runtime/clock.ts";
 import { ChurnMap } from "../../runtime/collections.ts";
 import type { Deadline, Peer } from "../../transport/peer.ts";
@@ -120,7 +125,9 @@ export class LegacyConnection implements ConnectionParts {
   /** Takes a call that may ask to its end. The other arguments are from its first request. */
   async run(open: OpenCall, mirrored: Call["mirrored"], logLevel: string | undefined): Promise<Reply> {
     const isTool = open.method === "tools/call";
-    const known = isTool ? this.#catalog?.facts(open.tool.name) : undefined;
+    // Only a task or a header makes a call depend on what the list says of its tool.
+    const needed = this.#runsTasks || Object.keys(mirrored ?? {}).length > 0;
+    const known = isTool ? this.#catalog?.facts(open.tool.name, needed) : undefined;
     const facts = (known instanceof Promise ? await known : known) ?? PLAIN_TOOL;
     if (mirrored) checkParamHeaders(facts.mirrored, open.params, mirrored);
     const params = this.#paramsFor(open, facts);
@@ -137,6 +144,7 @@ export class LegacyConnection implements ConnectionParts {
     if (reply.error && requiredVisits(reply).length > 0)
       reply = await visitAndRerun(open, reply, this.#completions, send);
     if (isTool) this.#lists.toolRan();
+    if (reply.error) reply = unknownNameAsParams(open.method, reply, this.capabilities);
     return modernReply(reply, this.#serverInfo, open.method === "resources/read" ? 0 : undefined);
   }
 
@@ -159,8 +167,10 @@ export class LegacyConnection implements ConnectionParts {
     return true;
   }
 
-  #paramsFor({ params, profile, caller }: OpenCall, { taskSupport }: ToolFacts): Fields {
-    const wanted = taskSupport === "required" || (taskSupport === "optional" && profile.tasks);
+  #paramsFor({ params, profile, caller, era }: OpenCall, { taskSupport }: ToolFacts): Fields {
+    // A legacy client's translation always declares tasks, and would then have to poll for the result.
+    const wanted =
+      taskSupport === "required" || (taskSupport === "optional" && profile.tasks && era === "modern");
     if (!wanted || !this.#runsTasks) return params;
     const { settings, timeouts, tasks } = this.context;
     if (profile.tasks) tasks.check(caller);

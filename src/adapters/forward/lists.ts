@@ -4,7 +4,7 @@ import { elementsOf } from "../../protocol/json/scanner.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { factsOf, LISTS } from "../../protocol/methods.ts";
 import { announcedLists } from "../../protocol/subscriptions.ts";
-import { modernReply } from "../../protocol/translate/to-modern.ts";
+import { modernPage, modernReply } from "../../protocol/translate/to-modern.ts";
 import { Cache, cacheKey } from "../../upstream/cache.ts";
 
 /** For a list whose changes the server announces, and for one that may change unannounced. */
@@ -42,7 +42,7 @@ export class Lists {
     const { epoch } = this.#cache;
     this.#holdsUnannounced ||= unannounced;
     const page = await request();
-    const ordered = page.result ? { result: this.#order(method, page.result) } : page;
+    const ordered = page.result ? { result: this.#order(method, modernPage(page.result)) } : page;
     const reply = modernReply(ordered, this.#initializeResult.get("serverInfo"), ttlMs);
     const key = cacheKey(method, params);
     if (key !== undefined) this.#cache.set(key, reply, ttlMs, epoch);

@@ -1,12 +1,13 @@
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { type Json, toJson } from "../../protocol/json/bytes.ts";
+import { detached, type Json, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { bytesIn, type Notification, type Reply, type Request } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { type RisingProgress, tell } from "../../protocol/notifications.ts";
 import type { Profile } from "../../protocol/profile.ts";
-import { fits, type Question } from "../../protocol/questions.ts";
+import { fits, LIST_ROOTS, type Question } from "../../protocol/questions.ts";
+import type { Era } from "../../protocol/revisions.ts";
 import { type Guess, inputRequest, legacyParams } from "../../protocol/translate/to-modern.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import type { Tool } from "./ask-history.ts";
@@ -20,7 +21,7 @@ export interface Asked {
 }
 
 export interface OpenQuestion extends Question {
-  /** The key that it should have in `inputRequests`. */
+  /** Its key in `inputRequests`, which no other question of its call has. */
   readonly key: string;
   /** Set if its call is a guess. */
   readonly guess?: Guess | undefined;
@@ -30,8 +31,8 @@ export interface OpenQuestion extends Question {
   settle(answer: Fields | undefined): void;
 }
 
-/** Questions by the keys under which a client has seen them. */
-export type Shown = ReadonlyMap<string, OpenQuestion>;
+/** An id such as `user_name`, which says what is asked. Counters and random ids differ from run to run. */
+export const PLAIN_WORD = /^(?:[A-Z]?[a-z_-]){1,40}$/;
 
 /** The part of a call that is on a connection. */
 export interface Wire {
@@ -50,6 +51,7 @@ export class OpenCall {
   readonly params: Fields;
   readonly tool: Tool;
   readonly caller: string;
+  readonly era: Era;
   /** Of the latest round. */
   profile: Profile;
   /** Whether running it twice does no harm. */
@@ -67,6 +69,8 @@ export class OpenCall {
   #questions: Map<OpenQuestion, "open" | "answered"> | undefined;
   /** Whether the open questions are all that the server asks for now. */
   #gathered = false;
+  #position = 0;
+  #words: Set<string> | undefined;
   #outcome: Reply | undefined;
   #watcher: (() => void) | undefined;
 
@@ -77,6 +81,7 @@ export class OpenCall {
     this.params = legacyParams(params);
     this.tool = { method, name: method === "resources/read" ? method : (params.string("name") ?? "") };
     this.caller = call.caller.name;
+    this.era = call.era;
     this.profile = call.profile;
     this.repeatable = method !== "tools/call";
   }
@@ -123,6 +128,20 @@ export class OpenCall {
     this.#watcher?.();
   }
 
+  /**
+   * The key of the next question: its id if that is a plain word, and otherwise its position in the call.
+   * So a client that replays a call sees the same keys.
+   */
+  nextKey(method: string, id: string): string {
+    // A session asks for its roots only once, so they must not shift the positions.
+    const word = method === LIST_ROOTS && !PLAIN_WORD.test(id) ? "roots" : id;
+    this.#words ??= new Set();
+    const isKey = PLAIN_WORD.test(word) && !this.#words.has(word);
+    if (isKey) this.#words.add(detached(word));
+    if (!isKey || method !== LIST_ROOTS) this.#position++;
+    return isKey ? word : String(this.#position);
+  }
+
   add(question: OpenQuestion): void {
     this.#questions ??= new Map();
     this.#questions.set(question, "open");
@@ -137,8 +156,10 @@ export class OpenCall {
   /** Puts questions of the bridge's own. Resolves to their answers; undefined for one that gets none. */
   ask(questions: readonly (Question & { key: string })[]): Promise<(Fields | undefined)[]> {
     const answers = questions.map(
-      (question) =>
-        new Promise<Fields | undefined>((settle) => this.add({ ...question, outlivesCall: false, settle })),
+      ({ key, method, params }) =>
+        new Promise<Fields | undefined>((settle) =>
+          this.add({ key: this.nextKey(method, key), method, params, outlivesCall: false, settle }),
+        ),
     );
     this.present();
     return Promise.all(answers);
@@ -151,9 +172,10 @@ export class OpenCall {
   }
 
   /** Takes a client's answers, and says whether any was still wanted. If one is malformed, none is taken. */
-  answer(shown: Shown, responses: Fields | undefined): boolean {
+  answer(shown: readonly OpenQuestion[], responses: Fields | undefined): boolean {
     const answers = new Map<OpenQuestion, Fields>();
-    for (const [key, question] of shown) {
+    for (const question of shown) {
+      const { key } = question;
       if (!responses?.has(key) || this.#questions?.get(question) !== "open") continue;
       const answer = responses.object(key);
       if (!answer || !fits(question, answer)) {
@@ -197,17 +219,10 @@ export class OpenCall {
   }
 }
 
-/** Gives a question a key that `taken` does not have. Ids such as `1` and `"1"` would share one. */
-export function freeKey({ key }: OpenQuestion, taken: { has(key: string): boolean }): string {
-  let free = key;
-  for (let suffix = 2; taken.has(free); suffix++) free = `${key}~${suffix}`;
-  return free;
-}
-
 /** Adds `inputRequests` to a result, and marks it if any of the questions is a guess. */
-export function withQuestions(result: Fields, shown: Shown): Fields {
-  const requests = [...shown].map(([key, question]) => [key, inputRequest(question, question.guess)]);
-  const askedBy = new Set([...shown.values()].flatMap((question) => question.guess?.askedBy ?? []));
+export function withQuestions(result: Fields, shown: readonly OpenQuestion[]): Fields {
+  const requests = shown.map((question) => [question.key, inputRequest(question, question.guess)]);
+  const askedBy = new Set(shown.flatMap((question) => question.guess?.askedBy ?? []));
   return result
     .with({ inputRequests: Fields.of(Object.fromEntries(requests)) })
     .withMeta({ [Meta.askedBy]: askedBy.size > 0 ? toJson([...askedBy]) : undefined });

@@ -11,7 +11,7 @@ import { Quota } from "../../runtime/quota.ts";
 import type { Deadline } from "../../transport/peer.ts";
 import { type Context, deadline } from "../../upstream/context.ts";
 import { callBinding, HandleRecords, newHandle, startOver, unknownHandle } from "../../upstream/handles.ts";
-import { freeKey, OpenCall, type OpenQuestion, type Shown, withQuestions } from "./open-call.ts";
+import { OpenCall, type OpenQuestion, PLAIN_WORD, withQuestions } from "./open-call.ts";
 import { type Ending, Round } from "./round.ts";
 import type { Tasks } from "./tasks.ts";
 
@@ -20,7 +20,7 @@ type Held = { readonly handle: string; readonly binding: string } & (
   | {
       readonly kind: "parked";
       readonly open: OpenCall;
-      readonly shown: Shown;
+      readonly shown: readonly OpenQuestion[];
       readonly expiry: NodeJS.Timeout;
       /** What it counts for under `heldBytes`. */
       bytes: number;
@@ -38,8 +38,6 @@ const REPLAY_BYTES = 64 * 1024 * 1024;
 /** So that about 10,000 are kept at most. */
 const LEAST_REPLAY_BYTES = 6 * 1024;
 const SESSION_ENDS = new Set<string | undefined>(["upstream_closed", "session_expired"]);
-/** A key that the server chose, and not its counter. Only such a key says which question is meant. */
-const NAMED_KEY = /\D/;
 
 /** Turns a call's questions into `input_required`, and keeps the call open for the retry. */
 export class Parking {
@@ -116,21 +114,18 @@ export class Parking {
       open.abandon(CANCELLED_REPLY);
       return open.outcome ?? CANCELLED_REPLY;
     }
-    const shown = new Map<string, OpenQuestion>();
-    for (const question of open.questions) {
-      requireAskable(call.profile, question);
-      shown.set(freeKey(question, shown), question);
-    }
-    // A first request may bring answers along, as it may to a modern server.
+    const shown = open.questions;
+    for (const question of shown) requireAskable(call.profile, question);
+    // A first request may bring answers along, as it may to a modern server. Only a word says what they are for.
     const named =
-      binding === undefined ? [...shown].filter(([key, { guess }]) => NAMED_KEY.test(key) && !guess) : [];
-    if (named.length > 0 && open.answer(new Map(named), call.params.object("inputResponses"))) {
+      binding === undefined ? shown.filter(({ key, guess }) => PLAIN_WORD.test(key) && !guess) : [];
+    if (named.length > 0 && open.answer(named, call.params.object("inputResponses"))) {
       return this.#resume(open, call, callBinding(call.caller.name, call.method, call.params)).reply;
     }
     return this.#park(open, shown, binding ?? callBinding(call.caller.name, call.method, call.params));
   }
 
-  #park(open: OpenCall, shown: Shown, binding: string): Promise<Reply> {
+  #park(open: OpenCall, shown: readonly OpenQuestion[], binding: string): Promise<Reply> {
     const { heldBytes, timeouts } = this.#context;
     const { caller, bytes } = open;
     this.#quota.check(caller);
@@ -164,8 +159,8 @@ export class Parking {
 
     const { open, shown } = held;
     if (!open.answer(shown, call.params.object("inputResponses"))) {
-      const missing = [...shown].filter(([, question]) => open.questions.includes(question));
-      if (missing.length > 0) return inputRequired(open, handle, new Map(missing));
+      const missing = shown.filter((question) => open.questions.includes(question));
+      if (missing.length > 0) return inputRequired(open, handle, missing);
     }
     this.#unpark(held);
     const lost = SESSION_ENDS.has(open.outcome?.failure?.reason) ? open.outcome?.failure : undefined;
@@ -219,7 +214,7 @@ function suited(reply: Reply, profile: Profile): Reply {
   return reply;
 }
 
-function inputRequired(open: OpenCall, requestState: string, shown: Shown): Reply {
+function inputRequired(open: OpenCall, requestState: string, shown: readonly OpenQuestion[]): Reply {
   const result = Fields.of({ resultType: "input_required", requestState });
   return { result: withQuestions(result, shown).withMeta({ [Meta.serverInfo]: open.serverInfo }) };
 }

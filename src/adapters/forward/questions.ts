@@ -120,7 +120,7 @@ export class Questions {
   ): void {
     const { id, method, params } = request;
     const question: OpenQuestion = {
-      key: id.startsWith('"') ? String(fromJson(id)) : id,
+      key: run.open.nextKey(method, String(fromJson(id))),
       method,
       params,
       guess,

@@ -2,7 +2,7 @@ import { toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
-import { freeKey, type OpenCall, type OpenQuestion, withQuestions } from "./open-call.ts";
+import { type OpenCall, type OpenQuestion, withQuestions } from "./open-call.ts";
 
 const POLL_MS = 1000;
 
@@ -11,11 +11,10 @@ export class Task {
   readonly open: OpenCall;
   readonly id: string;
   readonly ttlMs: number;
-  /** The questions that are open, under keys that are never used twice. */
-  readonly shown = new Map<string, OpenQuestion>();
+  /** The questions in its description. */
+  shown: readonly OpenQuestion[] = [];
 
   readonly #createdAt = new Date().toISOString();
-  #usedKeys: Set<string> | undefined;
   /** What it looked like at the last change, to tell a real change from none. */
   #signature = "";
   #description = Fields.EMPTY;
@@ -47,11 +46,11 @@ export class Task {
   /** Catches up with the call, and says whether anything has changed. */
   update(): boolean {
     const { outcome, task } = this.open;
-    this.#keyQuestions();
+    this.shown = this.open.questions;
     const status = this.#status();
     const failure = status === "failed" ? outcome?.error?.string("message") : undefined;
     const statusMessage = outcome ? failure : task?.status.string("statusMessage");
-    const signature = JSON.stringify([status, statusMessage, ...this.shown.keys()]);
+    const signature = JSON.stringify([status, statusMessage, ...this.shown.map(({ key }) => key)]);
     if (signature === this.#signature) return false;
 
     const description = Fields.of({
@@ -65,7 +64,7 @@ export class Task {
       result: status === "completed" ? outcome?.result : undefined,
       error: status === "failed" ? outcome?.error : undefined,
     });
-    this.#description = this.shown.size > 0 ? withQuestions(description, this.shown) : description;
+    this.#description = this.shown.length > 0 ? withQuestions(description, this.shown) : description;
     this.#signature = signature;
     this.#reply = undefined;
     return true;
@@ -73,24 +72,13 @@ export class Task {
 
   #status(): string {
     const { outcome, task } = this.open;
-    if (this.shown.size > 0) return "input_required";
+    if (this.shown.length > 0) return "input_required";
     if (!outcome) return "working";
     // A legacy task fails with a result that has `isError`. In the extension that one has completed.
     if (outcome.result) return "completed";
     const cancelled =
       outcome.failure?.reason === "cancelled" || task?.status.string("status") === "cancelled";
     return cancelled ? "cancelled" : "failed";
-  }
-
-  #keyQuestions(): void {
-    const open = new Set(this.open.questions);
-    for (const [key, question] of this.shown) if (!open.delete(question)) this.shown.delete(key);
-    for (const question of open) {
-      this.#usedKeys ??= new Set();
-      const key = freeKey(question, this.#usedKeys);
-      this.#usedKeys.add(key);
-      this.shown.set(key, question);
-    }
   }
 
   #asResult(resultType: string): Fields {

@@ -46,6 +46,22 @@ export function modernReply(reply: Reply, serverInfo: Json | undefined, ttlMs?: 
   };
 }
 
+/**
+ * Some servers say "method not found" of an unknown tool, prompt or resource. A modern client would get
+ * that as HTTP 404, and take the endpoint for missing.
+ */
+export function unknownNameAsParams(method: string, reply: Reply, capabilities: Fields): Reply {
+  const offered = capabilities.has(method.slice(0, method.indexOf("/")));
+  if (!offered || !reply.error || codeOf(reply) !== Code.methodNotFound) return reply;
+  return { error: reply.error.with({ code: toJson(Code.invalidParams) }) };
+}
+
+/** Legacy servers end a list with an empty or null cursor too. A modern client must follow an empty one. */
+export function modernPage(page: Fields): Fields {
+  const cursor = page.get("nextCursor");
+  return cursor === '""' || cursor === "null" ? page.with({ nextCursor: undefined }) : page;
+}
+
 export function runsTasks(capabilities: Fields): boolean {
   return capabilities.object("tasks")?.object("requests")?.object("tools")?.has("call") ?? false;
 }

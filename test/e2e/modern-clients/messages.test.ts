@@ -68,7 +68,7 @@ scenes("messages", { limits: { responseBytes: 12 * MIB } }, (scene) => {
       const parked = await parking;
       holds(parked.text, `"requestedSchema":${FRAGILE}`);
       const finishing = send(
-        `"requestState":"${parked.result.requestState}","inputResponses":{"7":{\n"action":"accept","content":${FRAGILE}}},`,
+        `"requestState":"${parked.result.requestState}","inputResponses":{"1":{\n"action":"accept","content":${FRAGILE}}},`,
       );
       holds((await server.next(({ result }) => result?.action)).line, `"content":${FRAGILE}`);
       call.say("done");

@@ -36,6 +36,18 @@ scenes("a question on a connection with several calls", {}, (scene) => {
     assert.deepEqual([await finishing, await build.reply].map(textOf), ["deployed", "built"]);
   });
 
+  scene("goes to the call whose argument it repeats, with a mark and no line", async (it) => {
+    const replies = ["a.txt", "b.txt"].map((path) => it.client.callTool("delete", { path }));
+    const calls = [await it.server.next("delete"), await it.server.next("delete")];
+    const { path } = calls[1].params.arguments;
+    calls[1].elicit(`Delete ${path}?`);
+    const parked = await replies[path === "a.txt" ? 0 : 1];
+    assert.equal(questionsOf(parked)[1].params.message, `Delete ${path}?`);
+    assert.deepEqual(parked.result._meta[ASKED_BY], ["delete"]);
+    calls[0].say("kept");
+    await Promise.all(replies);
+  });
+
   scene("is no guess once the other candidate has replied", async (it) => {
     const build = await start(it, "build");
     const deploy = await start(it, "deploy");
@@ -100,6 +112,8 @@ scenes("a question on a connection with several calls", {}, (scene) => {
   });
 
   scene("is refused if its call was cancelled, and does not reach the one that waits", async (it) => {
+    // A tool that takes its time to ask gets a long turn, which the cancelled call keeps.
+    it.server.script.on = { "tools/call": (call) => setTimeout(() => it.server.routine(call), 2000) };
     await it.client.converse("tools/call", { name: "ask" }, () => accept("taught"));
     it.server.script.on = { "tools/call": () => {} };
     await it.server.next("ask");

@@ -86,6 +86,21 @@ scenes("a parked call", CALLERS, (scene) => {
     },
   );
 
+  scene("a replayed call has the same keys: positions, and the ids that are plain words", async (it) => {
+    for (const id of [7, "3f2a-77c1"]) {
+      const parking = it.client.request("tools/call", WORK);
+      const call = await it.server.next("work");
+      const first = call.elicit("First", id);
+      const parked = await parking;
+      const retrying = it.client.request("tools/call", retryOf(WORK, parked, { 1: accept("stored") }));
+      assert.deepEqual((await first.answer).result, accept("stored"));
+      call.elicit("Second", id === 7 ? "user_name" : "userName");
+      call.elicit("Third", `elicit-${id}`);
+      const keys = Object.keys(questionsOf(await retrying));
+      assert.deepEqual(keys, ["3", id === 7 ? "user_name" : "userName"]);
+    }
+  });
+
   scene("the same retry during and after the first has the same outcome, from one answer", async (it) => {
     const { call, question, retry } = await park(it);
     const first = retry();

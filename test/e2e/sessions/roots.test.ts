@@ -105,7 +105,8 @@ scenes("roots", CALLERS, (scene) => {
       const call = await server.next("job");
       call.request("roots/list");
       call.elicit("And?");
-      assert.deepEqual(methodsOf(await parking), ["roots/list", "elicitation/create"]);
+      const { roots, 1: first } = questionsOf(await parking);
+      assert.deepEqual([roots.method, first.method], ["roots/list", "elicitation/create"]);
     },
   );
 

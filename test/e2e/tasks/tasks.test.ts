@@ -5,6 +5,7 @@ import { describe } from "node:test";
 import { CAPABILITIES, formOf } from "../../servers/puppet/puppet.ts";
 import { ASKABLE, accept, questionsOf } from "../../support/questions.ts";
 import { CALLERS, type Scene, scenes, textOf } from "../../support/scenes.ts";
+import { openSession } from "../../support/session-client.ts";
 import { EXTENSION, RELATED, taskOf, WITH_TASKS } from "../../support/task-client.ts";
 
 const RUNS_TASKS = {
@@ -64,6 +65,21 @@ describe("tasks", { concurrency: true, timeout: 180_000 }, () => {
         );
       },
     );
+
+    for (const sessions of ["shared", "single"]) {
+      scene(
+        `are not asked for of an optional tool for a legacy client on a ${sessions} session`,
+        { ...RUNS_TASKS, settings: { sessions } },
+        async ({ url, server }) => {
+          const client = await openSession(url, { headers: { "x-user": "ann" } });
+          const calling = client.callTool("optional");
+          const call = await server.next("optional");
+          assert.equal(call.params.task, undefined);
+          call.say("plain");
+          assert.equal(textOf(await calling), "plain");
+        },
+      );
+    }
 
     scene("that have ended before a listen comes are announced to it", RUNS_TASKS, async (it) => {
       const task = await startTask(it);

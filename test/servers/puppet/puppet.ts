@@ -114,13 +114,15 @@ export class Puppet {
 
   #voice(write: (text: string) => void) {
     const send = (message: object) => write(JSON.stringify({ jsonrpc: "2.0", ...message }));
+    let position = 0;
     const request = (method: string, params?: object, id: unknown = ++this.#lastId) => {
       send({ id, method, params });
       const isAnswer = (message: Received) => !message.method && message.id === id;
       const { received } = this;
       return {
         id,
-        key: String(id),
+        /** What a modern client sees it as, if its id is no word. */
+        key: method === "roots/list" ? "roots" : method === "ping" ? "" : String(++position),
         get answer() {
           return received.first(isAnswer, `the answer to ${method}`);
         },
