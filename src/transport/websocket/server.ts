@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import type { Agent, IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { WebSocket } from "ws";
@@ -7,7 +8,7 @@ import { within } from "../../runtime/deadline.ts";
 import type { Channel, DialOptions, Receiver } from "../channel.ts";
 import { Cookies } from "../cookies.ts";
 import { deniesAccess, isRedirect } from "../http-client/status.ts";
-import { watchPath } from "../path-watch.ts";
+import { LOOK_MS, watchPath } from "../path-watch.ts";
 import { proxyFor } from "../proxy.ts";
 import { Remote } from "../remote.ts";
 import { ServerDuplex } from "../server-inbox.ts";
@@ -158,10 +159,18 @@ export class WebSocketChannel extends ServerDuplex implements Channel {
     this.connect(frameSink(webSocket, socket));
   }
 
-  #answersAfresh(): Promise<boolean> {
-    return this.#dial((trial) => void closeWebSocket(trial)).then(
-      () => true,
-      () => false,
-    );
+  /** It asks for a pong, and not just a handshake, since some servers never send one. */
+  async #answersAfresh(): Promise<boolean> {
+    let pong: Promise<unknown> | undefined;
+    const ping = (trial: WebSocket) => {
+      trial.ping();
+      pong = within(LOOK_MS, once(trial, "pong")).finally(() => closeWebSocket(trial));
+    };
+    try {
+      await this.#dial(ping);
+      return (await pong) !== undefined;
+    } catch {
+      return false;
+    }
   }
 }

@@ -2,13 +2,15 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { createServer } from "node:http";
 import { connect as connectTcp, createServer as createTcpServer } from "node:net";
 import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { brotliCompressSync } from "node:zlib";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { WebSocket } from "ws";
+import { WebSocket, WebSocketServer } from "ws";
 import { say } from "../../servers/conformance/fixture.ts";
 import { Puppet } from "../../servers/puppet/puppet.ts";
 import { serveOnSse, serveOnWebSocket } from "../../servers/puppet/streams.ts";
@@ -70,7 +72,7 @@ async function texts(direct, bridged) {
 }
 
 describe("a remote server", { concurrency: 3, timeout: 240_000 }, () => {
-  test("on a path that has gone dead is replaced within 45 s, and one that is only busy is not", async (t) => {
+  test("on a path that has gone dead is replaced within 45 s, and one that answers no pings is not", async (t) => {
     const servers = {};
     const frozen = [];
     const busy = new Puppet({ on: { ping() {} } });
@@ -95,11 +97,18 @@ describe("a remote server", { concurrency: 3, timeout: 240_000 }, () => {
       url.host = await listen(t, proxy);
       servers[name] = { url: url.href, type: url.protocol === "ws:" ? undefined : "sse" };
     }
+    const pongless = new Puppet({});
+    const server = createServer();
+    new WebSocketServer({ server, autoPong: false }).on("connection", (socket) => {
+      const session = pongless.open((data) => socket.send(data));
+      socket.on("message", (data) => pongless.take(session, String(data)));
+    });
+    servers.pongless = { url: `ws://${await listen(t, server)}` };
     const urlOf = await bridgeTo(t, servers);
     const where = (name) => modernClient(urlOf(name)).callTool("where");
     const before = (await Promise.all(["sse", "websocket"].map(where))).map(textOf);
-    const slow = modernClient(urlOf("busy")).callTool("job");
-    const job = await busy.next("job");
+    const slow = ["busy", "pongless"].map((name) => modernClient(urlOf(name)).callTool("job"));
+    const jobs = await Promise.all([busy.next("job"), pongless.next("job")]);
 
     for (const [near, far] of frozen.splice(0)) for (const socket of [near, far]) socket.unpipe().resume();
     const start = performance.now();
@@ -109,8 +118,10 @@ describe("a remote server", { concurrency: 3, timeout: 240_000 }, () => {
     const after = (await Promise.all(["sse", "websocket"].map(where))).map(textOf);
     assert.ok(performance.now() - start < 45_000);
     assert.ok(after.every((text, at) => text !== before[at]));
-    job.say("done");
-    assert.equal(textOf(await slow), "done");
+    // These fell silent later, so their verdict is due later.
+    await sleep(5000);
+    for (const job of jobs) job.say("done");
+    assert.deepEqual((await Promise.all(slow)).map(textOf), ["done", "done"]);
   });
 
   test("that answers a POST with its HTTP+SSE stream works, with or without a type", async (t) => {
