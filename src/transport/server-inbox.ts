@@ -13,6 +13,8 @@ import { recoverId } from "./recover-id.ts";
  * byte would make a client close its WebSocket.
  */
 export function wellFormed(bytes: string): string {
+  // Most messages are ASCII, which this shows without a copy.
+  if (Buffer.byteLength(bytes) === bytes.length) return bytes;
   const buffer = Buffer.from(bytes, WIRE);
   return isUtf8(buffer) ? bytes : Buffer.from(buffer.toString()).toString(WIRE);
 }

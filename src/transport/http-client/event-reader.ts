@@ -79,6 +79,12 @@ export class EventReader {
 
   /** The parser drops an event without data, but its id is still where the stream resumes. */
   #parse(bytes: string): void {
+    // The middle of a long line needs no search, and so no copy.
+    if (bytes.length > FIELD_BYTES && !bytes.includes("\n")) {
+      this.#recent = "";
+      this.#parser.feed(bytes);
+      return;
+    }
     const text = this.#recent + bytes;
     let fed = this.#recent.length;
     this.#recent = text.endsWith("\n\n") ? "\n" : text.slice(-FIELD_BYTES);
