@@ -94,8 +94,8 @@ export const CLIENTS: Record<string, Client> = {
       }),
   },
   "@openai/codex": {
-    varies: /Wall time: [\d.]+/g,
     era: "legacy",
+    varies: /Wall time: [\d.]+/g,
     drive: (server, calls) =>
       withModel(calls, (url) => {
         const { env = {}, ...entry }: Wire = server;

@@ -85,7 +85,7 @@ export const SERVERS: Record<string, Server> = {
       mkdirSync("mongod");
       execFileSync("mongod", ["--dbpath", "mongod", "--logpath", "mongod.log", "--nounixsocket", "--fork"]);
     },
-    calls: script("nserted", tool("insert-many", { ...SHOP, collection: "a", documents: [{ _id: MARK }] })),
+    calls: script(MARK, tool("insert-many", { ...SHOP, collection: "a", documents: [{ _id: MARK }] })),
     state: script(MARK, tool("find", { ...SHOP, collection: "a" })),
     questions: script("dropped", tool("drop-database", SHOP)),
     varies: /untrusted-user-data-[\da-f-]+/g,
@@ -129,7 +129,7 @@ export const SERVERS: Record<string, Server> = {
   },
   "@sentry/mcp-server": {
     entry: run(`sentry-mcp --access-token=dummy --host=${MOCK.host} --insecure-http`),
-    calls: script("one", tool("find_organizations")),
+    calls: script('"slug":"one"', tool("find_organizations")),
   },
   "@wonderwhy-er/desktop-commander": {
     entry: run("desktop-commander --no-onboarding", { DESKTOP_COMMANDER_DISABLE_TELEMETRY: "1" }),
@@ -158,7 +158,7 @@ export const SERVERS: Record<string, Server> = {
   },
   "next-devtools-mcp": {
     entry: run("next-devtools-mcp", { NEXT_TELEMETRY_DISABLED: "1" }),
-    calls: script(MOCK.port, tool("nextjs_index", { port: MOCK.port })),
+    calls: script(`port ${MOCK.port}`, tool("nextjs_index", { port: MOCK.port })),
   },
   "@modelcontextprotocol/server-github": {
     entry: run("mcp-server-github", { GITHUB_PERSONAL_ACCESS_TOKEN: "dummy" }),
