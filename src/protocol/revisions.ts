@@ -1,5 +1,8 @@
-/** The stateless revisions, newest first. */
-export const MODERN: readonly [string, ...string[]] = ["2026-07-28"];
+/** One revision or more, newest first. */
+export type Revisions = readonly [string, ...string[]];
+
+/** The stateless revisions. What differs between them belongs in `atRevision`. */
+export const MODERN: Revisions = ["2026-07-28"];
 export const LATEST_LEGACY = "2025-11-25";
 
 export type Era = "modern" | "legacy";

@@ -5,6 +5,7 @@ import { Fields } from "../protocol/json/fields.ts";
 import type { Reply } from "../protocol/message.ts";
 import { factsOf } from "../protocol/methods.ts";
 import type { Profile } from "../protocol/profile.ts";
+import type { Era } from "../protocol/revisions.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import { BoundedMap } from "../runtime/collections.ts";
 import { callBinding, callerBinding, HandleRecords, startOver } from "../upstream/handles.ts";
@@ -29,8 +30,11 @@ export class Placement implements Handler {
   readonly #tasks: HandleRecords;
   /** The sessions whose leases this replica holds, by lease. */
   readonly #affinities = new Map<string, SessionAffinity>();
-  /** Which of those each profile and caller had last, so that a plain call need not work it out again. */
-  readonly #usual = new WeakMap<Profile, BoundedMap<string, string>>();
+  /** The lease that a client's era, profile and caller had last, so that a plain call need not work it out. */
+  readonly #usual: Record<Era, WeakMap<Profile, BoundedMap<string, string>>> = {
+    modern: new WeakMap(),
+    legacy: new WeakMap(),
+  };
   readonly #sweeper = setInterval(() => this.#release((affinity) => !affinity.inUse()), SWEEP_MS).unref();
 
   constructor(server: Server, admission: Admission) {
@@ -47,9 +51,9 @@ export class Placement implements Handler {
   }
 
   handle(call: Call): Promise<Reply> {
-    const { method, profile, caller } = call;
+    const { method, era, profile, caller } = call;
     const lease =
-      method === LISTEN || continues(call) ? undefined : this.#usual.get(profile)?.get(caller.name);
+      method === LISTEN || continues(call) ? undefined : this.#usual[era].get(profile)?.get(caller.name);
     return lease !== undefined && this.#owns(lease) ? this.#server.handle(call) : this.#route(call);
   }
 
@@ -69,7 +73,8 @@ export class Placement implements Handler {
     const server = this.#server;
     // Only its owner may start a server that can run only once, even to probe it.
     const single = server.context.mode.runsOnce;
-    if ((server.era ?? (single || (await server.eraFor(call)))) === "modern") return this.#toOwner(call);
+    const era = server.knownEra(call) ?? (single ? undefined : await server.eraFor(call));
+    if (era === "modern") return this.#toOwner(call);
     if (factsOf(method).aboutTask) return this.#toTask(call);
     if (method === LISTEN && call.profile.tasks) return this.#listen(call);
     const handle = factsOf(method).mayAsk ? params.string("requestState") : undefined;
@@ -85,8 +90,9 @@ export class Placement implements Handler {
           ? this.#cluster.id
           : await this.#claim(affinity);
       if (owner === this.#cluster.id) {
-        const leases = this.#usual.get(call.profile) ?? new BoundedMap<string, string>(USUAL_CALLERS);
-        this.#usual.set(call.profile, leases.set(call.caller.name, lease));
+        const usual = this.#usual[call.era];
+        const leases = usual.get(call.profile) ?? new BoundedMap<string, string>(USUAL_CALLERS);
+        usual.set(call.profile, leases.set(call.caller.name, lease));
         break;
       }
       try {
@@ -131,7 +137,7 @@ export class Placement implements Handler {
 
   /** A handle that no other replica has recorded is this one's, or nobody's, or a modern server's own. */
   #withoutRecord(call: Call): Promise<Reply> {
-    return this.#server.era === "legacy" ? this.#server.handle(call) : this.#toOwner(call);
+    return this.#server.knownEra(call) === "legacy" ? this.#server.handle(call) : this.#toOwner(call);
   }
 
   /** Undefined unless it is the caller's, and on another replica. */

@@ -21,7 +21,7 @@ export interface SessionAffinity {
   inUse(): boolean;
 }
 
-/** One configured server, of either era, behind the modern interface. */
+/** One configured server, of either era or both, behind the modern interface. */
 export class Server implements Handler {
   readonly context: Context;
   readonly connector: Connector;
@@ -41,11 +41,6 @@ export class Server implements Handler {
     this.#pool = new Pool(this.#parts);
     this.#legacy = new Forward(context, this.#pool);
     this.#modern = new ModernUpstream(this.#parts);
-  }
-
-  /** Undefined until it has been found out. */
-  get era(): Era | undefined {
-    return this.connector.era;
   }
 
   get closed(): boolean {
@@ -82,45 +77,49 @@ export class Server implements Handler {
     });
   }
 
-  eraFor(call: Call): Era | Promise<Era> {
-    return (
-      this.connector.era ?? this.connector.verdict(call.caller.name, this.#pool.initializeParamsFor(call))
-    );
+  /** The era in which a call is served. Undefined until `eraFor` has found that out. */
+  knownEra(call: Call): Era | undefined {
+    return this.connector.knownEra(call.era);
+  }
+
+  eraFor(call: Call): Promise<Era> {
+    return this.connector.eraFor(call.era, call.caller.name, this.#pool.initializeParamsFor(call));
   }
 
   async handle(call: Call): Promise<Reply> {
-    const era = this.connector.era ?? (await this.eraFor(call));
+    const era = this.knownEra(call) ?? (await this.eraFor(call));
     let reply: Reply;
     try {
       reply = await this.#handlerOf(era).handle(call);
     } catch (error) {
       reply = failed(error);
     }
-    // The verdict has failed, and the call has not run: the server may have been replaced by one of
-    // the other era.
-    if (!reply.failure?.retryable || this.connector.era === era) return reply;
+    // If the call has not run and its era is in doubt, the server may have been replaced by one of the
+    // other era.
+    if (!reply.failure?.retryable || this.knownEra(call) === era) return reply;
     const now = await this.eraFor(call);
     return now === era ? reply : this.#handlerOf(now).handle(call);
   }
 
-  /** A direct pipe, if the server is a legacy one that gives each legacy client a session of its own. */
+  /** A direct pipe, if the server speaks the legacy era and gives each legacy client a session of its own. */
   async pipe(client: LegacyClient, initialize: Fields): Promise<Pipe | undefined> {
     if (!this.context.mode.perCaller) return undefined;
     const params = initializeParamsFrom(this.#parts, initialize);
-    const era = await this.connector.verdict(client.caller.name, params);
+    const era = await this.connector.eraFor("legacy", client.caller.name, params);
     return era === "legacy" ? new Pipe(this.#parts, client, params) : undefined;
   }
 
   /** The session that a call needs, if it must be the same one whichever replica takes the call. */
-  affinityOf({ caller: { name: caller }, profile }: Call): SessionAffinity | undefined {
+  affinityOf(call: Call): SessionAffinity | undefined {
+    const caller = call.caller.name;
     const { mode, settings } = this.context;
     if (mode.runsOnce) return { key: "single", inUse: () => this.#limiter.size > 0 };
-    if (this.era === "modern") {
+    if (this.knownEra(call) === "modern") {
       const own = this.#modern.perCaller && settings.target.kind === "command";
       return own ? { key: JSON.stringify([caller]), inUse: () => this.#modern.has(caller) } : undefined;
     }
     if (mode.pooled) return undefined;
-    const capabilities = this.#pool.capabilitiesFor(profile);
+    const capabilities = this.#pool.capabilitiesFor(call.profile);
     return {
       key: JSON.stringify(caller) + capabilities,
       inUse: () => this.#pool.has(caller, capabilities),
@@ -135,7 +134,7 @@ export class Server implements Handler {
     this.#limiter.close();
     this.#legacy.close();
     this.#modern.close();
-    await this.connector.dialer.close();
+    await this.connector.close();
   }
 
   #handlerOf(era: Era): Handler {

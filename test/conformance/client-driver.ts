@@ -1,5 +1,6 @@
 // The command that the suite runs for a client scenario. It puts the bridge between itself and the scenario's
 // server, and speaks the other era to it over stdio. So it knows nothing of HTTP, OAuth or the server's era.
+
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -24,6 +25,9 @@ const MODERN_META = {
 const REFUSED =
   /^auth\/(resource-mismatch|scope-retry-limit|metadata-issuer-mismatch|iss-(supported-missing|wrong-issuer|unexpected|normalized))$/;
 
+/** These judge every request as a modern one, so the bridge must not try the driver's `initialize` first. */
+const era = ["request-metadata", "http-standard-headers"].includes(scenario) ? "modern" : "auto";
+
 const oauth = {
   grant: scenario.startsWith("auth/client-credentials") ? "client_credentials" : undefined,
   clientId: context.client_id,
@@ -35,7 +39,7 @@ const oauth = {
     scenario === "auth/basic-cimd" ? "https://conformance-test.local/client-metadata.json" : undefined,
 };
 const { command, args, env } = stdioBridge({
-  config: { mcpServers: { scenario: { url, oauth } } },
+  config: { mcpServers: { scenario: { url, oauth, era } } },
   env: { BROWSER: fileURLToPath(new URL("browser.mjs", import.meta.url)) },
 });
 const bridge = spawn(command, args, { env, stdio: ["pipe", "pipe", "inherit"] });

@@ -136,7 +136,7 @@ export class Pipe implements LegacyService {
       );
     } catch (error) {
       // The server has changed its era, which only a new session can follow.
-      if (this.#parts.connector.era !== "legacy") setImmediate(() => this.#followEra());
+      if (this.#parts.connector.knownEra("legacy") !== "legacy") setImmediate(() => this.#followEra());
       throw error;
     }
   }
@@ -146,14 +146,17 @@ export class Pipe implements LegacyService {
       return await this.#session.use(({ initializeResult }) => ({ result: initializeResult }));
     } catch (error) {
       const refusal = BridgeError.from(error).details.data?.refusal;
-      if (isRecord(refusal) && this.#parts.connector.era === "legacy") return { error: Fields.of(refusal) };
+      if (isRecord(refusal) && this.#parts.connector.knownEra("legacy") === "legacy")
+        return { error: Fields.of(refusal) };
       throw error;
     }
   }
 
   #followEra(): void {
     const ended = (era: string) => era === "modern" && this.#session.evict();
-    this.#parts.connector.verdict(this.#client.caller.name, this.#initializeParams).then(ended, () => {});
+    this.#parts.connector
+      .eraFor("legacy", this.#client.caller.name, this.#initializeParams)
+      .then(ended, () => {});
   }
 
   #remember({ method, params }: Call, result: Fields): void {

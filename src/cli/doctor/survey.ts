@@ -20,7 +20,7 @@ export async function survey(access: Server, progress: Progress): Promise<Health
   const { context, connector } = access;
   const started = performance.now();
   const forSession = (declared: Declared) => sessionCapabilities(context, normalise(declared));
-  const era = await connector.verdict(LOCAL_CALLER, initializeParamsOf(forSession({})));
+  const era = await connector.eraFor("modern", LOCAL_CALLER, initializeParamsOf(forSession({})));
   const capabilitiesOf = (declared: Declared) =>
     era === "legacy" ? forSession(declared) : normalise(declared).json;
 

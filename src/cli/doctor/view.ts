@@ -4,7 +4,8 @@ import type { Json } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import { INITIALIZED, notification, type Reply } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
-import { type Era, MODERN } from "../../protocol/revisions.ts";
+import { atRevision } from "../../protocol/negotiation.ts";
+import type { Era } from "../../protocol/revisions.ts";
 import type { Server } from "../../routing/server.ts";
 import type { TransportKind } from "../../transport/channel.ts";
 import type { Peer } from "../../transport/peer.ts";
@@ -50,19 +51,25 @@ export async function viewWith(
   }
 
   async function page(params: Fields): Promise<Reply> {
-    const sent = legacy ? params : params.withMeta(modernMeta(capabilities, BRIDGE_INFO));
+    const sent = legacy
+      ? params
+      : atRevision(params.withMeta(modernMeta(capabilities, BRIDGE_INFO)), connector.modernRevisions);
     const reply = await peer.request("tools/list", sent, { deadline: deadline(context, "startMs") });
     return { result: resultOf("tools/list", reply) };
   }
 
   try {
     if (legacy) peer.notify(notification(INITIALIZED));
-    const about = legacy ? initializeResult : resultOf("server/discover", await discover(context, peer));
+    const about = legacy
+      ? initializeResult
+      : resultOf("server/discover", await discover(context, peer, connector.modernRevisions));
     const greetedAt = performance.now();
     const tools = about.object("capabilities")?.has("tools") ? await listTools(page) : [];
     await whileOpen?.(peer);
     return {
-      revision: legacy ? (initializeResult.string("protocolVersion") ?? "unknown") : MODERN[0],
+      revision: legacy
+        ? (initializeResult.string("protocolVersion") ?? "unknown")
+        : connector.modernRevisions[0],
       transport: peer.channel.kind,
       greetedAt,
       tools: new Map(tools.map((tool) => [tool.string("name") ?? "", tool])),

@@ -1,68 +1,75 @@
 import { variesByCaller } from "../../config/server.ts";
 import { BridgeError, serverFault } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import type { Era } from "../../protocol/revisions.ts";
+import type { Reply } from "../../protocol/message.ts";
+import { modernRevisionsIn } from "../../protocol/negotiation.ts";
+import { type Era, MODERN, type Revisions } from "../../protocol/revisions.ts";
 import { Backoff, unrun } from "../../runtime/backoff.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../context.ts";
 import { Dialer } from "./dialer.ts";
+import { eraFromProbe, findEra } from "./find-era.ts";
 import {
   discover,
   doubtsLegacy,
-  eraOf,
-  initialize,
+  handshakeError,
   isRefusal,
   PLAIN_INITIALIZE_PARAMS,
   pulse,
-  refusedHandshake,
+  speaksModern,
 } from "./handshake.ts";
-import { probe, type Verdict } from "./probe.ts";
+import { KnownEras } from "./known-eras.ts";
+import { Opening } from "./opening.ts";
 
-/** A connection after its handshake. `initializeResult` is the result of `initialize`, and empty for a modern server. */
+/** A connection after its handshake. `initializeResult` is empty in the modern era. */
 export interface Handshaken {
   readonly peer: Peer;
   readonly initializeResult: Fields;
 }
 
-/** A connection that was opened to look at the server, and waits for the first client. */
-interface Spare {
-  readonly peer: Peer;
-  /** Undefined if any caller may have it. */
-  readonly caller: string | undefined;
-  readonly handshake?: Verdict["handshake"];
-}
-
-interface Probing {
-  readonly verdict: Promise<Era>;
-  readonly hurry: (initializeParams: Fields) => void;
-}
-
 /** With replicas, the first client may well live on another one. */
 const SPARE_WITH_REPLICAS_MS = 1000;
 
-/** Opens greeted connections to one server, and knows its era. */
+/** Opens connections to one server, each in the era that suits its client. It starts nothing unasked. */
 export class Connector {
   readonly dialer: Dialer;
   readonly #context: Context;
+  readonly #eras: KnownEras;
   readonly #backoff = new Backoff();
-  #era: Era | undefined;
-  #probing: Probing | undefined;
-  #spare: Spare | undefined;
-  /** Work that yields a spare. Nothing else starts before it is over. */
+  readonly #searches = new Map<Era, Promise<Era>>();
+  /** The era of each connection that has been handed out. */
+  readonly #eraOfPeer = new WeakMap<Peer, Era>();
+  #modernRevisions = MODERN;
+  /** A connection that was opened to look at the server, and waits for the first client. */
+  #spare: Opening | undefined;
+  #spareTimer: NodeJS.Timeout | undefined;
+  /** Work that uses the spare. It takes turns, so that two processes never run where one would do. */
   #preparing: Promise<unknown> = Promise.resolve();
 
   constructor(context: Context) {
     this.dialer = new Dialer(context);
     this.#context = context;
-    this.#era = context.settings.era === "auto" ? undefined : context.settings.era;
-  }
-
-  get era(): Era | undefined {
-    return this.#era;
+    this.#eras = new KnownEras(context);
   }
 
   get closed(): boolean {
     return this.dialer.signal.aborted;
+  }
+
+  /** The modern revisions that the server and the bridge both speak. */
+  get modernRevisions(): Revisions {
+    return this.#modernRevisions;
+  }
+
+  /** The era in which a client of this era is served. Undefined until `eraFor` has found that out. */
+  knownEra(client: Era): Era | undefined {
+    return this.#eras.servedIn(this.#wantedBy(client));
+  }
+
+  /** The same, asking the server if need be. The client's legacy session would have `initializeParams`. */
+  eraFor(client: Era, caller: string | undefined, initializeParams: Fields): Promise<Era> {
+    const owner = variesByCaller(this.#context.settings.target) ? caller : undefined;
+    return this.#find(this.#wantedBy(client), owner, initializeParams);
   }
 
   /** Starts nothing until this has resolved. */
@@ -70,23 +77,27 @@ export class Connector {
     void this.#prepare(() => gone);
   }
 
-  /** Starts the server ahead of the first client. */
+  /**
+   * Starts or contacts the server ahead of the first client, and rejects if that shows a fault. A process
+   * that waits for that client is sent nothing, since the client's era is not known yet.
+   */
   async warm(): Promise<void> {
-    if (!this.#era) await this.#probe(undefined).verdict;
-    else if (this.#context.settings.target.kind === "command") await this.#prepare(() => this.#ensureSpare());
-  }
-
-  /** The server's era. `initializeParams` is what the waiting client would open a legacy session with. */
-  async verdict(caller: string | undefined, initializeParams: Fields): Promise<Era> {
-    if (this.#era) return this.#era;
-    const { verdict, hurry } = this.#probe(
-      variesByCaller(this.#context.settings.target) ? caller : undefined,
+    const { settings, cluster } = this.#context;
+    const remote = settings.target.kind === "url";
+    const recalled = this.#eras.recall();
+    const waits = !remote && !cluster.shared;
+    if (!waits) await recalled;
+    const probes = !waits && settings.era === "auto" && this.#eras.servedIn("modern") !== "legacy";
+    if (remote && !probes) return;
+    const spare = await this.#prepare(async () =>
+      this.#spare ? undefined : this.#spareFor(undefined, undefined),
     );
-    hurry(initializeParams);
-    return verdict;
+    if (!spare) return;
+    const fault = await (probes ? this.#probeAhead(spare) : spare.peer.ended);
+    if (fault && this.#spare === spare) throw fault;
   }
 
-  /** A connection of its own for a caller: legacy if there is a greeting, and modern if not. */
+  /** A connection of its own for a caller: a legacy one if there are params, and else a modern one. */
   async open(
     caller: string | undefined,
     initializeParams: Fields | undefined,
@@ -96,35 +107,41 @@ export class Connector {
     const spare = this.#takeSpare(caller, initializeParams);
     if (spare) {
       try {
-        return await this.#unless(signal, spare.peer, () => this.#greet(spare, initializeParams));
+        return await this.#shakeHands(spare, initializeParams, signal);
       } catch (error) {
         // The probe may have upset it, so a fresh one gets its chance.
         if (signal.aborted || BridgeError.from(error).reason !== "upstream_closed") throw error;
       }
     }
-    const peer = await this.dialer.dial(caller);
-    return this.#unless(signal, peer, async () => {
-      if (!initializeParams && !(await this.stillModern(peer))) throw this.changedEra();
-      return this.#greet({ peer, caller }, initializeParams);
-    });
+    return this.#shakeHands(await this.#dial(caller), initializeParams, signal);
+  }
+
+  /** Asks for a sign of life on a connection that is in use. Undefined if there is none. */
+  pulse(): Promise<Reply> | undefined {
+    for (const peer of this.dialer.peers) {
+      const era = this.#eraOfPeer.get(peer);
+      if (era) return pulse(this.#context, peer, era);
+    }
+    return undefined;
   }
 
   /** Rejects unless the server answers now. The connection stays as the spare. */
   async inspect(): Promise<void> {
-    await this.verdict(undefined, PLAIN_INITIALIZE_PARAMS);
-    await this.#prepare(async () => {
-      await this.#backoff.wait(this.dialer.signal);
-      const { failure } = await pulse(this.#context, await this.#ensureSpare(), this.#era);
+    const era =
+      this.#eras.servedIn("legacy") ?? (await this.#find("modern", undefined, PLAIN_INITIALIZE_PARAMS));
+    await this.#attempt(async () => {
+      const spare = this.#spare?.peer.open ? this.#spare : await this.#spareFor(undefined, undefined);
+      const { failure } = await spare.pulse(era);
       // A legacy HTTP server refuses a request from outside a session, which shows that it is there.
-      if (failure && !isRefusal(failure)) throw this.#failed(failure);
+      if (failure && !isRefusal(failure)) throw failure;
     });
   }
 
-  /** Asks a server that was found to be modern whether it still is. If not, the verdict is dropped. */
+  /** Asks a server that was found to be modern whether it still is. If not, its era is found anew. */
   async stillModern(peer: Peer): Promise<boolean> {
-    if (this.#context.settings.era !== "auto") return true;
-    if (eraOf(this.#context, peer, await discover(this.#context, peer)) === "modern") return true;
-    this.#era = undefined;
+    if (this.#context.settings.era !== "auto" || speaksModern(await discover(this.#context, peer)) !== false)
+      return true;
+    this.#eras.doubt("modern", true);
     return false;
   }
 
@@ -133,59 +150,80 @@ export class Connector {
     return serverFault(this.#context.name, "upstream_unavailable", did, { retryable: true });
   }
 
+  async close(): Promise<void> {
+    await this.dialer.close();
+    await this.#eras.saved();
+  }
+
+  /** The one session of a `single` server has to suit clients of both eras, and only a legacy one does. */
+  #wantedBy(client: Era): Era {
+    return this.#context.mode.runsOnce ? "legacy" : client;
+  }
+
+  /** Clients that want the same era share one search. */
+  async #find(wanted: Era, caller: string | undefined, initializeParams: Fields): Promise<Era> {
+    const eras = this.#eras;
+    await eras.recall();
+    const found = eras.servedIn(wanted) ?? this.#searches.get(wanted);
+    if (found) return found;
+    const opening = (params?: Fields) => this.#spareFor(caller, params);
+    const search = this.#attempt(
+      async () =>
+        eras.servedIn(wanted) ?? findEra(wanted, { context: this.#context, eras, initializeParams, opening }),
+    ).finally(() => this.#searches.delete(wanted));
+    this.#searches.set(wanted, search);
+    return search;
+  }
+
+  /** Probes while no client waits, and holds none up. The result is a fault that is worth a warning. */
+  async #probeAhead(spare: Opening): Promise<BridgeError | undefined> {
+    clearTimeout(this.#spareTimer);
+    const reply = await spare.probe();
+    // A client that has come meanwhile is reading the same reply.
+    if (this.#searches.has("modern")) return undefined;
+    if (this.#searches.size === 0) this.#limitSpareLife();
+    // A status alone may come from a proxy whose server is not up yet, so the first client asks again.
+    if (reply.failure) return isRefusal(reply.failure) ? undefined : reply.failure;
+    eraFromProbe({ context: this.#context, eras: this.#eras }, reply);
+    return undefined;
+  }
+
   #prepare<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#preparing.then(work);
-    this.#preparing = done.catch(() => {});
+    const done = this.#preparing.then(() => clearTimeout(this.#spareTimer)).then(work);
+    this.#preparing = done.catch(() => {}).then(() => this.#limitSpareLife());
     return done;
   }
 
-  #probe(caller: string | undefined): Probing {
-    if (this.#probing) return this.#probing;
-    let hurry: Probing["hurry"] = () => {};
-    const waiting = new Promise<Fields>((resolve) => {
-      hurry = resolve;
+  /** `#prepare` for work that shows whether the server can be reached. Failures are spaced out. */
+  #attempt<T>(work: () => Promise<T>): Promise<T> {
+    return this.#prepare(async () => {
+      await this.#backoff.wait(this.dialer.signal);
+      try {
+        return await work();
+      } catch (error) {
+        await this.#dropSpare();
+        this.#backoff.fail(BridgeError.from(error), this.#context.settings.target.kind === "url");
+        throw unrun(error);
+      }
     });
-    const verdict = this.#decide(caller, waiting).finally(() => {
-      this.#probing = undefined;
-    });
-    this.#probing = { verdict, hurry };
-    return this.#probing;
   }
 
-  async #decide(caller: string | undefined, waiting: Promise<Fields>): Promise<Era> {
-    const { dialer } = this;
-    await this.#preparing;
-    await this.#backoff.wait(dialer.signal);
-    try {
-      this.#keep(undefined);
-      const peer = await dialer.dial(caller);
-      const { era, usable, handshake } = await this.#unless(dialer.signal, peer, () =>
-        probe(this.#context, peer, waiting),
-      );
-      if (usable) this.#keep({ peer, caller, handshake });
-      else void dialer.hangUp(peer);
-      this.#context.log.info({ era }, "found the server's era");
-      this.#era = era;
-      return era;
-    } catch (error) {
-      throw this.#failed(error);
-    }
-  }
-
-  #failed(error: unknown): BridgeError {
-    this.#backoff.fail(BridgeError.from(error), this.#context.settings.target.kind === "url");
-    return unrun(error);
-  }
-
-  /** Does work on a new connection, which ends if that fails or the signal aborts. */
-  async #unless<T>(signal: AbortSignal, peer: Peer, work: () => Promise<T>): Promise<T> {
+  /** The connection ends if the handshake fails or the signal aborts. */
+  async #shakeHands(
+    opening: Opening,
+    initializeParams: Fields | undefined,
+    signal: AbortSignal,
+  ): Promise<Handshaken> {
+    const { peer } = opening;
     const hangUp = () => void this.dialer.hangUp(peer);
     signal.addEventListener("abort", hangUp);
     try {
       signal.throwIfAborted();
-      const done = await work();
-      signal.throwIfAborted();
-      return done;
+      const initializeResult = await (initializeParams
+        ? this.#enterLegacy(opening, initializeParams, signal)
+        : this.#enterModern(opening, signal));
+      this.#eraOfPeer.set(peer, initializeParams ? "legacy" : "modern");
+      return { peer, initializeResult };
     } catch (error) {
       return await this.dialer.drop(peer, error);
     } finally {
@@ -193,39 +231,59 @@ export class Connector {
     }
   }
 
-  async #greet({ peer, handshake }: Spare, initializeParams: Fields | undefined): Promise<Handshaken> {
-    if (!initializeParams) return { peer, initializeResult: Fields.EMPTY };
-    const reply = await (handshake?.reply ?? initialize(this.#context, peer, initializeParams));
-    if (reply.result) return { peer, initializeResult: reply.result };
-    if (this.#context.settings.era === "auto" && doubtsLegacy(reply)) this.#era = undefined;
-    throw reply.failure ?? refusedHandshake(this.#context, reply.error);
+  async #enterLegacy(opening: Opening, initializeParams: Fields, signal: AbortSignal): Promise<Fields> {
+    const reply = await opening.initialize(initializeParams);
+    signal.throwIfAborted();
+    if (!reply.result) {
+      this.#eras.doubt("legacy", doubtsLegacy(reply));
+      throw handshakeError(this.#context, "initialize", reply);
+    }
+    this.#eras.learn("legacy", true);
+    return reply.result;
   }
 
-  async #ensureSpare(): Promise<Peer> {
-    if (this.#spare?.peer.open) return this.#spare.peer;
-    const peer = await this.dialer.dial(undefined);
-    this.#keep({ peer, caller: undefined });
-    return peer;
+  async #enterModern(opening: Opening, signal: AbortSignal): Promise<Fields> {
+    if (this.#context.settings.era !== "auto") return Fields.EMPTY;
+    const reply = await opening.probe();
+    signal.throwIfAborted();
+    const modern = speaksModern(reply);
+    if (!modern) {
+      // Some legacy servers exit on the probe, or answer it with an error of any kind.
+      this.#eras.doubt("modern", modern === false || !reply.failure || !opening.peer.open);
+      throw modern === false ? this.changedEra() : handshakeError(this.#context, "server/discover", reply);
+    }
+    this.#eras.learn("modern", true);
+    this.#modernRevisions = modernRevisionsIn(reply) ?? MODERN;
+    return Fields.EMPTY;
   }
 
-  /** Replaces the spare. */
-  #keep(spare: Spare | undefined): void {
-    if (this.#spare) void this.dialer.hangUp(this.#spare.peer);
-    this.#spare = spare;
-    if (!spare || !this.#context.cluster.shared) return;
-    setTimeout(() => this.#spare === spare && this.#keep(undefined), SPARE_WITH_REPLICAS_MS).unref();
+  async #dial(caller: string | undefined): Promise<Opening> {
+    return new Opening(this.#context, await this.dialer.dial(caller), caller);
+  }
+
+  /** The spare, which is replaced first if it does not suit. */
+  async #spareFor(caller: string | undefined, initializeParams: Fields | undefined): Promise<Opening> {
+    this.#spare = this.#takeSpare(caller, initializeParams) ?? (await this.#dial(caller));
+    return this.#spare;
   }
 
   /** The spare, if it suits. Either way there is none afterwards. */
-  #takeSpare(caller: string | undefined, initializeParams: Fields | undefined): Spare | undefined {
+  #takeSpare(caller: string | undefined, initializeParams: Fields | undefined): Opening | undefined {
+    if (!this.#spare?.suits(caller, initializeParams)) void this.#dropSpare();
     const spare = this.#spare;
-    const own = spare?.caller === undefined || spare.caller === caller;
-    const fresh = !spare?.handshake || spare.handshake.initializeParams.json === initializeParams?.json;
-    if (!own || !fresh || !spare?.peer.open) {
-      this.#keep(undefined);
-      return undefined;
-    }
     this.#spare = undefined;
     return spare;
+  }
+
+  async #dropSpare(): Promise<void> {
+    const spare = this.#spare;
+    this.#spare = undefined;
+    if (spare) await this.dialer.hangUp(spare.peer);
+  }
+
+  #limitSpareLife(): void {
+    clearTimeout(this.#spareTimer);
+    if (this.#context.cluster.shared)
+      this.#spareTimer = setTimeout(() => void this.#dropSpare(), SPARE_WITH_REPLICAS_MS).unref();
   }
 }

@@ -1,4 +1,4 @@
-/** The first request to a server in each era, and what its reply says about the server's era. */
+/** The first request to a server in each era, and what its reply says about the server. */
 
 import { VERSION } from "../../config/version.ts";
 import { type BridgeError, Code, methodNotFound, serverFault } from "../../protocol/errors.ts";
@@ -6,7 +6,8 @@ import { fromJson, type Json, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, EMPTY_REPLY, failed, type Reply, type Request } from "../../protocol/message.ts";
 import { modernMeta } from "../../protocol/meta.ts";
-import { type Era, isLegacyRevision, isModernRevision, LATEST_LEGACY } from "../../protocol/revisions.ts";
+import { atRevision, modernRevisionsIn, olderInitialize, revisionsIn } from "../../protocol/negotiation.ts";
+import { type Era, isLegacyRevision, LATEST_LEGACY, MODERN } from "../../protocol/revisions.ts";
 import type { Peer, PeerEvents } from "../../transport/peer.ts";
 import { type Context, deadline } from "../context.ts";
 
@@ -14,7 +15,7 @@ export const BRIDGE_INFO = toJson({ name: "mcp-bridge", version: VERSION });
 const DISCOVER_PARAMS = Fields.EMPTY.withMeta(modernMeta(Fields.EMPTY.json, BRIDGE_INFO));
 
 /** Statuses that say something about the caller or the moment, and nothing about the protocol. */
-const NO_VERDICT = new Set([401, 403, 407, 408, 429]);
+const NOT_ABOUT_PROTOCOL = new Set([401, 403, 407, 408, 429]);
 
 /** The params of an `initialize`. */
 export function initializeParamsOf(capabilities: Json, clientInfo = BRIDGE_INFO): Fields {
@@ -23,62 +24,79 @@ export function initializeParamsOf(capabilities: Json, clientInfo = BRIDGE_INFO)
 
 export const PLAIN_INITIALIZE_PARAMS = initializeParamsOf(Fields.EMPTY.json);
 
-export function discover(context: Context, peer: Peer): Promise<Reply> {
-  return peer.request("server/discover", DISCOVER_PARAMS, { deadline: deadline(context, "startMs") });
+/** Sends the probe, `server/discover`. */
+export function discover(context: Context, peer: Peer, revisions = MODERN): Promise<Reply> {
+  return peer.request("server/discover", atRevision(DISCOVER_PARAMS, revisions), {
+    deadline: deadline(context, "startMs"),
+  });
 }
 
-export function initialize(context: Context, peer: Peer, initializeParams: Fields): Promise<Reply> {
-  return peer.request("initialize", initializeParams, { deadline: deadline(context, "startMs") });
+/** Sends `initialize`. If the server turns it down, sends it again as an older client would. */
+export async function initialize(context: Context, peer: Peer, initializeParams: Fields): Promise<Reply> {
+  const refusedParams: Fields[] = [];
+  for (let params = initializeParams; ; ) {
+    const reply = await peer.request("initialize", params, { deadline: deadline(context, "startMs") });
+    if (reply.result && refusedParams.length > 0) {
+      const accepted = {
+        revision: params.string("protocolVersion"),
+        capabilities: params.value("capabilities"),
+      };
+      context.log.info(accepted, 'the server accepted "initialize" only in an older form');
+    }
+    // Java servers answer with status 500 when they meet a member that they do not know.
+    if (rulesOutLegacy(reply) || !(isDeclined(reply) || statusOf(reply.failure) === 500)) return reply;
+    refusedParams.push(params);
+    const older = olderInitialize(refusedParams, reply);
+    if (!older) return reply;
+    params = older;
+  }
 }
 
 /** A request with no effect, which a live server of that era answers at any time. */
-export function pulse(context: Context, peer: Peer, era: Era | undefined): Promise<Reply> {
+export function pulse(context: Context, peer: Peer, era: Era): Promise<Reply> {
   if (era === "modern") return discover(context, peer);
   return peer.request("ping", Fields.EMPTY, { deadline: deadline(context, "startMs") });
 }
 
-/** The era that a reply to `server/discover` proves. Throws if it proves none. */
-export function eraOf(context: Context, peer: Peer, reply: Reply): Era {
-  const { failure } = reply;
-  if (failure) {
-    const died = failure.reason === "upstream_closed" && peer.channel.kind !== "http";
-    if (died || isRefusal(failure)) return "legacy";
-    throw failure;
-  }
+/** Whether a reply to the probe says that the server speaks the modern era. Undefined if the probe failed. */
+export function speaksModern(reply: Reply): boolean | undefined {
   const code = codeOf(reply);
-  if (code === Code.headerMismatch || code === Code.missingCapability) return "modern";
-  const versions = versionsIn(reply);
-  if (!Array.isArray(versions)) return "legacy";
-  if (versions.some(isModernRevision)) return "modern";
-  if (versions.some(isLegacyRevision)) return "legacy";
-  const offered = JSON.stringify(versions).slice(0, 200);
-  throw serverFault(context.name, "upstream_invalid", `speaks only the revisions ${offered}`);
+  if (code === Code.headerMismatch || code === Code.missingCapability) return true;
+  if (modernRevisionsIn(reply)) return true;
+  if (reply.failure) return isRefusal(reply.failure) ? false : undefined;
+  return code === Code.internal || hasNoCommonRevision(reply) ? undefined : false;
 }
 
-export function offersModern(reply: Reply): boolean {
-  const versions = versionsIn(reply);
-  return Array.isArray(versions) && versions.some(isModernRevision);
-}
-
-function versionsIn(reply: Reply): unknown {
-  const refusal = codeOf(reply) === Code.unsupportedVersion ? reply.error?.object("data") : undefined;
-  return reply.result?.value("supportedVersions") ?? refusal?.value("supported");
+/** Whether the server has read a request and said no, as opposed to being out of reach or out of order. */
+export function isDeclined({ error, failure }: Reply): boolean {
+  return failure ? isRefusal(failure) : error !== undefined;
 }
 
 /** Whether an HTTP server turned a request away as one that it does not understand. */
-export function isRefusal({ reason, details }: BridgeError): boolean {
-  const status = reason === "upstream_http" ? Number(details.data?.status) : 0;
-  return status >= 400 && status < 500 && !NO_VERDICT.has(status);
+export function isRefusal(failure: BridgeError): boolean {
+  const status = statusOf(failure);
+  return status >= 400 && status < 500 && !NOT_ABOUT_PROTOCOL.has(status);
 }
 
-/**
- * Whether a failed `initialize` may mean that the server has turned modern, and not that the greeting
- * was at fault.
- */
+function statusOf(failure: BridgeError | undefined): number {
+  return failure?.reason === "upstream_http" ? Number(failure.details.data?.status) : 0;
+}
+
+/** Whether a reply to `initialize` shows that the server has no legacy sessions, whatever the params. */
+export function rulesOutLegacy(reply: Reply): boolean {
+  // A lenient modern server gives a result, but agrees on no revision that has sessions.
+  if (reply.result)
+    return reply.result.has("resultType") && !isLegacyRevision(reply.result.string("protocolVersion"));
+  return codeOf(reply) === Code.methodNotFound || revisionsIn(reply)?.some(isLegacyRevision) === false;
+}
+
+/** Whether a failed `initialize` may mean that the server has turned modern. */
 export function doubtsLegacy(reply: Reply): boolean {
-  if (reply.failure) return isRefusal(reply.failure);
-  const supported = reply.error?.object("data")?.value("supported");
-  return codeOf(reply) !== Code.internal && !(Array.isArray(supported) && supported.some(isLegacyRevision));
+  return isDeclined(reply) && codeOf(reply) !== Code.internal && !revisionsIn(reply)?.some(isLegacyRevision);
+}
+
+export function hasNoCommonRevision(reply: Reply): boolean {
+  return revisionsIn(reply)?.some(isLegacyRevision) === false && !modernRevisionsIn(reply);
 }
 
 /** What a server did that answered a request of the bridge's own with this error. */
@@ -86,9 +104,15 @@ export function refused(method: string, error: Fields): string {
   return `refused "${method}": ${error.string("message")?.slice(0, 300)} (${error.number("code")})`;
 }
 
-export function refusedHandshake({ name }: Context, error: Fields): BridgeError {
-  return serverFault(name, "upstream_unavailable", refused("initialize", error), {
-    data: { refusal: fromJson(error.json) },
+/** The error for a handshake that ended in this reply. */
+export function handshakeError({ name }: Context, method: string, reply: Reply): BridgeError {
+  if (reply.failure) return reply.failure;
+  if (!reply.error || hasNoCommonRevision(reply)) {
+    const offered = JSON.stringify(revisionsIn(reply) ?? []).slice(0, 200);
+    return serverFault(name, "upstream_invalid", `speaks only the revisions ${offered}`);
+  }
+  return serverFault(name, "upstream_unavailable", refused(method, reply.error), {
+    data: { refusal: fromJson(reply.error.json) },
   });
 }
 

@@ -2,9 +2,8 @@ import { BridgeError, serverFault } from "../../protocol/errors.ts";
 import { within } from "../../runtime/deadline.ts";
 import { startsOnDemand } from "../context.ts";
 import type { ServerParts } from "../sessions/session.ts";
-import { pulse } from "./handshake.ts";
 
-/** A verdict stands this long, so that polling cannot flood a server or restart it in a loop. */
+/** A result stands this long, so that polling cannot flood a server or restart it in a loop. */
 const FRESH_MS = 1000;
 const ANSWER_MS = 3000;
 
@@ -28,12 +27,12 @@ export class Health {
         (error) => BridgeError.from(error).message,
       )
       .finally(() => setTimeout(() => this.#forget(), FRESH_MS).unref());
-    const verdict = await within(
+    const checked = await within(
       ANSWER_MS,
       this.#check.then((fault) => ({ fault })),
     );
-    return verdict
-      ? verdict.fault
+    return checked
+      ? checked.fault
       : serverFault(this.#parts.context.name, "timeout", "has not answered yet").message;
   }
 
@@ -43,9 +42,9 @@ export class Health {
 
   async #run(): Promise<void> {
     const { context, connector, limiter } = this.#parts;
-    const [peer] = connector.dialer.peers;
-    if (peer && limiter.size > 0) {
-      const { failure } = await pulse(context, peer, connector.era);
+    const pulse = connector.pulse();
+    if (pulse) {
+      const { failure } = await pulse;
       if (failure) throw failure;
       return;
     }

@@ -11,14 +11,16 @@ import {
   type MirroredParam,
   paramHeaders,
 } from "../../protocol/mirror.ts";
+import { atRevision, modernRevisionsIn, withOwnRevisions } from "../../protocol/negotiation.ts";
 import { tell } from "../../protocol/notifications.ts";
+import type { Revisions } from "../../protocol/revisions.ts";
 import { changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { keepTools } from "../../protocol/tool-list.ts";
 import { BoundedMap, ChurnSet } from "../../runtime/collections.ts";
 import type { Deadline, Peer, RequestOptions } from "../../transport/peer.ts";
 import { Cache, cacheKey } from "../cache.ts";
 import { Catalog, mirroredBy } from "../catalog.ts";
-import { BRIDGE_INFO, defaultReply, isRefusal, offersModern } from "../connect/handshake.ts";
+import { BRIDGE_INFO, defaultReply, isRefusal } from "../connect/handshake.ts";
 import { deadline } from "../context.ts";
 import type { ServerParts } from "../sessions/session.ts";
 import { SharedListens } from "./shared-listens.ts";
@@ -31,7 +33,7 @@ const MAX_CATALOGS = 64;
 
 type Describing = NonNullable<MethodFacts["describedBy"]>;
 
-/** One connection to a modern server. A modern client's requests cross it untouched. */
+/** One connection to a modern server. Requests cross it as they are, at a revision that it speaks. */
 export class ModernConnection {
   readonly peer: Peer;
   readonly #parts: ServerParts;
@@ -44,12 +46,14 @@ export class ModernConnection {
   readonly #listens = new SharedListens((call) => this.#listen(call));
   /** The calls in flight, where nothing says which of them a log message is about. */
   readonly #running = new ChurnSet<Call>();
+  #revisions: Revisions;
   #eraCheck: { readonly until: number; readonly modern: Promise<boolean> } | undefined;
 
   /** `logsSafe` says that all its callers may see each other's log messages. */
   constructor(parts: ServerParts, peer: Peer, logsSafe: boolean) {
     this.peer = peer;
     this.#parts = parts;
+    this.#revisions = parts.connector.modernRevisions;
     this.#http = peer.channel.kind === "http";
     this.#deadline = deadline(parts.context, "callMs");
     const notification = (message: Notification) => {
@@ -100,7 +104,7 @@ export class ModernConnection {
     if (!catalog) {
       const meta = modernMeta(profile.json, BRIDGE_INFO);
       catalog = new Catalog(async (page) => {
-        const reply = await this.peer.request(list.method, page.withMeta(meta), { deadline: this.#deadline });
+        const reply = await this.#ask(list.method, page.withMeta(meta), { deadline: this.#deadline });
         // An event is described as a tool is, by a name and an `inputSchema`.
         return reply.result ? { result: reply.result.with({ tools: reply.result.get(list.items) }) } : reply;
       });
@@ -135,6 +139,7 @@ export class ModernConnection {
 
   async #fetch(call: Call): Promise<Reply> {
     const reply = await this.#send(call);
+    if (call.method === "server/discover" && reply.result) return { result: withOwnRevisions(reply.result) };
     if (call.method !== "tools/list") return reply;
     this.#catalogs.get(call.profile.json)?.shown(reply);
     // Over HTTP a client must drop tools with invalid annotations, and this call's client does not know of HTTP.
@@ -167,14 +172,22 @@ export class ModernConnection {
     const params = given.meta.has(Meta.subscriptionId)
       ? given.withMeta({ [Meta.subscriptionId]: undefined })
       : given;
-    let reply = await this.peer.request(method, params, options);
-    // In a rolling upgrade one instance may turn down the very revision that it lists.
-    if (reply.error && offersModern(reply)) reply = await this.peer.request(method, params, options);
+    let reply = await this.#ask(method, params, options);
+    // The server has turned the revision down. In a rolling upgrade it may even be one that it lists.
+    const offered = codeOf(reply) === Code.unsupportedVersion && modernRevisionsIn(reply);
+    if (offered) {
+      this.#revisions = offered;
+      reply = await this.#ask(method, params, options);
+    }
     if (reply.result || !this.#http) return reply;
     const suspect = reply.failure
       ? isRefusal(reply.failure)
       : LEGACY_CODES.has(codeOf(reply)) && LEGACY_COMPLAINTS.test(reply.error.string("message") ?? "");
     return suspect && !(await this.#stillModern()) ? failed(this.#parts.connector.changedEra()) : reply;
+  }
+
+  #ask(method: string, params: Fields, options: RequestOptions): Promise<Reply> {
+    return this.peer.request(method, atRevision(params, this.#revisions), options);
   }
 
   /** An HTTP server can be swapped for a legacy one with no sign but its errors. */

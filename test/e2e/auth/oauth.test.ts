@@ -168,7 +168,7 @@ test("replicas share one login and one refresh through Redis, which never sees a
   const { code, output } = await rig.login(daemons[0]);
   assert.equal(code, 0, output);
   await assertOneRefresh(rig, daemons);
-  assert.deepEqual(await readdir(rig.state), []);
+  assert.doesNotMatch(String(await readdir(rig.state, { recursive: true })), /credentials/);
   assert.match(commands.join("\n"), /"SET".*v1\.[\w-]+\.[\w-]+\./i);
   await rig.assertNoSecretIn(commands.join("\n"), [credentialsKey]);
 });

@@ -258,7 +258,7 @@ scenes("a call that outlasts callMs", { timeouts: { callMs: 3000 } }, (scene) =>
   scene(
     "fails with the setting's name, and is cancelled; time spent parked does not count",
     async ({ client, server }) => {
-      await server.next("server/discover");
+      await server.started.first(Boolean, "the start");
       await client.request("server/discover");
       const parked = await client.request("tools/call", { name: "ask" });
       questionsOf(parked);

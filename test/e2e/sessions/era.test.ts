@@ -4,9 +4,10 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Received, Session } from "../../servers/puppet/puppet.ts";
 import { type Scene, scenes, textOf } from "../../support/scenes.ts";
-import { openSession } from "../../support/session-client.ts";
+import { initialize, openSession } from "../../support/session-client.ts";
 
 const onProbe = (react: (probe: Received) => unknown) => ({ on: { "server/discover": react } });
+const fromTheFuture = ({ fail }: Received) => fail(-32022, "No", { supported: ["2099-01-01"] });
 const where = async ({ client }: Scene) => textOf(await client.callTool("where"));
 
 /** Its first process reads nothing until the bridge has lost patience with the probe. */
@@ -50,7 +51,7 @@ scenes("the era probe", {}, (scene) => {
   );
 
   scene(
-    "serves a legacy client of a silent server under its own greeting",
+    "serves a legacy client of a silent server with its own initialize params",
     onProbe(() => {}),
     async ({ url, server }) => {
       const old = await openSession(url, { revision: "2025-03-26" });
@@ -68,6 +69,11 @@ scenes("the era probe", {}, (scene) => {
       assert.equal(it.server.seen("server/discover").length, 1);
     },
   );
+
+  scene("is not sent for a legacy client", async ({ url, server }) => {
+    assert.equal(textOf(await (await openSession(url)).callTool("where")), "legacy 0");
+    assert.deepEqual(server.seen("server/discover"), []);
+  });
 
   scene("starts no second copy of a slow legacy server", { started }, async (it) => {
     assert.deepEqual(await Promise.all([where(it), where(it)]), ["legacy 0", "legacy 0"]);
@@ -89,14 +95,38 @@ scenes("the era probe", {}, (scene) => {
   }
 
   for (const over of ["stdio", "http"] as const) {
+    const legacyWhere = async ({ url }: Scene) => textOf(await (await openSession(url)).callTool("where"));
+
     scene(
-      `prefers modern for a server of both eras on ${over}, for a legacy client too`,
+      `gives each client of a server of both eras on ${over} its own era`,
       { era: "both", over },
       async (it) => {
-        await it.bridge.waitForLog(({ server, era }) => server === it.name && era);
+        assert.equal(await legacyWhere(it), "legacy 0");
         assert.match(await where(it), /^modern/);
-        assert.match(textOf(await (await openSession(it.url)).callTool("where")), /^modern/);
-        assert.deepEqual(it.server.seen("initialize"), []);
+        assert.match(await legacyWhere(it), /^legacy/);
+      },
+    );
+
+    scene(
+      `gives a legacy client the modern era on ${over} if there is no other`,
+      { era: "modern", over },
+      async (it) => {
+        assert.match(await legacyWhere(it), /^modern (0|http)/);
+        assert.match(await legacyWhere(it), /^modern (0|http)/);
+        assert.equal(it.server.seen("initialize").length, 1);
+      },
+    );
+
+    scene(
+      `lets no client's bad initialize on ${over} cost the others the legacy era`,
+      { era: "both", over },
+      async (it) => {
+        it.server.script.on = {
+          initialize: (m) =>
+            m.params.capabilities.bad ? m.fail(-32602, "Bad params") : it.server.routine(m),
+        };
+        assert.match((await initialize(it.url, { capabilities: { bad: {} } })).error.message, /Bad params/);
+        assert.match(await legacyWhere(it), /^legacy/);
       },
     );
 
@@ -150,7 +180,7 @@ scenes("the era probe", {}, (scene) => {
 
   scene(
     "names the revisions of a server that has none in common",
-    onProbe(({ fail }) => fail(-32022, "No", { supported: ["2099-01-01"] })),
+    { on: { "server/discover": fromTheFuture, initialize: fromTheFuture } },
     async ({ client }) => {
       assert.match((await client.callTool("where")).error.message, /2099-01-01/);
     },
@@ -158,7 +188,7 @@ scenes("the era probe", {}, (scene) => {
 
   for (const era of ["legacy", "modern"] as const) {
     scene(
-      `takes a refused connection, a 401 or a 5xx from a ${era} server for no verdict`,
+      `takes a refused connection, a 401 or a 5xx from a ${era} server for no answer`,
       { era, over: "down" },
       async (it) => {
         assert.equal((await it.client.callTool("where")).error.data.retryable, true);
