@@ -5,6 +5,7 @@ import { type ConfigFile, type Draft, readConfig, readConfigFile } from "./file.
 import type { Flags } from "./flags.ts";
 import { Overrides } from "./overrides.ts";
 import { Bridge } from "./schema/bridge.ts";
+import { sizedLimits } from "./schema/limits.ts";
 import { settleServer } from "./server.ts";
 import type { AuthSettings, Limits, Settings } from "./settings.ts";
 import { validate } from "./values.ts";
@@ -70,7 +71,12 @@ function settle(
     throw overrides.fault("env", "is for stdio servers; use --header");
   if (overrides.typed.header?.length && !mayHave("url"))
     throw overrides.fault("header", "is for remote servers; use --env");
-  return { ...bridge, limits: withShares(bridge.limits, blame), servers, warnings: file.warnings };
+  return {
+    ...bridge,
+    limits: withShares({ ...bridge.limits, ...sizedLimits(bridge.limits) }, blame),
+    servers,
+    warnings: file.warnings,
+  };
 }
 
 function defaultFile(): string {

@@ -1,8 +1,8 @@
 import type { Call } from "../protocol/call.ts";
 import { BridgeError, TRY_SOON } from "../protocol/errors.ts";
-import { COMPLETE_REPLY, EMPTY_REPLY, type Reply } from "../protocol/message.ts";
+import { bytesIn, COMPLETE_REPLY, EMPTY_REPLY, LARGE_BYTES, type Reply } from "../protocol/message.ts";
 import { factsOf } from "../protocol/methods.ts";
-import { Quota, type Reservation } from "../runtime/quota.ts";
+import { OVERHEAD, Quota, type Reservation } from "../runtime/quota.ts";
 import { follow, Stop } from "../runtime/stop.ts";
 import type { Context } from "../upstream/context.ts";
 import type { Next, Stage } from "./pipeline.ts";
@@ -13,13 +13,18 @@ const SMALL_BYTES = 4096;
 /** Admits a server's requests under its limits, and turns new ones away during a drain. */
 export class Admission {
   readonly #heldBytes: Quota;
+  /** What new calls leave free. Parked calls and tasks give memory back only if a later request gets in. */
+  readonly #headroom: number;
+  readonly #tasks: Quota;
   readonly #calls: Quota;
   readonly #listeners: Quota;
   readonly #listens = new Set<Stop>();
   #draining = false;
 
-  constructor({ limits, heldBytes }: Pick<Context, "limits" | "heldBytes">) {
+  constructor({ limits, heldBytes, tasks }: Pick<Context, "limits" | "heldBytes" | "tasks">) {
     this.#heldBytes = heldBytes;
+    this.#headroom = Math.min(heldBytes.total, heldBytes.perCaller) / 8;
+    this.#tasks = tasks;
     this.#calls = new Quota("calls", limits.calls, limits.callsPerCaller);
     this.#listeners = new Quota("listeners", limits.listeners, limits.listenersPerCaller);
   }
@@ -43,7 +48,10 @@ export class Admission {
     const bytes = this.#heldBytes.reserve(call.caller.name, 0);
     try {
       this.#enter(call, place, bytes);
-      return await (isListen ? this.#listen(call, next) : next(call));
+      const reply = await (isListen ? this.#listen(call, next) : next(call));
+      bytes.release();
+      if (bytesIn(reply) >= LARGE_BYTES) this.#checkRoomFor(reply, call);
+      return reply;
     } catch (error) {
       // A bridge that is only full or stopping must not pass for a dead one.
       if (call.method === "ping" && BridgeError.from(error).status === 503) return EMPTY_REPLY;
@@ -63,10 +71,26 @@ export class Admission {
     if (this.#draining && !continues(call)) throw drainingError();
     place.resize(1);
     const { length } = call.params.json;
-    const fits = this.#heldBytes.fits(call.caller.name, length);
-    // Parked calls and tasks give their memory back only when a later request finishes them.
-    if (fits || (length <= SMALL_BYTES && continues(call))) bytes.force(length);
-    else bytes.resize(length);
+    const cost = OVERHEAD.call + length;
+    const { name } = call.caller;
+    if (!this.#heldBytes.fits(name, cost + this.#headroom)) {
+      if (!continues(call)) throw this.#heldBytes.refusal(name, cost + this.#headroom);
+      if (length > SMALL_BYTES) this.#heldBytes.check(name, cost);
+    }
+    bytes.force(cost);
+  }
+
+  /**
+   * A result is held until its client has read it, and its size was unknown when the call was admitted. The
+   * one that crosses the limit is kept. Those behind it are dropped, or slow readers could fill any memory.
+   */
+  #checkRoomFor(reply: Reply, { method, caller }: Call): void {
+    if (this.#heldBytes.fits(caller.name, 0)) return;
+    // The result of one of the bridge's tasks is counted already, and collecting it is what makes room.
+    if (factsOf(method).aboutTask && this.#tasks.used > 0) return;
+    const full = this.#heldBytes.refusal(caller.name, 0);
+    const message = `The request ran, but its result of ${bytesIn(reply)} bytes was dropped. ${full.message}`;
+    throw new BridgeError("no_room", message);
   }
 
   /** A listen runs until its client leaves, or until a drain ends it so that the client opens it elsewhere. */

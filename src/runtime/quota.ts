@@ -1,6 +1,17 @@
 import { BridgeError } from "../protocol/errors.ts";
 import { ChurnMap } from "./collections.ts";
 
+/**
+ * What each of these counts for under `heldBytes` beside its messages: the heap that its objects take,
+ * with its client's connection if it has one.
+ */
+export const OVERHEAD = {
+  call: 16 * 1024,
+  openCall: 8 * 1024,
+  legacyTask: 10 * 1024,
+  clientSession: 12 * 1024,
+};
+
 /** A part of a quota that one caller holds, until it is released. */
 export class Reservation {
   readonly #quota: Quota;
@@ -71,10 +82,14 @@ export class Quota {
 
   /** Throws `overloaded`, naming the limit, unless there is room for this much more. */
   check(caller: string, amount = 1): void {
-    if (this.fits(caller, amount)) return;
-    throw this.used + amount > this.total
-      ? refusal(this.name, this.total, this.#all, amount)
-      : refusal(`${this.name}PerCaller`, this.perCaller, this.#byCaller.get(caller) ?? { used: 0 }, amount);
+    if (!this.fits(caller, amount)) throw this.refusal(caller, amount);
+  }
+
+  /** The error for an amount that does not fit. */
+  refusal(caller: string, amount: number): BridgeError {
+    return this.used + amount > this.total
+      ? refusalBy(this.name, this.total, this.#all, amount)
+      : refusalBy(`${this.name}PerCaller`, this.perCaller, this.#byCaller.get(caller) ?? { used: 0 }, amount);
   }
 
   /** Throws like `check`. An amount of 0 always fits, and can be resized later. */
@@ -108,7 +123,7 @@ function count(usage: Usage, amount: number): void {
 }
 
 /** Nobody knows when there will be room. The best guess is that it takes as long again as it has so far. */
-function refusal(name: string, limit: number, usage: Usage, amount: number): BridgeError {
+function refusalBy(name: string, limit: number, usage: Usage, amount: number): BridgeError {
   if (amount > limit) return overLimit(name, limit, Infinity);
   const now = performance.now();
   usage.full ??= { since: now, roomAt: limit - amount };

@@ -80,7 +80,9 @@ test("any value under any key is accepted, or refused without being shown", () =
 });
 
 test("a caller's share of a limit is half of the total, unless it is set", () => {
-  const { limits } = top({ limits: { sessions: 5, tasks: 1, calls: 10, callsPerCaller: 9 } });
+  const { limits } = top({
+    limits: { sessions: 5, tasks: 1, calls: 10, callsPerCaller: 9, heldBytes: 2 ** 30 },
+  });
   const { sessionsPerCaller, tasksPerCaller, callsPerCaller, heldBytesPerCaller } = limits;
   assert.deepEqual(
     [sessionsPerCaller, tasksPerCaller, callsPerCaller, heldBytesPerCaller],

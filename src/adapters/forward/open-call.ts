@@ -9,6 +9,7 @@ import type { Profile } from "../../protocol/profile.ts";
 import { fits, LIST_ROOTS, type Question } from "../../protocol/questions.ts";
 import type { Era } from "../../protocol/revisions.ts";
 import { type Guess, inputRequest, legacyParams } from "../../protocol/translate/to-modern.ts";
+import { OVERHEAD } from "../../runtime/quota.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import type { Tool } from "./ask-history.ts";
 import type { ServerTask } from "./server-task.ts";
@@ -108,7 +109,7 @@ export class OpenCall {
 
   /** What it keeps in memory, roughly. */
   get bytes(): number {
-    const own = this.#requestBytes + (this.#outcome ? bytesIn(this.#outcome) : 0);
+    const own = OVERHEAD.openCall + this.#requestBytes + (this.#outcome ? bytesIn(this.#outcome) : 0);
     return this.questions.reduce((sum, { params }) => sum + params.json.length, own);
   }
 

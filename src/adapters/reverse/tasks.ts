@@ -3,7 +3,7 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { bytesIn, failed, type Reply } from "../../protocol/message.ts";
-import type { Reservation } from "../../runtime/quota.ts";
+import { OVERHEAD, type Reservation } from "../../runtime/quota.ts";
 import { Scope } from "../../runtime/scope.ts";
 import { limitCall } from "./driver.ts";
 import type { Requester } from "./requester.ts";
@@ -49,7 +49,7 @@ export class Tasks {
     const { tasks, heldBytes } = requester.options;
     const caller = requester.caller.name;
     tasks.check(caller);
-    const bytes = heldBytes.reserve(caller, params.json.length);
+    const bytes = heldBytes.reserve(caller, OVERHEAD.legacyTask + params.json.length);
     const place = tasks.reserve(caller);
     const life = new Scope(this.#session);
     const call = new Scope(life);
@@ -110,7 +110,7 @@ export class Tasks {
 /** The reply to hold for the client: this one if it fits, or else an error that says so. */
 function toKeep(reply: Reply, bytes: Reservation): Reply {
   try {
-    bytes.resize(bytesIn(reply));
+    bytes.resize(OVERHEAD.legacyTask + bytesIn(reply));
     return reply;
   } catch (error) {
     // Unlike a request that is turned away, this one has run.

@@ -1,6 +1,8 @@
 /** The keys under `timeouts` and `limits`. */
 
 import { constants } from "node:buffer";
+import { getHeapStatistics } from "node:v8";
+import { OVERHEAD } from "../../runtime/quota.ts";
 import { count, integer, key, milliseconds, section } from "../values.ts";
 
 const MIB = 1024 * 1024;
@@ -27,12 +29,14 @@ export const timeouts = section({
 
 export const limits = section({
   requestBytes: key("The largest message from a client.", messageBytes, 8 * MIB),
-  responseBytes: key("The largest message from a server.", messageBytes, 64 * MIB),
-  bufferedBytes: key("What may wait for one slow reader.", bytes, 16 * MIB),
+  responseBytes: key(
+    "The largest message from a server. By default 64 MiB, or less if memory is small.",
+    messageBytes,
+  ),
+  bufferedBytes: key("What may wait for a reader that has stopped.", bytes, 16 * MIB),
   heldBytes: key(
-    "What requests in flight, parked calls and tasks may hold, over all servers.",
+    "The memory for calls, tasks, clients' sessions and unread results, over all servers. By default a quarter of the heap or the cgroup's limit, and 1 GiB at most.",
     bytes,
-    1024 * MIB,
   ),
   heldBytesPerCaller: key(share("heldBytes"), bytes),
   sessions: key("Sessions toward one legacy server.", count, 32),
@@ -45,6 +49,29 @@ export const limits = section({
   tasksPerCaller: key(share("tasks"), count),
   listeners: key("One server's open subscriptions/listen streams.", count, 40_000),
   listenersPerCaller: key(share("listeners"), count),
-  clientSessions: key("Legacy clients' sessions and WebSockets, over all servers.", count, 40_000),
+  clientSessions: key(
+    "Legacy clients' sessions and WebSockets, over all servers. By default 40,000, or as many as fit in half of heldBytes.",
+    count,
+  ),
   clientSessionsPerCaller: key(share("clientSessions"), count),
 });
+
+type Sized = Record<"responseBytes" | "heldBytes" | "clientSessions", number>;
+
+/** The bytes that the process may use: its heap, or its container's limit if that is less. */
+function memoryLimit(): number {
+  return Math.min(getHeapStatistics().heap_size_limit, process.constrainedMemory() || Infinity);
+}
+
+/** The limits whose defaults follow the memory. The collector needs several times what is held. */
+export function sizedLimits(given: Partial<Sized>, memory = memoryLimit()): Sized {
+  const quarter = Math.floor(memory / 4);
+  const heldBytes = given.heldBytes ?? Math.min(1024 * MIB, quarter);
+  return {
+    heldBytes,
+    responseBytes: given.responseBytes ?? Math.min(64 * MIB, quarter),
+    // Clients that leave without a word must not crowd out calls.
+    clientSessions:
+      given.clientSessions ?? Math.min(40_000, Math.ceil(heldBytes / 2 / OVERHEAD.clientSession)),
+  };
+}

@@ -174,8 +174,8 @@ test("the limits on tasks hold across sessions, and closing one frees its share"
 });
 
 test("a result that there is no room to hold fails its task", async (t) => {
-  const server = { "tools/call": () => text("x".repeat(2000)) };
-  const settings = settingsOf({ bytes: 1000 });
+  const server = { "tools/call": () => text("x".repeat(200_000)) };
+  const settings = settingsOf({ bytes: 100_000 });
   const { ask, session } = await started(t, { server, settings });
   assert.match((await ask("result")).error.message, /dropped.*heldBytes/);
   session.close();

@@ -79,7 +79,7 @@ describe("what a client leaves in its sessions, with a heap of 64 MB", { ...SLOW
   }
 
   test("handshakes count under heldBytes until their sessions end", async (t) => {
-    const bridge = await capped(t, { limits: { heldBytes: 400 * KIB } });
+    const bridge = await capped(t, { limits: { heldBytes: 400 * KIB, clientSessions: 100 } });
     const open = () =>
       legacySession("streamable", `${bridge.url}/modern`, {
         greeting: info({ description: "x".repeat(50 * KIB) }),

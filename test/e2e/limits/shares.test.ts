@@ -25,7 +25,7 @@ describe("a limit of 4, of which a caller has half", { ...SLOW, concurrency: 3 }
   const takers = {
     calls: (bridge, caller) => hold(clientOf(bridge, "legacy", caller)),
     heldBytes: (bridge, caller) =>
-      hold(clientOf(bridge, "legacy", caller), { padding: "x".repeat(MIB - KIB) }),
+      hold(clientOf(bridge, "legacy", caller), { padding: "x".repeat(850 * KIB) }),
     sessions: (bridge, caller) =>
       hold(
         clientOf(bridge, "legacy", { ...caller, capabilities: { experimental: { [`kind${taken}`]: {} } } }),

@@ -1,14 +1,17 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { createServer } from "node:net";
+import { pipeline } from "node:stream";
 import { json } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Fleet, startFleet } from "../../support/fleet.ts";
+import { startBridge } from "../../support/bridge.ts";
+import { type Fleet, startFleet, stopNow } from "../../support/fleet.ts";
 import { reportOf } from "../../support/ledger.ts";
-import { legacySession } from "../../support/legacy-session.ts";
+import { legacySession, TRANSPORTS } from "../../support/legacy-session.ts";
 import { eventually } from "../../support/polling.ts";
 import { greeting, sendHttp } from "../../support/session-client.ts";
-import { post, unread } from "../../support/unread.ts";
+import { post, socketTo, unread } from "../../support/unread.ts";
 import { as, auth, heap, KIB, ledger, legacy, MIB, modern, overloaded, refused, SLOW } from "./rig.ts";
 
 describe("peers that do not keep up, with a heap of 64 MB", SLOW, () => {
@@ -30,6 +33,7 @@ describe("peers that do not keep up, with a heap of 64 MB", SLOW, () => {
       reportOf(await fleet.clients("modern")[at].callTool("write", { key: "beside" }));
       await ledger.saw("cancelled", key);
       await assert.rejects(response.toArray(), { code: "ECONNRESET" });
+      await fleet.bridges[at].waitForLog(({ cause }) => /cut off.*reads too slowly/.test(cause));
     });
 
     test(`a slow reader on ${where} gets a result far larger than bufferedBytes`, async () => {
@@ -126,3 +130,37 @@ describe("peers that do not keep up, with a heap of 64 MB", SLOW, () => {
     }
   });
 });
+
+for (const transport of TRANSPORTS) {
+  test(
+    `a client on ${transport} that is 50 MiB behind and reads on gets all its results`,
+    SLOW,
+    async (t) => {
+      const bridge = await startBridge({ config: { mcpServers: { modern } } });
+      t.after(() => stopNow(bridge));
+      const url = await throttled(t, `${bridge.url}/modern`, 100e6 / 8);
+      const session = await legacySession(transport, url);
+      t.after(() => session.close(true));
+      const calls = Array.from({ length: 10 }, () =>
+        session.callTool("write", { key: "steady", bytes: 5 * MIB }),
+      );
+      for (const outcome of await Promise.all(calls)) reportOf(outcome);
+      reportOf(await session.callTool("write", { key: "next" }));
+    },
+  );
+}
+
+/** The same URL behind a proxy, each of whose connections passes responses on at this rate. */
+async function throttled(t, url: string, bytesPerSecond: number): Promise<string> {
+  const proxy = createServer((client) => {
+    const bridge = socketTo(url);
+    pipeline(client, bridge, () => {});
+    async function* pace(chunks) {
+      for await (const chunk of chunks) yield sleep((1000 * chunk.length) / bytesPerSecond, chunk);
+    }
+    pipeline(bridge, pace, client, () => {});
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  t.after(() => proxy.close());
+  return url.replace(/:\d+/, `:${proxy.address().port}`);
+}

@@ -3,8 +3,11 @@
 import { createPrivateKey, hash, randomUUID, X509Certificate } from "node:crypto";
 import { selectClientAuthMethod } from "@modelcontextprotocol/client";
 import type { OAuthSettings } from "../../../config/settings.ts";
+import { lazy } from "../../../runtime/lazy.ts";
 import type { ClientIdentity } from "../storage/grants.ts";
 import type { Authority } from "./authority.ts";
+
+const loadJose = lazy(() => import("jose"));
 
 /** By curve, or else by type of key. */
 const ALGORITHMS: Readonly<Record<string, string>> = {
@@ -59,7 +62,7 @@ async function signAssertion(
   pem: string,
   oauth: OAuthSettings,
 ): Promise<string> {
-  const { SignJWT } = await import("jose");
+  const { SignJWT } = await loadJose();
   const key = readPem("oauth.privateKey is not an unencrypted private key", () => createPrivateKey(pem));
   const kind = key.asymmetricKeyDetails?.namedCurve ?? key.asymmetricKeyType ?? "";
   const alg = oauth.signingAlgorithm ?? ALGORITHMS[kind] ?? "RS256";
