@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { brotliCompressSync, createGzip, deflateRawSync, deflateSync, gzipSync } from "node:zlib";
 import undiciClock from "undici/lib/util/timers.js";
 import { BridgeError } from "../../src/protocol/errors.ts";
@@ -136,6 +137,23 @@ test("a call may be silent for an hour, before its head and after", async (t) =>
   passAnHour();
   stream.end(event({ id: 1, result: {} }));
   assert.deepEqual(await reply, { result: {} });
+});
+
+test("a subscription whose heartbeats stop fails, and a call goes on", async (t) => {
+  const { url, requests } = await serveHttp(t, (_request, response) => openEvents(response));
+  const { call, seen } = await connect(t, remote(url));
+  const [listening, calling] = ["subscriptions/listen", "tools/call"].map((method) => call(method, PARAMS));
+  await until(() => requests.length === 2);
+  for (const { response } of requests) response.write(event({ method: "a" }));
+  await until(() => seen.notifications.length === 2);
+  await sleep(600);
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  for (const { response } of requests) response.write(": beat\n\n");
+  const clock = setInterval(() => t.mock.timers.tick(35_000), 20);
+  assert.equal((await listening.finally(() => clearInterval(clock))).error.data.reason, "upstream_closed");
+  t.mock.timers.reset();
+  requests.find(({ message }) => message.id === 2).response.end(event({ id: 2, result: {} }));
+  assert.deepEqual(await calling, { result: {} });
 });
 
 test("a stream that stays open after its response is closed", async (t) => {

@@ -2,8 +2,10 @@ import { BridgeError, methodNotFound } from "../../protocol/errors.ts";
 import { fromJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { type Id, type Message, NULL_ID, type Request, type Response } from "../../protocol/message.ts";
+import { factsOf } from "../../protocol/methods.ts";
 import { within } from "../../runtime/deadline.ts";
 import { ownId, type SendOptions } from "../channel.ts";
+import { HeartbeatWatch } from "../path-watch.ts";
 import type { ServerInbox } from "../server-inbox.ts";
 import { type HttpOutcome, headerOf, type Page, type ResponseHeaders } from "./body.ts";
 import { Reconnection } from "./event-reader.ts";
@@ -51,6 +53,8 @@ export class HttpCall implements ExchangeListener {
   #exchange: HttpExchange | undefined;
   #timer: NodeJS.Timeout | undefined;
   #onAccepted: (() => void) | undefined;
+  /** For a subscription only, which its client opens again. A call's server may be too busy for heartbeats. */
+  readonly #heartbeats: HeartbeatWatch | undefined;
 
   constructor(
     private readonly requests: HttpRequests,
@@ -60,6 +64,11 @@ export class HttpCall implements ExchangeListener {
   ) {
     this.#inbox = requests.remote.inbox;
     this.#modern = requests.isModern(request);
+    if (factsOf(request.method).subscribes) {
+      this.#heartbeats = new HeartbeatWatch(() =>
+        this.#fail(this.#inbox.error("upstream_closed", "went silent on its stream")),
+      );
+    }
     this.#exchange = requests.post(request, this, options);
   }
 
@@ -73,6 +82,7 @@ export class HttpCall implements ExchangeListener {
   abort(): void {
     this.#state = "settled";
     clearTimeout(this.#timer);
+    this.#heartbeats?.stop();
     this.#exchange?.abort();
   }
 
@@ -96,7 +106,12 @@ export class HttpCall implements ExchangeListener {
     if (this.#state === "posted") this.#state = "accepted";
     if (this.#state === "resuming" && streaming) this.cursor.opened(performance.now());
     else if (this.#opensSession) this.requests.sessionId = headerOf(headers, "mcp-session-id");
+    this.heard(false);
     this.#onAccepted?.();
+  }
+
+  heard(heartbeat: boolean): void {
+    this.#heartbeats?.heard(heartbeat);
   }
 
   event(data: string, type: string): void {
@@ -130,6 +145,7 @@ export class HttpCall implements ExchangeListener {
 
   done(outcome: HttpOutcome): void {
     this.#exchange = undefined;
+    this.#heartbeats?.stop();
     if (this.#state === "settled") clearTimeout(this.#timer);
     else if (this.#state === "checking" || this.#sawEndpoint) return;
     else if (outcome.kind === "stream" || this.#state === "resuming") this.#resume(outcome);

@@ -1,4 +1,5 @@
 import type { Channel } from "../channel.ts";
+import { HeartbeatWatch } from "../path-watch.ts";
 import { delayMs } from "../remote.ts";
 import { type HttpOutcome, headerOf } from "./body.ts";
 import { MAX_RETRY_MS, Reconnection } from "./event-reader.ts";
@@ -7,21 +8,16 @@ import type { HttpRequests } from "./requests.ts";
 import type { SessionCheck } from "./session-check.ts";
 import { isTransient } from "./status.ts";
 
-/** The least silence after which a stream that has had heartbeats is taken for dead. */
-const SILENCE_MS = 35_000;
-/** A comment that comes sooner after the last bytes is a greeting, and no heartbeat. */
-const LEAST_BEAT_MS = 500;
-
 /** A legacy session's GET stream, which is kept open for as long as the server offers it. */
 export class GetStream implements ExchangeListener {
   readonly cursor = new Reconnection();
   #state: "untried" | "granted" | "over" = "untried";
   #exchange: HttpExchange;
-  /** Waits for the next heartbeat while the stream is open, and for the next try while it is not. */
   #timer: NodeJS.Timeout | undefined;
-  #heardAt = 0;
-  /** The longest wait for a heartbeat so far, or 0 if the server sends none. */
-  #beatMs = 0;
+  readonly #heartbeats = new HeartbeatWatch(() => {
+    this.#exchange.abort();
+    this.done({ kind: "stream" });
+  });
 
   /** `onAnswer` is called whenever the server has granted or refused the stream. */
   constructor(
@@ -41,32 +37,19 @@ export class GetStream implements ExchangeListener {
   stop(): void {
     this.#state = "over";
     clearTimeout(this.#timer);
+    this.#heartbeats.stop();
   }
 
   head(_headers: unknown, streaming: boolean): void {
     if (!streaming || this.#state === "over") return;
     this.#state = "granted";
     this.cursor.opened(performance.now());
-    this.#heardAt = performance.now();
     this.heard(false);
     this.onAnswer();
   }
 
-  /**
-   * Replaces a stream whose heartbeats have stopped, as when a proxy no longer forwards it. No ping can test
-   * this stream, since its answer would come on its own POST.
-   */
   heard(heartbeat: boolean): void {
-    const now = performance.now();
-    if (heartbeat && now - this.#heardAt >= LEAST_BEAT_MS)
-      this.#beatMs = Math.max(this.#beatMs, now - this.#heardAt);
-    this.#heardAt = now;
-    if (this.#beatMs === 0 || !this.offered) return;
-    const replace = () => {
-      this.#exchange.abort();
-      this.done({ kind: "stream" });
-    };
-    this.#after(Math.max(SILENCE_MS, 2 * this.#beatMs), replace);
+    if (this.offered) this.#heartbeats.heard(heartbeat);
   }
 
   /** A server that refuses the stream from the start may just have none. */
@@ -83,6 +66,7 @@ export class GetStream implements ExchangeListener {
   }
 
   done(outcome: HttpOutcome): void {
+    this.#heartbeats.stop();
     const delay = this.cursor.ended(performance.now());
     const asked = outcome.kind === "page" ? delayMs(headerOf(outcome.headers, "retry-after")) : undefined;
     const reopen = () => {
@@ -93,14 +77,9 @@ export class GetStream implements ExchangeListener {
       if (outcome.status !== 409 && outcome.status !== 429) void this.check.lost();
     }
     if (this.offered && this.#worthAnotherTry(outcome))
-      this.#after(Math.max(delay, Math.min(asked ?? 0, MAX_RETRY_MS)), reopen);
+      this.#timer = setTimeout(reopen, Math.max(delay, Math.min(asked ?? 0, MAX_RETRY_MS)));
     else this.stop();
     this.onAnswer();
-  }
-
-  #after(ms: number, action: () => void): void {
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(action, ms);
   }
 
   #worthAnotherTry(outcome: HttpOutcome): boolean {
