@@ -5,6 +5,7 @@ import { WebSocket } from "ws";
 import type { Target } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { within } from "../../runtime/deadline.ts";
+import { lazy } from "../../runtime/lazy.ts";
 import type { Channel, DialOptions, Receiver } from "../channel.ts";
 import { Cookies } from "../cookies.ts";
 import { deniesAccess, isRedirect } from "../http-client/status.ts";
@@ -16,6 +17,7 @@ import { closeWebSocket, frameSink, isTooLarge, maxPayload, readFrames, SUBPROTO
 
 const HANDSHAKE_MS = 30_000;
 const FLUSH_MS = 1000;
+const loadProxyAgent = lazy(() => import("https-proxy-agent"));
 
 /** Takes a WebSocket as it opens, with the connection under it. */
 type Opened = (webSocket: WebSocket, socket: Socket) => void;
@@ -89,7 +91,7 @@ export class WebSocketChannel extends ServerDuplex implements Channel {
         retryable: true,
       });
     }
-    const { HttpsProxyAgent } = await import("https-proxy-agent");
+    const { HttpsProxyAgent } = await loadProxyAgent();
     // ws cannot end a tunnel that the proxy has yet to grant.
     return new HttpsProxyAgent(proxy, { timeout: HANDSHAKE_MS, signal: this.#closed.signal });
   }
