@@ -29,12 +29,11 @@ import { Catalog, PLAIN_TOOL, type ToolFacts } from "../../upstream/catalog.ts";
 import type { Handshaken } from "../../upstream/connect/connector.ts";
 import { type Context, deadline, mixesCallers } from "../../upstream/context.ts";
 import type { AskHistory } from "./ask-history.ts";
-import { Attempt, type ConnectionParts } from "./attempt.ts";
 import { Barrier } from "./barrier.ts";
 import { Bystanders } from "./bystanders.ts";
 import { Floor } from "./floor.ts";
 import { Lists } from "./lists.ts";
-import type { OpenCall } from "./open-call.ts";
+import type { Attempt, ConnectionParts, OpenCall } from "./open-call.ts";
 import { Questions, taskNamedBy } from "./questions.ts";
 import { Roots } from "./roots.ts";
 import { type Completions, requiredVisits, visitAndRerun } from "./url-elicitation.ts";
@@ -59,7 +58,7 @@ export class LegacyConnection implements ConnectionParts {
   readonly features: Features;
   readonly floor: Floor<Attempt>;
   readonly barrier: Barrier;
-  readonly runs = new ChurnMap<Id, Attempt>();
+  readonly attempts = new ChurnMap<Id, Attempt>();
   readonly tasks = new Map<string, Attempt>();
   readonly bystanders = new Bystanders();
   nextPoll = 0;
@@ -72,7 +71,7 @@ export class LegacyConnection implements ConnectionParts {
   readonly #catalog: Catalog | undefined;
   readonly #roots: Roots;
   readonly #questions: Questions;
-  readonly #completions: Completions = new Map();
+  readonly #completions: Completions = new Set();
   readonly #broadcast: (message: Notification) => void;
   #level: { readonly rank: number; readonly set: Promise<unknown> } | undefined;
 
@@ -131,25 +130,22 @@ export class LegacyConnection implements ConnectionParts {
     const facts = (known instanceof Promise ? await known : known) ?? PLAIN_TOOL;
     if (mirrored) checkParamHeaders(facts.mirrored, open.params, mirrored);
     const params = this.#paramsFor(open, facts);
-    open.repeatable ||= facts.repeatable;
-    open.serverInfo = this.#serverInfo;
+    open.placed(this.#serverInfo, facts.repeatable);
     if (logLevel !== undefined) await this.#lowerLevel(logLevel);
-    if (this.#roots.unsettled && open.profile.roots && !open.outcome) await this.#roots.collect(open);
+    if (open.profile.roots && this.#roots.unsettled && !open.outcome) await this.#roots.collect(open);
 
-    const send = () =>
-      new Promise<Reply>((settle) =>
-        open.outcome ? settle(open.outcome) : new Attempt(this, open, params, settle),
-      );
+    const send = () => open.send(this, params);
     let reply = await send();
     if (reply.error && requiredVisits(reply).length > 0)
       reply = await visitAndRerun(open, reply, this.#completions, send);
-    if (isTool) this.#lists.toolRan();
+    // The tool may have changed what the server does not announce.
+    if (isTool && this.#lists.holdsUnannounced) this.#lists.dropUnannounced();
     if (reply.error) reply = unknownNameAsParams(open.method, reply, this.capabilities);
     return modernReply(reply, this.#serverInfo, open.method === "resources/read" ? 0 : undefined);
   }
 
-  started(run: Attempt): void {
-    this.#questions.offerRoots(run);
+  started(attempt: Attempt): void {
+    if (attempt.open.profile.roots) this.#questions.offerRoots(attempt);
   }
 
   /** Takes the notifications that are for the whole session, on whatever stream they come. */
@@ -160,9 +156,9 @@ export class LegacyConnection implements ConnectionParts {
     if (changed === "tools") this.#catalog?.invalidate();
     if (changed || method === RESOURCE_UPDATED) this.#broadcast(message);
     else if (method === "notifications/tasks/status")
-      this.tasks.get(params.string("taskId") ?? "")?.open.task?.describe(params);
+      this.tasks.get(params.string("taskId") ?? "")?.open.serverTask?.describe(params);
     else if (method === "notifications/elicitation/complete") {
-      for (const complete of this.#completions.get(params.string("elicitationId") ?? "") ?? []) complete();
+      for (const hear of this.#completions) hear(params.string("elicitationId") ?? "");
     } else return false;
     return true;
   }
@@ -209,7 +205,7 @@ export class LegacyConnection implements ConnectionParts {
     const progress = method === PROGRESS;
     const id = progress ? params.get("progressToken") : related;
     if (task !== undefined) this.tasks.get(task)?.open.notify(message);
-    else if (id !== undefined) this.runs.get(id)?.open.notify(message);
+    else if (id !== undefined) this.attempts.get(id)?.open.notify(message);
     else if (!this.#mixesCallers) this.floor.sole?.open.notify(message);
   }
 }

@@ -117,8 +117,8 @@ export class Floor<Call extends Contender> {
     return [...new Set(tickets)].filter(({ state }) => state === "running").map(({ call }) => call);
   }
 
-  /** Admits a call. `send` runs when it may start, which may be at once. */
-  enter(call: Call, send: () => void): Ticket<Call> {
+  /** Admits a call. `send` runs when it may start, which may be at once, and is told of any wait. */
+  enter(call: Call, send: (waitedMs?: number) => void): Ticket<Call> {
     const ticket: Ticket<Call> = {
       call,
       state: "queued",
@@ -130,8 +130,12 @@ export class Floor<Call extends Contender> {
     this.#firstCaller ??= call.caller;
     this.#mixed ||= call.caller !== this.#firstCaller;
     const habit = call.askable && this.#history.of(call.tool);
-    if (habit === "asker" || habit === "new") this.#wait(this.#waitingCalls, ticket, send);
-    else this.#start(ticket, send);
+    if (habit === "asker" || habit === "new") {
+      const queuedAt = this.#turn && this.#clock.now;
+      this.#wait(this.#waitingCalls, ticket, () =>
+        send(queuedAt === undefined ? 0 : ticket.since - queuedAt),
+      );
+    } else this.#start(ticket, send);
     return ticket;
   }
 

@@ -6,11 +6,12 @@ import { factsOf } from "../../protocol/methods.ts";
 import { requireTasks } from "../../protocol/profile.ts";
 import { LISTEN, ListenOpening } from "../../protocol/subscriptions.ts";
 import { discovery } from "../../protocol/translate/to-modern.ts";
+import { REAL_CLOCK } from "../../runtime/clock.ts";
 import { aborted } from "../../runtime/stop.ts";
 import type { Context } from "../../upstream/context.ts";
 import { checkTaskRequest } from "../../upstream/handles.ts";
-import type { OpenCall } from "./open-call.ts";
-import { Parking } from "./parking.ts";
+import { type Keeper, OpenCall } from "./open-call.ts";
+import { Parking, type Started } from "./parking.ts";
 import type { Pool } from "./pool.ts";
 import { Tasks } from "./tasks.ts";
 
@@ -19,13 +20,20 @@ export class Forward implements Handler {
   readonly #pool: Pool;
   readonly #parking: Parking;
   readonly #tasks: Tasks;
+  readonly #keeper: Keeper;
   readonly #context: Context;
 
   constructor(context: Context, pool: Pool) {
     this.#context = context;
     this.#pool = pool;
     this.#tasks = new Tasks(context);
-    this.#parking = new Parking(context, this.#tasks, (open, call) => this.#execute(open, call));
+    this.#parking = new Parking(context, (call) => this.#start(call));
+    this.#keeper = {
+      context,
+      clock: REAL_CLOCK,
+      park: (open, call) => this.#parking.park(open, call),
+      adopt: (open) => this.#tasks.adopt(open),
+    };
   }
 
   get parked(): number {
@@ -47,7 +55,10 @@ export class Forward implements Handler {
 
   handle(call: Call): Promise<Reply> {
     const { method } = call;
-    if (factsOf(method).mayAsk) return this.#parking.handle(call);
+    if (factsOf(method).mayAsk) {
+      const handle = call.params.string("requestState");
+      return handle === undefined ? this.#start(call).reply : this.#parking.retry(call, handle);
+    }
     if (method === LISTEN) return this.#listen(call);
     return factsOf(method).aboutTask ? this.#aboutTask(call) : this.#forward(call);
   }
@@ -57,7 +68,9 @@ export class Forward implements Handler {
     this.#tasks.close();
   }
 
-  #execute(open: OpenCall, call: Call): void {
+  #start(call: Call): Started {
+    const open = new OpenCall(call, this.#keeper);
+    const reply = open.wait(call);
     // No function here may refer to `call`: it would keep the HTTP request alive while this is parked.
     const { mirrored } = call;
     const logLevel = call.params.meta.string(Meta.logLevel);
@@ -67,6 +80,7 @@ export class Forward implements Handler {
         (outcome) => open.finish(outcome),
         (error) => open.finish(failed(error)),
       );
+    return { open, reply };
   }
 
   #forward(call: Call): Promise<Reply> {

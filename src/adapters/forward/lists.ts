@@ -19,7 +19,8 @@ export class Lists {
   /** The order in which items were first seen, which some servers do not keep. */
   readonly #ranks = new Map<string, number>();
   readonly #unannounced: string[];
-  #holdsUnannounced = false;
+  /** Whether the cache holds a list that may change unannounced. */
+  holdsUnannounced = false;
 
   constructor(initializeResult: Fields) {
     this.#initializeResult = initializeResult;
@@ -40,7 +41,7 @@ export class Lists {
     const unannounced = this.#unannounced.includes(method);
     const ttlMs = unannounced ? UNANNOUNCED_TTL_MS : ANNOUNCED_TTL_MS;
     const { epoch } = this.#cache;
-    this.#holdsUnannounced ||= unannounced;
+    this.holdsUnannounced ||= unannounced;
     const page = await request();
     const ordered = page.result ? { result: this.#order(method, modernPage(page.result)) } : page;
     const reply = modernReply(ordered, this.#initializeResult.get("serverInfo"), ttlMs);
@@ -53,10 +54,8 @@ export class Lists {
     this.#cache.drop(capability);
   }
 
-  /** A tool has run, and may have changed what the server does not announce. */
-  toolRan(): void {
-    if (!this.#holdsUnannounced) return;
-    this.#holdsUnannounced = false;
+  dropUnannounced(): void {
+    this.holdsUnannounced = false;
     for (const method of this.#unannounced) this.#cache.drop(method);
   }
 

@@ -1,51 +1,86 @@
+/**
+ * A call to a legacy server, from its start to its outcome. The server sees one request, an `Attempt`.
+ * A modern client may need several requests, so the call outlives them, and who watches it changes:
+ *
+ *     watcher   event                                     next watcher
+ *     nobody    the first request                         round
+ *     round     the outcome                               nobody
+ *     round     questions                                 parked
+ *     round     the server makes a task; `taskAfterMs`    task, if the client has the extension
+ *     parked    the retry                                 round
+ *     parked    `parkMs` is over                          nobody
+ *     task      its TTL is over                           nobody
+ *
+ * 1. A round is what one request waits for. Requests that repeat it join it. When the last of them has
+ *    left, or after `callMs`, the call is cancelled.
+ * 2. A parked call and a task each hold a place and their bytes, for as long as they are that watcher.
+ * 3. Questions that the server sends together end one round. Each is settled once: by an answer to a
+ *    client that was shown it, or as cancelled, which happens before the call itself is cancelled.
+ * 4. The first outcome counts. It hides the open questions, except those that another call may wait for.
+ *
+ * Nothing outside this file changes a call's state, and time comes in through `Clock`.
+ */
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { detached, type Json, toJson } from "../../protocol/json/bytes.ts";
-import { Fields } from "../../protocol/json/fields.ts";
-import { bytesIn, type Notification, type Reply, type Request } from "../../protocol/message.ts";
-import { Meta } from "../../protocol/meta.ts";
-import { type RisingProgress, tell } from "../../protocol/notifications.ts";
+import { detached, type Json } from "../../protocol/json/bytes.ts";
+import type { Fields } from "../../protocol/json/fields.ts";
+import {
+  bytesIn,
+  CANCELLED_REPLY,
+  failed,
+  type Id,
+  type Notification,
+  type Reply,
+} from "../../protocol/message.ts";
+import { RisingProgress, tell } from "../../protocol/notifications.ts";
 import type { Profile } from "../../protocol/profile.ts";
 import { fits, LIST_ROOTS, type Question } from "../../protocol/questions.ts";
-import type { Era } from "../../protocol/revisions.ts";
-import { type Guess, inputRequest, legacyParams } from "../../protocol/translate/to-modern.ts";
-import { OVERHEAD } from "../../runtime/quota.ts";
-import type { Signal } from "../../runtime/stop.ts";
+import type { Era, Features } from "../../protocol/revisions.ts";
+import { type KeyedQuestion, legacyParams } from "../../protocol/translate/to-modern.ts";
+import type { Clock } from "../../runtime/clock.ts";
+import type { ChurnMap } from "../../runtime/collections.ts";
+import { OVERHEAD, type Quota, type Reservation } from "../../runtime/quota.ts";
+import { type Context, deadline } from "../../upstream/context.ts";
 import type { Tool } from "./ask-history.ts";
-import type { ServerTask } from "./server-task.ts";
-
-/** A server's request. The signal aborts if it is withdrawn. */
-export interface Asked {
-  readonly request: Request;
-  readonly signal: Signal;
-  readonly respond: (reply: Reply) => void;
-}
-
-export interface OpenQuestion extends Question {
-  /** Its key in `inputRequests`, which no other question of its call has. */
-  readonly key: string;
-  /** Set if its call is a guess. */
-  readonly guess?: Guess | undefined;
-  /** Something other than this call may be waiting for the answer. */
-  readonly outlivesCall: boolean;
-  /** Takes the answer, or undefined if none will come. Only the first time counts. */
-  settle(answer: Fields | undefined): void;
-}
+import type { Barrier } from "./barrier.ts";
+import type { Bystanders } from "./bystanders.ts";
+import type { Contender, Floor, Ticket } from "./floor.ts";
+import { stringArguments } from "./repeats.ts";
+import { ServerTask, type TaskLine } from "./server-task.ts";
 
 /** An id such as `user_name`, which says what is asked. Counters and random ids differ from run to run. */
 export const PLAIN_WORD = /^(?:[A-Z]?[a-z_-]){1,40}$/;
 
-/** The part of a call that is on a connection. */
-export interface Wire {
-  /** Runs `deliver` when the call's answers may go to the server. */
-  resume(deliver: () => void): void;
-  cancel(): void;
+export interface OpenQuestion extends KeyedQuestion {
+  /** Something other than this call may be waiting for the answer. */
+  readonly outlivesCall: boolean;
+  /** Takes the answer, or undefined if none will come. */
+  settle(answer: Fields | undefined): void;
 }
 
-/**
- * A call to a legacy server, from its start to its outcome, however many requests of the client's
- * that takes. Rounds and tasks are the two ways in which a client watches one.
- */
+/** Keeps a server's calls between requests. Both methods give the reply that ends the round, or throw. */
+export interface Keeper {
+  readonly context: Context;
+  readonly clock: Clock;
+  park(open: OpenCall, call: Call): Promise<Reply>;
+  adopt(open: OpenCall): Promise<Reply>;
+}
+
+type Watcher =
+  | { readonly kind: "nobody" }
+  | {
+      readonly kind: "round";
+      readonly calls: Call[];
+      readonly mayBeTask: boolean;
+      readonly settle: (reply: Reply | Promise<Reply>) => void;
+      /** Set if the server may run the call twice in this round. */
+      progress?: RisingProgress;
+    }
+  | { readonly kind: "parked"; readonly bytes: Reservation }
+  | { readonly kind: "task"; readonly bytes: Reservation; readonly changed: () => void };
+
+const NOBODY: Watcher = { kind: "nobody" };
+
 export class OpenCall {
   readonly method: string;
   /** As they go to the server. */
@@ -58,75 +93,162 @@ export class OpenCall {
   /** Whether running it twice does no harm. */
   repeatable: boolean;
   serverInfo: Json | undefined;
-  task: ServerTask | undefined;
-  wire: Wire | undefined;
-  /** The request that is waiting on it, if any: that one gets its progress and log messages. */
-  audience: Call | undefined;
-  /** Set once it may run twice for one request. */
-  progress: RisingProgress | undefined;
+  serverTask: ServerTask | undefined;
+  /** What the server ended it with, or the bridge. */
+  outcome: Reply | undefined;
 
+  readonly #keeper: Keeper;
   readonly #requestBytes: number;
+  #watcher = NOBODY;
+  /** Lets go of the watcher's timers, listeners and reservations. */
+  readonly #releases: (() => void)[] = [];
+  #attempt: Attempt | undefined;
   /** A question stays here, as answered, until its answer has had its turn. */
   #questions: Map<OpenQuestion, "open" | "answered"> | undefined;
   /** Whether the open questions are all that the server asks for now. */
   #gathered = false;
   #position = 0;
   #words: Set<string> | undefined;
-  #outcome: Reply | undefined;
-  #watcher: (() => void) | undefined;
 
-  constructor(call: Call) {
-    const { method, params } = call;
+  constructor({ method, params, caller, era, profile }: Call, keeper: Keeper) {
     this.method = method;
-    this.#requestBytes = params.json.length;
     this.params = legacyParams(params);
     this.tool = { method, name: method === "resources/read" ? method : (params.string("name") ?? "") };
-    this.caller = call.caller.name;
-    this.era = call.era;
-    this.profile = call.profile;
+    this.caller = caller.name;
+    this.era = era;
+    this.profile = profile;
     this.repeatable = method !== "tools/call";
-  }
-
-  /** What the server ended it with, or the bridge. */
-  get outcome(): Reply | undefined {
-    return this.#outcome;
+    this.#keeper = keeper;
+    this.#requestBytes = params.json.length;
   }
 
   /** The questions that need an answer. */
   get questions(): OpenQuestion[] {
     const open: OpenQuestion[] = [];
     for (const [question, state] of this.#questions ?? []) {
-      if (state === "open" && (!this.#outcome || question.outlivesCall)) open.push(question);
+      if (state === "open" && (!this.outcome || question.outlivesCall)) open.push(question);
     }
     return open;
   }
 
   get state(): "working" | "asking" | "done" {
     if (this.#questions && this.questions.length > 0)
-      return this.#gathered || this.#outcome ? "asking" : "working";
-    return this.#outcome ? "done" : "working";
+      return this.#gathered || this.outcome ? "asking" : "working";
+    return this.outcome ? "done" : "working";
   }
 
-  /** What it keeps in memory, roughly. */
-  get bytes(): number {
-    const own = OVERHEAD.openCall + this.#requestBytes + (this.#outcome ? bytesIn(this.#outcome) : 0);
-    return this.questions.reduce((sum, { params }) => sum + params.json.length, own);
+  // The client's side.
+
+  /** Starts a round, and resolves to the reply that ends it. */
+  wait(call: Call): Promise<Reply> {
+    const { context, clock } = this.#keeper;
+    const { taskAfterMs } = context.settings;
+    const mayBeTask = call.profile.tasks && this.method === "tools/call";
+    const timeOut = () => this.abandon(failed(deadline(context, "callMs").error()));
+    // With no room for a task, it goes on as the plain call that it is.
+    const tryTask = () => context.tasks.fits(this.caller) && this.#endRound("task");
+    this.#unwatch();
+    this.profile = call.profile;
+    this.#releases.push(clock.schedule(context.timeouts.callMs, timeOut));
+    if (mayBeTask && taskAfterMs !== undefined) this.#releases.push(clock.schedule(taskAfterMs, tryTask));
+    return new Promise((settle) => {
+      this.#watcher = { kind: "round", calls: [], mayBeTask, settle };
+      this.join(call);
+      // Its outcome or its next questions may have come while it was parked.
+      this.changed();
+    });
   }
 
-  get watched(): boolean {
-    return this.#watcher !== undefined;
+  join(call: Call): void {
+    if (this.#watcher.kind !== "round") return;
+    const left = () => this.#audience ?? this.abandon(CANCELLED_REPLY);
+    this.#watcher.calls.push(call);
+    this.#releases.push(() => call.signal.removeEventListener("abort", left));
+    if (call.signal.aborted) left();
+    else call.signal.addEventListener("abort", left);
   }
 
-  /**
-   * Names who is told of every change. It is a method because V8 puts a function literal that is assigned
-   * to a property in the old generation, from where it would keep the whole call alive.
-   */
-  watch(watcher: (() => void) | undefined): void {
-    this.#watcher = watcher;
+  /** Throws `overloaded` if there is no place, or no room for its bytes. */
+  park(places: Quota, expired: () => void): void {
+    const bytes = this.#keep(places, this.#keeper.context.timeouts.parkMs, expired);
+    this.#watcher = { kind: "parked", bytes: bytes.resize(this.#bytes) };
   }
 
-  changed(): void {
-    this.#watcher?.();
+  /** Throws `overloaded` if there is no place. */
+  becomeTask(ttlMs: number, { expired, changed }: { expired(): void; changed(): void }): void {
+    const bytes = this.#keep(this.#keeper.context.tasks, ttlMs, expired);
+    this.#watcher = { kind: "task", bytes: bytes.force(this.#bytes), changed };
+  }
+
+  /** Takes a client's answers, and says whether any was still wanted. If one is malformed, none is taken. */
+  answer(shown: readonly OpenQuestion[], responses: Fields | undefined): boolean {
+    const answers = new Map<OpenQuestion, Fields>();
+    for (const question of shown) {
+      const { key, method } = question;
+      if (!responses?.has(key) || this.#questions?.get(question) !== "open") continue;
+      const answer = responses.object(key);
+      if (!answer || !fits(question, answer))
+        throw new BridgeError("invalid_params", `inputResponses["${key}"] is no answer to ${method}`);
+      answers.set(question, answer);
+    }
+    if (answers.size === 0) return false;
+    for (const question of answers.keys()) this.#questions?.set(question, "answered");
+    const deliver = () => {
+      for (const [question, answer] of answers)
+        if (this.#questions?.delete(question)) question.settle(answer);
+    };
+    // A server that gets some of its answers may ask more, so what is left is gathered anew.
+    this.#gathered &&= !this.#attempt && this.questions.length > 0;
+    if (this.#attempt) this.#attempt.resume(deliver);
+    else deliver();
+    this.changed();
+    return true;
+  }
+
+  /** Cancels its questions, and then the call itself if it has no outcome yet. The watcher stays. */
+  abandon(outcome: Reply): void {
+    const questions = this.#questions;
+    this.#questions = undefined;
+    for (const question of questions?.keys() ?? []) question.settle(undefined);
+    if (!this.outcome) this.#attempt?.cancel();
+    this.finish(outcome);
+  }
+
+  /** Nobody will look at it again. Returns how it ended. */
+  close(): Reply {
+    this.#unwatch();
+    this.abandon(CANCELLED_REPLY);
+    return this.outcome ?? CANCELLED_REPLY;
+  }
+
+  // The server's side.
+
+  /** It has a connection, which knows the server and the tool. */
+  placed(serverInfo: Json | undefined, repeatable: boolean): void {
+    this.serverInfo = serverInfo;
+    this.repeatable ||= repeatable;
+  }
+
+  /** Makes an attempt, and resolves to its reply. That is not yet the outcome, since it may be sent again. */
+  send(connection: ConnectionParts, params: Fields): Promise<Reply> {
+    return new Promise((settle) => {
+      if (this.outcome) settle(this.outcome);
+      else this.#attempt = new Attempt(connection, this, params, settle);
+    });
+  }
+
+  /** Another attempt follows, whose progress must not fall behind what this round has seen. */
+  resending(): void {
+    if (this.#watcher.kind !== "round") return;
+    this.#watcher.progress ??= new RisingProgress();
+    this.#watcher.progress.rerun();
+  }
+
+  /** Passes on progress or a log message, if a request is waiting that wants it. */
+  notify(message: Notification): void {
+    const [watcher, audience] = [this.#watcher, this.#audience];
+    if (audience && watcher.kind === "round" && watcher.progress?.admits(message) !== false)
+      tell(audience, message);
   }
 
   /**
@@ -143,17 +265,6 @@ export class OpenCall {
     return isKey ? word : String(this.#position);
   }
 
-  add(question: OpenQuestion): void {
-    this.#questions ??= new Map();
-    this.#questions.set(question, "open");
-  }
-
-  /** The server has asked all that it asks for now. */
-  present(): void {
-    this.#gathered = this.questions.length > 0;
-    this.changed();
-  }
-
   /** Puts questions of the bridge's own. Resolves to their answers; undefined for one that gets none. */
   ask(questions: readonly (Question & { key: string })[]): Promise<(Fields | undefined)[]> {
     const answers = questions.map(
@@ -162,8 +273,19 @@ export class OpenCall {
           this.add({ key: this.nextKey(method, key), method, params, outlivesCall: false, settle }),
         ),
     );
-    this.present();
+    this.gathered();
     return Promise.all(answers);
+  }
+
+  add(question: OpenQuestion): void {
+    this.#questions ??= new Map();
+    this.#questions.set(question, "open");
+  }
+
+  /** The server has asked all that it asks for now. */
+  gathered(): void {
+    this.#gathered = this.questions.length > 0;
+    this.changed();
   }
 
   withdraw(question: OpenQuestion): void {
@@ -172,59 +294,222 @@ export class OpenCall {
     this.changed();
   }
 
-  /** Takes a client's answers, and says whether any was still wanted. If one is malformed, none is taken. */
-  answer(shown: readonly OpenQuestion[], responses: Fields | undefined): boolean {
-    const answers = new Map<OpenQuestion, Fields>();
-    for (const question of shown) {
-      const { key } = question;
-      if (!responses?.has(key) || this.#questions?.get(question) !== "open") continue;
-      const answer = responses.object(key);
-      if (!answer || !fits(question, answer)) {
-        throw new BridgeError(
-          "invalid_params",
-          `inputResponses["${key}"] is no answer to ${question.method}`,
-        );
-      }
-      answers.set(question, answer);
-    }
-    if (answers.size === 0) return false;
-    for (const question of answers.keys()) this.#questions?.set(question, "answered");
-    const deliver = () => {
-      for (const [question, answer] of answers)
-        if (this.#questions?.delete(question)) question.settle(answer);
-    };
-    this.#gathered &&= !this.wire && this.questions.length > 0;
-    if (this.wire) this.wire.resume(deliver);
-    else deliver();
-    return true;
-  }
-
-  /** Passes on progress or a log message, if a request is waiting that wants it. */
-  notify(message: Notification): void {
-    if (this.audience && this.progress?.admits(message) !== false) tell(this.audience, message);
+  attemptEnded(attempt: Attempt): void {
+    if (this.#attempt === attempt) this.#attempt = undefined;
   }
 
   finish(outcome: Reply): void {
-    if (this.#outcome) return;
-    this.#outcome = outcome;
+    this.outcome ??= outcome;
     this.changed();
   }
 
-  /** Lets go of the call: its questions are cancelled, and then the call itself if it has no outcome yet. */
-  abandon(outcome: Reply): void {
-    const questions = this.#questions;
-    this.#questions = undefined;
-    for (const question of questions?.keys() ?? []) question.settle(undefined);
-    if (!this.#outcome) this.wire?.cancel();
-    this.finish(outcome);
+  /** Every event ends here, where the watcher reacts to it. */
+  changed(): void {
+    const watcher = this.#watcher;
+    if (watcher.kind === "round") {
+      const { state } = this;
+      if (watcher.mayBeTask && this.serverTask && state !== "done") this.#endRound("task");
+      else if (state !== "working") this.#endRound(state);
+    } else if (watcher.kind !== "nobody") {
+      watcher.bytes.force(this.#bytes);
+      if (watcher.kind === "task") watcher.changed();
+    }
+  }
+
+  #endRound(ending: "asking" | "task" | "done"): void {
+    const round = this.#watcher;
+    if (round.kind !== "round") return;
+    this.#unwatch();
+    const [first] = round.calls;
+    try {
+      if (ending === "task") round.settle(this.#keeper.adopt(this));
+      else if (ending === "asking" && first) round.settle(this.#keeper.park(this, first));
+      else round.settle(this.close());
+    } catch (error) {
+      this.close();
+      round.settle(failed(BridgeError.from(error).afterStart()));
+    }
+  }
+
+  /** Takes a place until `ms` have passed. Returns the reservation for its bytes, which is empty so far. */
+  #keep(places: Quota, ms: number, expired: () => void): Reservation {
+    const place = places.reserve(this.caller);
+    const bytes = this.#keeper.context.heldBytes.reserve(this.caller, 0);
+    const stopExpiry = this.#keeper.clock.schedule(ms, expired);
+    this.#releases.push(stopExpiry, place.release.bind(place), bytes.release.bind(bytes));
+    return bytes;
+  }
+
+  #unwatch(): void {
+    this.#watcher = NOBODY;
+    for (let release = this.#releases.pop(); release; release = this.#releases.pop()) release();
+  }
+
+  /** The latest request that still waits. */
+  get #audience(): Call | undefined {
+    return this.#watcher.kind === "round"
+      ? this.#watcher.calls.findLast(({ signal }) => !signal.aborted)
+      : undefined;
+  }
+
+  /** What it keeps in memory, roughly. */
+  get #bytes(): number {
+    const own = OVERHEAD.openCall + this.#requestBytes + (this.outcome ? bytesIn(this.outcome) : 0);
+    return this.questions.reduce((sum, { params }) => sum + params.json.length, own);
   }
 }
 
-/** Adds `inputRequests` to a result, and marks it if any of the questions is a guess. */
-export function withQuestions(result: Fields, shown: readonly OpenQuestion[]): Fields {
-  const requests = shown.map((question) => [question.key, inputRequest(question, question.guess)]);
-  const askedBy = new Set(shown.flatMap((question) => question.guess?.askedBy ?? []));
-  return result
-    .with({ inputRequests: Fields.of(Object.fromEntries(requests)) })
-    .withMeta({ [Meta.askedBy]: askedBy.size > 0 ? toJson([...askedBy]) : undefined });
+/** What the attempts on one connection share. */
+export interface ConnectionParts extends TaskLine {
+  /** Of the server's revision. */
+  readonly features: Features;
+  readonly floor: Floor<Attempt>;
+  readonly barrier: Barrier;
+  /** By the ids of their requests. */
+  readonly attempts: ChurnMap<Id, Attempt>;
+  /** By the server's task ids. */
+  readonly tasks: Map<string, Attempt>;
+  readonly bystanders: Bystanders;
+  /** Takes a notification if it is for the whole session. */
+  announces(message: Notification): boolean;
+  /** A call starts, or goes on after a wait. */
+  started(attempt: Attempt): void;
+}
+
+/**
+ * One sending of a call to the server, up to its reply; for a task, up to the reply to `tasks/result`.
+ * Its ticket on the floor is its state.
+ */
+export class Attempt implements Contender {
+  readonly open: OpenCall;
+  readonly tool: Tool;
+  readonly caller: string;
+  readonly askable: boolean;
+  readonly #connection: ConnectionParts;
+  readonly #settle: (reply: Reply) => void;
+  readonly #ticket: Ticket<Attempt>;
+  readonly #asTask: boolean;
+  #id: Id | undefined;
+  #task: ServerTask | undefined;
+  #gathering = false;
+  #strings: readonly string[] | undefined;
+
+  constructor(connection: ConnectionParts, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
+    const { context, floor } = connection;
+    this.open = open;
+    this.tool = open.tool;
+    this.caller = context.mode.runsOnce ? "" : open.caller;
+    this.askable = open.profile.askable;
+    this.#connection = connection;
+    this.#settle = settle;
+    this.#asTask = params.has("task");
+    this.#ticket = floor.enter(this, (waitedMs) => {
+      if (waitedMs) context.metrics.floorWait(waitedMs);
+      this.#send(params);
+    });
+  }
+
+  get strings(): readonly string[] {
+    this.#strings ??= stringArguments(this.open.params);
+    return this.#strings;
+  }
+
+  /** Gives the call a question. It parks once the questions that were sent with this one are in. */
+  give(question: OpenQuestion): void {
+    this.open.add(question);
+    this.#gather();
+  }
+
+  withdraw(question: OpenQuestion): void {
+    if (!this.#task) this.#connection.floor.wake(this.#ticket);
+    this.open.withdraw(question);
+  }
+
+  /** Runs `deliver` when the call's answers may go to the server. */
+  resume(deliver: () => void): void {
+    const send = () => {
+      deliver();
+      this.#connection.started(this);
+      if (this.open.questions.length > 0) this.#gather();
+    };
+    if (this.#task) send();
+    else this.#connection.floor.answer(this.#ticket, send);
+  }
+
+  cancel(): void {
+    const { bystanders, floor, peer } = this.#connection;
+    const [id, task] = [this.#id, this.#task];
+    if (id !== undefined) bystanders.cancelled(this.caller);
+    // The replies to its questions go out as their promises resolve, and must come first.
+    queueMicrotask(() => {
+      if (task) task.cancel();
+      // A request that is about to become a task is cancelled as a task, in `#follow`.
+      else if (id !== undefined && !this.#asTask) peer.cancel(id);
+    });
+    if (task) floor.finish(this.#ticket);
+    else floor.cancel(this.#ticket);
+    this.#settle(CANCELLED_REPLY);
+  }
+
+  dismissed(): void {
+    const { peer, attempts, tasks } = this.#connection;
+    this.open.attemptEnded(this);
+    if (this.#id === undefined) return;
+    attempts.delete(this.#id);
+    peer.forget(this.#id);
+    if (this.#task) tasks.delete(this.#task.id);
+  }
+
+  #send(params: Fields): void {
+    const { peer, attempts } = this.#connection;
+    const settle = (reply: Reply) => {
+      const task = this.#asTask ? reply.result?.object("task") : undefined;
+      if (task?.string("taskId") === undefined) this.#finish(reply);
+      else this.#follow(task);
+    };
+    const notify = (message: Notification) =>
+      this.#connection.announces(message) || this.open.notify(message);
+    this.#id = peer.send(this.open.method, params, settle, { notify });
+    attempts.set(this.#id, this);
+    this.#connection.started(this);
+  }
+
+  #finish(reply: Reply): void {
+    this.#connection.floor.finish(this.#ticket);
+    this.#settle(reply);
+  }
+
+  /** The server has made a task of the call. */
+  #follow(status: Fields): void {
+    const { floor, attempts, tasks } = this.#connection;
+    const task = new ServerTask(this.#connection, status, {
+      holding: (id, held) => (held ? attempts.set(id, this) : attempts.delete(id)),
+      changed: () => this.open.changed(),
+      finished: (reply) => this.#finish(reply),
+    });
+    if (this.#ticket.state === "cancelled") {
+      task.cancel();
+      floor.finish(this.#ticket);
+      return;
+    }
+    this.#task = task;
+    task.follow();
+    tasks.set(task.id, this);
+    // A task's questions name it, so it must not compete for those that name nobody.
+    floor.park(this.#ticket);
+    this.open.serverTask = task;
+    this.open.changed();
+  }
+
+  #gather(): void {
+    if (this.#gathering) return;
+    this.#gathering = true;
+    this.#connection.barrier.after(() => {
+      this.#gathering = false;
+      const { questions } = this.open;
+      const onGuess = questions.some((question) => question.outlivesCall);
+      if (questions.length > 0) this.#connection.floor.park(this.#ticket, onGuess);
+      this.open.gathered();
+    });
+  }
 }

@@ -10,11 +10,10 @@ import { legacyAnswer } from "../../protocol/translate/to-legacy-questions.ts";
 import type { Guess } from "../../protocol/translate/to-modern.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import { defaultReply } from "../../upstream/connect/handshake.ts";
-import type { Attempt, ConnectionParts } from "./attempt.ts";
 import type { Ruling } from "./floor.ts";
-import type { Asked, OpenQuestion } from "./open-call.ts";
+import type { Attempt, ConnectionParts, OpenQuestion } from "./open-call.ts";
 import { wordingOf } from "./repeats.ts";
-import { fixedRoots, type Roots, rootsOf } from "./roots.ts";
+import { type Asked, fixedRoots, type Roots, rootsOf } from "./roots.ts";
 
 const CANCEL: Reply = { result: Fields.of({ action: "cancel" }) };
 const MAX_PER_CALL = 256;
@@ -51,11 +50,11 @@ export class Questions {
   }
 
   #attribute(asked: Asked, related: Id | undefined): void {
-    const { floor, barrier, runs, tasks } = this.#connection;
+    const { floor, barrier, attempts, tasks } = this.#connection;
     const task = taskNamedBy(asked.request.params);
     const known = (owner: Attempt | undefined) => this.#rule(asked, owner && { owner });
     if (task !== undefined && tasks.has(task)) known(tasks.get(task));
-    else if (related !== undefined) known(runs.get(related));
+    else if (related !== undefined) known(attempts.get(related));
     // A task's first question can overtake the reply that announces the task.
     else if (task !== undefined) barrier.after(() => known(tasks.get(task)));
     else
@@ -93,8 +92,8 @@ export class Questions {
   /** Roots belong to the session, so any of its calls may carry the question. */
   #carryRoots(asked: Asked, related: Id | undefined): void {
     if (this.#roots.answerAtOnce(asked.respond)) return;
-    const { floor, runs, tasks } = this.#connection;
-    const named = tasks.get(taskNamedBy(asked.request.params) ?? "") ?? runs.get(related as Id);
+    const { floor, attempts, tasks } = this.#connection;
+    const named = tasks.get(taskNamedBy(asked.request.params) ?? "") ?? attempts.get(related as Id);
     const running = named ? [named] : floor.running;
     const carrier = running.find(carriesRoots);
     if (carrier) this.#giveRoots(asked, carrier);
@@ -103,9 +102,9 @@ export class Questions {
   }
 
   /** A call has come to run, and may be about to wait for roots that the server has already asked for. */
-  offerRoots(run: Attempt): void {
-    if (this.#roots.unsettled && carriesRoots(run))
-      for (const asked of this.#roots.release()) this.#giveRoots(asked, run);
+  offerRoots(attempt: Attempt): void {
+    if (this.#roots.unsettled && carriesRoots(attempt))
+      for (const asked of this.#roots.release()) this.#giveRoots(asked, attempt);
   }
 
   #giveRoots(asked: Asked, carrier: Attempt): void {
@@ -114,21 +113,21 @@ export class Questions {
 
   #give(
     { request, signal, respond }: Asked,
-    run: Attempt,
+    attempt: Attempt,
     guess: Guess | undefined,
     unanswered: () => void,
   ): void {
     const { id, method, params } = request;
     const question: OpenQuestion = {
-      key: run.open.nextKey(method, String(fromJson(id))),
+      key: attempt.open.nextKey(method, String(fromJson(id))),
       method,
       params,
       guess,
       outlivesCall: guess !== undefined || method === LIST_ROOTS,
       settle: (result) => (result ? respond({ result }) : unanswered()),
     };
-    signal.addEventListener("abort", () => run.withdraw(question));
-    run.give(question);
+    signal.addEventListener("abort", () => attempt.withdraw(question));
+    attempt.give(question);
   }
 
   #refuse({ request, respond }: Asked, cause: string, reason: Reason = "question_refused"): void {

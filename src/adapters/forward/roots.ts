@@ -1,12 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ServerSettings } from "../../config/settings.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { notification, type Reply } from "../../protocol/message.ts";
+import { notification, type Reply, type Request } from "../../protocol/message.ts";
 import { LIST_ROOTS } from "../../protocol/questions.ts";
 import { within } from "../../runtime/deadline.ts";
+import type { Signal } from "../../runtime/stop.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../../upstream/context.ts";
-import type { Asked, OpenCall } from "./open-call.ts";
+import type { OpenCall } from "./open-call.ts";
+
+/** A server's request. The signal aborts if it is withdrawn. */
+export interface Asked {
+  readonly request: Request;
+  readonly signal: Signal;
+  readonly respond: (reply: Reply) => void;
+}
 
 /** Nothing says when a server has applied its roots, and server-filesystem checks them on disk first. */
 const APPLY_MS = 100;

@@ -1,8 +1,10 @@
+import type { Call } from "../../protocol/call.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
-import { type OpenCall, type OpenQuestion, withQuestions } from "./open-call.ts";
+import { withQuestions } from "../../protocol/translate/to-modern.ts";
+import type { OpenCall, OpenQuestion } from "./open-call.ts";
 
 const POLL_MS = 1000;
 
@@ -13,6 +15,7 @@ export class Task {
   readonly ttlMs: number;
   /** The questions in its description. */
   shown: readonly OpenQuestion[] = [];
+  listeners: Set<Call["notify"]> | undefined;
 
   readonly #createdAt = new Date().toISOString();
   /** What it looked like at the last change, to tell a real change from none. */
@@ -45,11 +48,11 @@ export class Task {
 
   /** Catches up with the call, and says whether anything has changed. */
   update(): boolean {
-    const { outcome, task } = this.open;
+    const { outcome, serverTask } = this.open;
     this.shown = this.open.questions;
     const status = this.#status();
     const failure = status === "failed" ? outcome?.error?.string("message") : undefined;
-    const statusMessage = outcome ? failure : task?.status.string("statusMessage");
+    const statusMessage = outcome ? failure : serverTask?.status.string("statusMessage");
     const signature = JSON.stringify([status, statusMessage, ...this.shown.map(({ key }) => key)]);
     if (signature === this.#signature) return false;
 
@@ -60,7 +63,7 @@ export class Task {
       createdAt: this.#createdAt,
       lastUpdatedAt: this.#signature === "" ? this.#createdAt : new Date().toISOString(),
       ttlMs: this.ttlMs,
-      pollIntervalMs: Math.ceil(task?.status.number("pollInterval") ?? POLL_MS),
+      pollIntervalMs: Math.ceil(serverTask?.status.number("pollInterval") ?? POLL_MS),
       result: status === "completed" ? outcome?.result : undefined,
       error: status === "failed" ? outcome?.error : undefined,
     });
@@ -71,13 +74,13 @@ export class Task {
   }
 
   #status(): string {
-    const { outcome, task } = this.open;
+    const { outcome, serverTask } = this.open;
     if (this.shown.length > 0) return "input_required";
     if (!outcome) return "working";
     // A legacy task fails with a result that has `isError`. In the extension that one has completed.
     if (outcome.result) return "completed";
     const cancelled =
-      outcome.failure?.reason === "cancelled" || task?.status.string("status") === "cancelled";
+      outcome.failure?.reason === "cancelled" || serverTask?.status.string("status") === "cancelled";
     return cancelled ? "cancelled" : "failed";
   }
 

@@ -92,8 +92,22 @@ export interface Guess {
   readonly open: boolean;
 }
 
-/** A question as a member of `inputRequests`. */
-export function inputRequest({ method, params }: Question, guess: Guess | undefined): Fields {
+export interface KeyedQuestion extends Question {
+  /** Its key in `inputRequests`, which no other question of its call has. */
+  readonly key: string;
+  readonly guess?: Guess | undefined;
+}
+
+/** Adds `inputRequests` to a result, and marks it if any of the questions is a guess. */
+export function withQuestions(result: Fields, questions: readonly KeyedQuestion[]): Fields {
+  const requests = questions.map((question) => [question.key, inputRequest(question)]);
+  const askedBy = new Set(questions.flatMap(({ guess }) => guess?.askedBy ?? []));
+  return result
+    .with({ inputRequests: Fields.of(Object.fromEntries(requests)) })
+    .withMeta({ [Meta.askedBy]: askedBy.size > 0 ? toJson([...askedBy]) : undefined });
+}
+
+function inputRequest({ method, params, guess }: KeyedQuestion): Fields {
   let asked = params.with({ elicitationId: undefined, task: undefined }).withMeta({
     [Meta.relatedTask]: undefined,
     [Meta.progressToken]: undefined,
