@@ -45,6 +45,7 @@ export class RunningBridge {
     this.#services = services;
     this.#clients = new Clients(services);
     this.#routes = new Routes(services, (endpoint) => {
+      this.#clients.adopt(endpoint);
       const stopRelayed = this.#serveRelayed?.(endpoint);
       return () => {
         stopRelayed?.();

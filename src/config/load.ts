@@ -137,8 +137,10 @@ function withShares(given: Omit<Limits, `${string}PerCaller`> & Partial<Limits>,
   const limits = { ...given };
   for (const total of SHARED_LIMITS) {
     const key = `${total}PerCaller` as const;
-    const share = given[key] ?? Math.ceil(given[total] / 2);
-    if (share > given[total]) throw blame(["limits", key], `is above limits.${total}; raise that too`);
+    const all = given[total];
+    if (all === undefined) continue;
+    const share = given[key] ?? Math.ceil(all / 2);
+    if (share > all) throw blame(["limits", key], `is above limits.${total}; raise that too`);
     limits[key] = share;
   }
   return limits as Limits;

@@ -14,7 +14,10 @@ type TargetKey = "command" | "args" | "cwd" | "env" | "envFile" | "url" | "type"
 export type AuthSettings = BridgeKeys["auth"];
 export type JwtSettings = NonNullable<AuthSettings["jwt"]>;
 export type Timeouts = BridgeKeys["timeouts"];
-export type Limits = Required<BridgeKeys["limits"]>;
+/** The limits on sessions have no fixed default: that depends on the server, and on memory. */
+type SessionLimit = "sessions" | "sessionsPerCaller";
+export type Limits = Required<Omit<BridgeKeys["limits"], SessionLimit>> &
+  Pick<BridgeKeys["limits"], SessionLimit>;
 export type OAuthSettings = ServerKeys["oauth"];
 
 export interface Settings extends BridgeKeys {

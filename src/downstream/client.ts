@@ -1,6 +1,6 @@
-import type { Call, Caller, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
+import type { Call, Caller, Handler, LegacyClient } from "../protocol/call.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
-import { Fields } from "../protocol/json/fields.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import {
   cancellationOf,
   EMPTY_REPLY,
@@ -10,29 +10,28 @@ import {
   type Request,
 } from "../protocol/message.ts";
 import { isModern } from "../protocol/meta.ts";
-import { NO_CAPABILITIES, profileOf } from "../protocol/profile.ts";
-import { LATEST_LEGACY, negotiate } from "../protocol/revisions.ts";
+import { NO_CAPABILITIES } from "../protocol/profile.ts";
+import { LATEST_LEGACY } from "../protocol/revisions.ts";
+import { SessionRecord } from "../protocol/session-record.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import type { Endpoint } from "../routing/endpoint.ts";
 import type { Quota, Reservation } from "../runtime/quota.ts";
 import type { Signal } from "../runtime/stop.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
+import { type Declared, declaredIn, LegacySession } from "./legacy/session.ts";
 import { serveModern } from "./modern/checks.ts";
 
 /** A channel toward a client. One that can lose its stream and live on says how it stands. */
-export interface ClientChannel extends Channel {
-  readonly stream?: LegacyClient["stream"];
-}
-
-/** What a legacy client said in `initialize`, as each of its calls carries it. */
-type Declared = Pick<Call, "revision" | "profile">;
+export interface ClientChannel
+  extends Channel,
+    Partial<Pick<LegacyClient, "hasStream" | "leftAt" | "loopback">> {}
 
 type Legacy =
   | { readonly kind: "none" }
   /** The promise resolves when the handshake is over, whatever came of it. */
   | { readonly kind: "opening"; readonly over: Promise<unknown> }
-  | ({ readonly kind: "open"; readonly service: LegacyService } & Declared);
+  | ({ readonly kind: "open"; readonly session: LegacySession } & Declared);
 
 const MAX_INITIALIZE_BYTES = 64 * 1024;
 const NO_SESSION: Legacy = { kind: "none" };
@@ -52,7 +51,8 @@ const BEFORE_INITIALIZE: Handler = {
  * eras.
  */
 export class Client implements LegacyClient {
-  readonly endpoint: Endpoint;
+  /** A reload may replace it. */
+  endpoint: Endpoint;
   /** The same name throughout, with the claims of the latest credential. */
   caller: Caller;
   readonly peer: Peer;
@@ -76,14 +76,22 @@ export class Client implements LegacyClient {
     });
   }
 
-  get stream(): LegacyClient["stream"] {
-    return this.#channel.stream ?? "open";
+  get hasStream(): boolean {
+    return this.#channel.hasStream ?? true;
+  }
+
+  get leftAt(): number | undefined {
+    return this.#channel.leftAt;
+  }
+
+  get loopback(): boolean | undefined {
+    return this.#channel.loopback;
   }
 
   /** It has no stream open, no request in flight and no task. */
   get idle(): boolean {
-    const busy = this.#legacy.kind === "open" && this.#legacy.service.busy;
-    return !busy && this.stream !== "open" && this.peer.serving === 0;
+    const busy = this.#legacy.kind === "open" && this.#legacy.session.busy;
+    return !busy && !this.hasStream && this.peer.serving === 0;
   }
 
   ask(method: string, params: Fields, signal: Signal, related?: Id): Promise<Reply> {
@@ -92,6 +100,14 @@ export class Client implements LegacyClient {
 
   notify(message: Notification, related?: Id): void {
     this.peer.notify(message, related);
+  }
+
+  /** Goes on with the endpoint that has taken the place of its own. */
+  moveTo(endpoint: Endpoint): void {
+    this.endpoint = endpoint;
+    const legacy = this.#legacy;
+    if (legacy.kind === "open") legacy.session.moved();
+    else if (legacy.kind === "opening") void legacy.over.then(() => this.moveTo(this.endpoint));
   }
 
   end(): void {
@@ -105,7 +121,7 @@ export class Client implements LegacyClient {
     // Scripts send their next messages without waiting for the handshake, so those wait here.
     if (legacy.kind === "opening") return legacy.over.then(() => this.#request(request, signal));
     return legacy.kind === "open"
-      ? this.#serveLegacy(request, signal, legacy, legacy.service)
+      ? this.#serveLegacy(request, signal, legacy, legacy.session)
       : this.#serveLegacy(request, signal, UNDECLARED, BEFORE_INITIALIZE);
   }
 
@@ -143,19 +159,16 @@ export class Client implements LegacyClient {
 
   #notification(message: Notification): void {
     const legacy = this.#legacy;
-    if (legacy.kind === "open") legacy.service.notification(message);
+    if (legacy.kind === "open") legacy.session.notification(message);
     else if (legacy.kind === "opening") void legacy.over.then(() => this.#notification(message));
   }
 
   #initialize(request: Request, signal: Signal): Promise<Reply> {
     const { params } = request;
-    const revision = negotiate(params.string("protocolVersion"));
+
     const fits = params.json.length <= MAX_INITIALIZE_BYTES;
-    const declared = {
-      revision,
-      profile: fits ? profileOf(params.get("capabilities") ?? Fields.EMPTY.json) : NO_CAPABILITIES,
-    };
-    let service: LegacyService | undefined;
+    const declared = fits ? declaredIn(params) : UNDECLARED;
+    let session: LegacySession | undefined;
     // The session is opened behind the pipeline, so that a request which is refused starts no server.
     const handle = async (call: Call) => {
       if (!fits) {
@@ -165,17 +178,17 @@ export class Client implements LegacyClient {
         );
       }
       this.#kept.resize(params.json.length);
-      service = await this.endpoint.openSession(this, call.params);
       signal.throwIfAborted();
+      session = new LegacySession(this, new SessionRecord(call.params));
       // A client that leaves must not keep its server starting.
-      signal.addEventListener("abort", () => service?.close());
-      return service.handle(call);
+      signal.addEventListener("abort", () => session?.close());
+      return session.initialize(call);
     };
     const over = this.#serveLegacy(request, signal, declared, { handle }).then((reply) => {
       const current = this.#legacy === opening;
       if (current)
-        this.#legacy = service && reply.result ? { kind: "open", service, ...declared } : NO_SESSION;
-      if (!current || !reply.result) service?.close();
+        this.#legacy = session && reply.result ? { kind: "open", session, ...declared } : NO_SESSION;
+      if (!current || !reply.result) session?.close();
       return reply;
     });
     const opening: Legacy = { kind: "opening", over };
@@ -184,7 +197,7 @@ export class Client implements LegacyClient {
   }
 
   #replace(next: Legacy): void {
-    if (this.#legacy.kind === "open") this.#legacy.service.close();
+    if (this.#legacy.kind === "open") this.#legacy.session.close();
     this.#legacy = next;
   }
 }

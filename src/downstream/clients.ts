@@ -73,6 +73,20 @@ export class Clients {
     return session;
   }
 
+  /** Hands a new endpoint the clients of the one that had its name. */
+  adopt(endpoint: Endpoint): void {
+    const { cluster, log } = this.#services;
+    for (const { id, client } of this.#sessions.values()) {
+      if (client.endpoint.name !== endpoint.name) continue;
+      const before = leaseOf(client.endpoint, client.caller.name, id);
+      const lease = leaseOf(endpoint, client.caller.name, id);
+      client.moveTo(endpoint);
+      if (lease === before || !cluster.leases.holds(before)) continue;
+      cluster.leases.release(before);
+      cluster.leases.hold(lease).catch((err) => log.debug({ err }, "a client's lease could not be moved"));
+    }
+  }
+
   /** Ends the sessions on an endpoint. */
   dismiss(endpoint: Endpoint): void {
     for (const session of this.#sessions.values())

@@ -55,7 +55,11 @@ export interface Handler {
 export interface LegacyClient {
   readonly caller: Caller;
   /** Whether it can be reached outside a request. A client on Streamable HTTP need not open a stream. */
-  readonly stream: "open" | "gone" | "none";
+  readonly hasStream: boolean;
+  /** When its stream closed, if it has sent nothing since. Such a client has probably left. */
+  readonly leftAt: number | undefined;
+  /** Whether it is on this machine, with no proxy in between. Known only on Streamable HTTP. */
+  readonly loopback: boolean | undefined;
   /** Sends it a request, on the stream of its own request `related` if that is still open. */
   ask(method: string, params: Fields, signal: Signal, related?: Id): Promise<Reply>;
   notify(notification: Notification, related?: Id): void;

@@ -40,6 +40,7 @@ const REASONS = {
   response_too_large: [Code.internal, 200],
   session_expired: [Code.internal, 200],
   session_lost: [Code.internal, 200],
+  state_lost: [Code.internal, 200],
   login_required: [Code.internal, 200],
   question_refused: [Code.internal, 200],
   too_many_rounds: [Code.internal, 200],

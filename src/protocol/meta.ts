@@ -13,6 +13,7 @@ export const Meta = {
   relatedTask: "io.modelcontextprotocol/related-task",
   progressToken: "progressToken",
   askedBy: "mcp-bridge/askedBy",
+  stateLost: "mcp-bridge/stateLost",
 } as const;
 
 export const EVENTS_EXTENSION = "io.modelcontextprotocol/events";

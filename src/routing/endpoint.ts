@@ -1,6 +1,6 @@
 import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
-import type { Fields } from "../protocol/json/fields.ts";
 import type { Reply } from "../protocol/message.ts";
+import type { SessionRecord } from "../protocol/session-record.ts";
 
 /** What is served at one path. It is all that the side which faces clients knows of the rest. */
 export interface Endpoint extends Handler {
@@ -11,8 +11,8 @@ export interface Endpoint extends Handler {
   handle(call: Call): Promise<Reply>;
   /** Replies to a request that failed the protocol's checks, so that this one is observed too. */
   refuse(call: Call, error: unknown): Promise<Reply>;
-  /** What serves a legacy client with this `initialize`. Its requests still come through `handle`. */
-  openSession(client: LegacyClient, initialize: Fields): Promise<LegacyService>;
+  /** What serves a legacy client with this record, from its `initialize` on. Its requests still come through `handle`. */
+  openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService>;
   /** Makes a drain wait for a request that this replica only relays. */
   carry(request: Promise<void>): Promise<void>;
   /** Why it is not ready, or undefined if it is. */

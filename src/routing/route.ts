@@ -3,8 +3,8 @@ import { ReverseSession } from "../adapters/reverse/session.ts";
 import type { ServerCredentials } from "../auth/oauth/credentials.ts";
 import type { ServerSettings } from "../config/settings.ts";
 import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
-import type { Fields } from "../protocol/json/fields.ts";
 import { notification, type Reply } from "../protocol/message.ts";
+import type { SessionRecord } from "../protocol/session-record.ts";
 import { CHANGING_LISTS } from "../protocol/subscriptions.ts";
 import { within } from "../runtime/deadline.ts";
 import { Stop } from "../runtime/stop.ts";
@@ -87,9 +87,9 @@ export class Route implements Endpoint {
     return this.#observe(call, () => Promise.reject(error));
   }
 
-  async openSession(client: LegacyClient, initialize: Fields): Promise<LegacyService> {
+  async openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
     const service =
-      (await this.server.pipe(client, initialize)) ?? new ReverseSession(client, this.#backend, this.context);
+      (await this.server.pipe(client, record)) ?? new ReverseSession(client, this.#backend, this.context);
     this.#sessions.set(service, client);
     void service.closed.then(() => this.#sessions.delete(service));
     return service;

@@ -98,8 +98,11 @@ export class Routes {
     const route = new Route(name, settings, this.#services);
     const earlier = [...this.#retiring].filter(([retiring]) => retiring.name === name);
     this.#routes.set(name, route);
-    this.#stopServing.set(route, this.#serve(route));
+
     route.server.warm(Promise.all(earlier.map(([, closed]) => closed)));
+    const [predecessor] = earlier.at(-1) ?? [];
+    if (predecessor) route.server.succeed(predecessor.server);
+    this.#stopServing.set(route, this.#serve(route));
   }
 
   /** No retry can reach a route that has lost its path, so only its calls in flight are waited for. */

@@ -3,9 +3,9 @@ import { Pool } from "../adapters/forward/pool.ts";
 import { initializeParamsFrom, Pipe } from "../adapters/pipe/pipe.ts";
 import type { Call, Handler, LegacyClient } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
-import type { Fields } from "../protocol/json/fields.ts";
 import { failed, type Reply } from "../protocol/message.ts";
 import type { Era } from "../protocol/revisions.ts";
+import type { SessionRecord } from "../protocol/session-record.ts";
 import { Backoffs } from "../runtime/backoff.ts";
 import { Connector } from "../upstream/connect/connector.ts";
 import { Health } from "../upstream/connect/health.ts";
@@ -102,11 +102,11 @@ export class Server implements Handler {
   }
 
   /** A direct pipe, if the server speaks the legacy era and gives each legacy client a session of its own. */
-  async pipe(client: LegacyClient, initialize: Fields): Promise<Pipe | undefined> {
+  async pipe(client: LegacyClient, record: SessionRecord): Promise<Pipe | undefined> {
     if (!this.context.mode.perCaller) return undefined;
-    const params = initializeParamsFrom(this.#parts, initialize);
+    const params = initializeParamsFrom(this.#parts, record.initialize);
     const era = await this.connector.eraFor("legacy", client.caller.name, params);
-    return era === "legacy" ? new Pipe(this.#parts, client, params) : undefined;
+    return era === "legacy" ? new Pipe(this.#parts, client, record, params) : undefined;
   }
 
   /** The session that a call needs, if it must be the same one whichever replica takes the call. */
@@ -124,6 +124,11 @@ export class Server implements Handler {
       key: JSON.stringify(caller) + capabilities,
       inUse: () => this.#pool.has(caller, capabilities),
     };
+  }
+
+  /** Takes the place of a server whose settings have changed. */
+  succeed(earlier: Server): void {
+    this.#pool.succeed(earlier.#pool);
   }
 
   endSessions(): void {

@@ -51,7 +51,7 @@ export function credentialsFor(
 export function contextFor(
   name: string,
   settings: ServerSettings,
-  { settings: { timeouts, limits }, authenticated, heldBytes, cluster, log }: Services,
+  { settings: { timeouts, limits, listen }, authenticated, heldBytes, cluster, log }: Services,
   own: Pick<Context, "credentials" | "metrics" | "closing">,
 ): Context {
   const identity = hash(
@@ -67,6 +67,7 @@ export function contextFor(
     timeouts,
     limits,
     authenticated,
+    manyClients: listen !== "stdio",
     heldBytes,
     tasks: new Quota("tasks", limits.tasks, limits.tasksPerCaller),
     cluster,

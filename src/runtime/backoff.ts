@@ -13,6 +13,8 @@ const PATIENCE_MS = 1000;
 /** After this long without a failure, the next one counts as the first. */
 export const FORGIVEN_MS = 30_000;
 const MAX_CALLERS = 1000;
+/** A start that fails for this many callers in a row is the server's fault, and not theirs. */
+const WITNESSES = 3;
 
 /** Spaces out attempts to reach a server. */
 export class Backoff {
@@ -39,14 +41,42 @@ export class Backoff {
   }
 }
 
-/** One for each caller: a client that opens session after session starts no storm, and delays nobody else. */
+/**
+ * The backoffs toward one server. Each caller has its own, so that one who opens session after session
+ * starts no storm and delays nobody else. A server that starts for nobody has one for all.
+ */
 export class Backoffs {
   readonly #byCaller = new BoundedMap<string, Backoff>(MAX_CALLERS);
+  readonly #witnesses = new Set<string>();
+  #common = new Backoff();
 
-  of(caller: string): Backoff {
+  /** Like `Backoff.wait`. */
+  async wait(caller: string, signal: AbortSignal): Promise<void> {
+    await this.#byCaller.get(caller)?.wait(signal);
+    await this.#common.wait(signal);
+  }
+
+  remaining(caller: string): number {
+    return Math.max(this.#byCaller.get(caller)?.remaining() ?? 0, this.#common.remaining());
+  }
+
+  /** Like `Backoff.fail`. */
+  fail(caller: string, cause: BridgeError, cheap: boolean): void {
     const backoff = this.#byCaller.get(caller) ?? new Backoff();
     this.#byCaller.set(caller, backoff);
-    return backoff;
+    backoff.fail(cause, cheap);
+  }
+
+  /** Notes that a process which is the same for every caller did not come up. */
+  failedToStart(caller: string, cause: BridgeError): void {
+    if (this.#witnesses.size < WITNESSES) this.#witnesses.add(caller);
+    // Starts that fail side by side count as one.
+    if (this.#witnesses.size === WITNESSES && this.#common.remaining() === 0) this.#common.fail(cause, false);
+  }
+
+  started(): void {
+    this.#witnesses.clear();
+    this.#common = new Backoff();
   }
 }
 

@@ -24,6 +24,8 @@ export interface Context {
   readonly limits: Limits;
   /** Whether callers can be told apart. */
   readonly authenticated: boolean;
+  /** Whether the bridge listens on a network, and not on stdio. */
+  readonly manyClients: boolean;
   readonly heldBytes: Quota;
   readonly tasks: Quota;
   readonly credentials: Credentials | undefined;

@@ -132,7 +132,10 @@ for (const [load, message] of [
     () => top({ timeouts: { callMs: 2 ** 31 } }),
     "timeouts.callMs must be a number of milliseconds from 1 to 2147483647",
   ],
-  [() => top({ limits: { sessionsPerCaller: 33 } }), "limits.sessionsPerCaller is above limits.sessions"],
+  [
+    () => top({ limits: { sessions: 32, sessionsPerCaller: 33 } }),
+    "limits.sessionsPerCaller is above limits.sessions",
+  ],
   [() => top({ auth: [] }), "auth must be an object"],
   [() => top({ auth: { tokens: { a: "" } } }), "auth.tokens.a must be visible ASCII, not empty"],
   [() => top({ auth: { tokens: { a: "t", b: "t" } } }), "auth.tokens gives two callers the same token"],

@@ -35,7 +35,7 @@ import { Floor } from "./floor.ts";
 import { Lists } from "./lists.ts";
 import type { Attempt, ConnectionParts, OpenCall } from "./open-call.ts";
 import { Questions, taskNamedBy } from "./questions.ts";
-import { Roots } from "./roots.ts";
+import { Roots, type RootsSource } from "./roots.ts";
 import { type Completions, requiredVisits, visitAndRerun } from "./url-elicitation.ts";
 
 const SET_LEVEL_MS = 2000;
@@ -43,7 +43,7 @@ const SET_LEVEL_MS = 2000;
 /** What a connection has from its session. */
 interface Surroundings {
   readonly history: AskHistory;
-  readonly declaresRoots: boolean;
+  readonly roots: RootsSource;
   /** Takes the notifications that belong to no call. */
   readonly broadcast: (message: Notification) => void;
 }
@@ -78,7 +78,7 @@ export class LegacyConnection implements ConnectionParts {
   constructor(
     context: Context,
     { peer, initializeResult }: Handshaken,
-    { history, declaresRoots, broadcast }: Surroundings,
+    { history, roots, broadcast }: Surroundings,
   ) {
     this.context = context;
     this.peer = peer;
@@ -97,7 +97,7 @@ export class LegacyConnection implements ConnectionParts {
       : undefined;
     this.#roots = new Roots(peer);
     this.#broadcast = broadcast;
-    this.#questions = new Questions(this, this.#roots, declaresRoots);
+    this.#questions = new Questions(this, this.#roots, roots);
     peer.events = {
       request: (request, signal, related) => this.#questions.take(request, signal, related),
       notification: (message, related) => this.#notified(message, related),

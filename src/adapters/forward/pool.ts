@@ -1,32 +1,52 @@
 import type { Call } from "../../protocol/call.ts";
 import { detached, type Json } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
-import { EMPTY_REPLY, type Notification, type Reply } from "../../protocol/message.ts";
+import { CANCELLED_REPLY, EMPTY_REPLY, type Notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
+import { afterLoss, type ToolState } from "../../protocol/tool-state.ts";
+import { BoundedMap } from "../../runtime/collections.ts";
 import { initializeParamsOf } from "../../upstream/connect/handshake.ts";
 import { type ServerParts, Session } from "../../upstream/sessions/session.ts";
 import { AskHistory } from "./ask-history.ts";
 import { LegacyConnection } from "./connection.ts";
 import { type Listener, Listeners } from "./listeners.ts";
 import type { OpenCall } from "./open-call.ts";
+import { askForRoots, fixedRoots, keyedByRoots, rootsApplied, rootsOf } from "./roots.ts";
 import { sessionCapabilities } from "./session-profile.ts";
-import { type LegacySession, type Send, SharedGroup } from "./shared-group.ts";
+import { type PooledSession, type Send, SharedGroup } from "./shared-group.ts";
 
 const MAX_INFO_BYTES = 16 * 1024;
 
-type Place = LegacySession | SharedGroup;
+const MAX_TOOL_STATES = 20_000;
+
+type Place = PooledSession | SharedGroup;
+
+/** What a place's sessions are opened with. */
+interface Seed {
+  readonly caller: string | undefined;
+  /** What tells it from the caller's other places: the capabilities, and the roots if they count. */
+  readonly key: string;
+  readonly initializeParams: Fields;
+  /** The client's answer to `roots/list`, if the roots count. */
+  readonly roots?: Reply;
+}
 
 /** Finds the legacy session for a call, by the server's `sessions` mode. */
 export class Pool {
   readonly #parts: ServerParts;
-  /** By caller, and then by capabilities. Sessions for all callers are under the empty name. */
-  readonly #places = new Map<string, Map<Json, Place>>();
-  readonly #listeners = new WeakMap<LegacySession, Listeners>();
+  /** By caller, and then by key. Sessions for all callers are under the empty name. */
+  readonly #places = new Map<string, Map<string, Place>>();
+  /** Of callers' own sessions, by caller and key. One stays after its session until the loss has been told. */
+  readonly #toolStates = new BoundedMap<string, ToolState & { endedAt?: number }>(MAX_TOOL_STATES);
+  readonly #reserved = new Set<PooledSession>();
+  readonly #keyedByRoots: boolean;
+  readonly #listeners = new WeakMap<PooledSession, Listeners>();
   readonly #capabilities = new WeakMap<Profile, Json>();
 
   constructor(parts: ServerParts) {
     this.#parts = parts;
+    this.#keyedByRoots = keyedByRoots(parts.context);
   }
 
   /** What a session for this call would be opened with. */
@@ -50,7 +70,15 @@ export class Pool {
   }
 
   has(caller: string, capabilities: Json): boolean {
-    return this.#places.get(caller)?.has(capabilities) ?? false;
+    return [...(this.#places.get(caller)?.keys() ?? [])].some((key) => key.startsWith(capabilities));
+  }
+
+  /** Takes over the duty to tell callers of what they had in an earlier pool's sessions. */
+  succeed(earlier: Pool): void {
+    for (const [id, state] of earlier.#toolStates) {
+      const left = { endedAt: performance.now(), ...state, ...afterLoss(state, "reconfigured") };
+      if (left.loss) this.#toolStates.set(id, left);
+    }
   }
 
   /** Sends a request that cannot carry questions. */
@@ -60,8 +88,9 @@ export class Pool {
 
   /** Takes a call that may ask to its end. Nothing keeps `call`, which holds its HTTP request. */
   run(call: Call, open: OpenCall, send: Send): Promise<Reply> {
-    const place = this.#place(call);
-    return place instanceof Session ? place.use(send, open.method === "tools/call") : place.run(open, send);
+    return this.#keyedByRoots && call.profile.roots
+      ? this.#runWithRoots(this.#seedFor(call), open, send)
+      : runOn(this.#place(call), open, send);
   }
 
   /** Resolves to the part of the filter that is in place, and the function that ends the listen. */
@@ -81,63 +110,99 @@ export class Pool {
     return [await listener.agreed, stop];
   }
 
-  #sessionFor(call: Call): LegacySession {
+  /** Nothing else tells two clients of one caller apart, so each call is asked. */
+  async #runWithRoots(seed: Seed, open: OpenCall, send: Send): Promise<Reply> {
+    const roots = await askForRoots(open);
+    if (!roots) return open.outcome ?? CANCELLED_REPLY;
+    const key = seed.key + roots.json;
+    const place =
+      this.#places.get(seed.caller ?? "")?.get(key) ?? this.#add({ ...seed, key, roots: { result: roots } });
+    return runOn(place, open, send);
+  }
+
+  #sessionFor(call: Call): PooledSession {
     const place = this.#place(call);
     return place instanceof Session ? place : place.sessionFor(call.method);
   }
 
   #place(call: Call): Place {
-    const caller = this.#parts.context.mode.perCaller ? call.caller.name : undefined;
-    const capabilities = this.capabilitiesFor(call.profile);
+    const caller = this.#parts.context.mode.perCaller ? call.caller.name : "";
     return (
-      this.#places.get(caller ?? "")?.get(capabilities) ??
-      this.#add(caller, capabilities, this.initializeParamsFor(call))
+      this.#places.get(caller)?.get(this.capabilitiesFor(call.profile)) ?? this.#add(this.#seedFor(call))
     );
   }
 
-  #add(caller: string | undefined, capabilities: Json, initializeParams: Fields): Place {
+  #seedFor(call: Call): Seed {
+    return {
+      caller: this.#parts.context.mode.perCaller ? call.caller.name : undefined,
+      key: this.capabilitiesFor(call.profile),
+      initializeParams: this.initializeParamsFor(call),
+    };
+  }
+
+  #add(seed: Seed): Place {
     const { context } = this.#parts;
+    const { caller = "", key } = seed;
     const history = new AskHistory(context);
-    const open = (ended: () => void) => this.#open(caller, initializeParams, history, ended);
-    const remove = () => this.#remove(caller ?? "", capabilities);
-    const place = context.mode.pooled ? new SharedGroup(this.#parts, history, open, remove) : open(remove);
-    const places = this.#places.get(caller ?? "") ?? new Map<Json, Place>();
-    this.#places.set(caller ?? "", places.set(capabilities, place));
+    const open = (ended: () => void) => this.#open(seed, history, ended);
+    const emptied = () => {
+      if (places.get(key) !== place) return;
+      places.delete(key);
+      if (places.size === 0) this.#places.delete(caller);
+    };
+    const places = this.#places.get(caller) ?? new Map<string, Place>();
+    const place = context.mode.pooled
+      ? new SharedGroup(this.#parts, { history, reserved: this.#reserved, open, emptied })
+      : open(emptied);
+    this.#places.set(caller, places.set(key, place));
     return place;
   }
 
   #open(
-    caller: string | undefined,
-    initializeParams: Fields,
+    { caller, key, initializeParams, roots: given }: Seed,
     history: AskHistory,
     ended: () => void,
-  ): LegacySession {
-    const declaresRoots = initializeParams.object("capabilities")?.has("roots") ?? false;
+  ): PooledSession {
+    const { context } = this.#parts;
+    const declared = initializeParams.object("capabilities")?.has("roots");
+    // A request that cannot carry questions has no roots to give.
+    const roots = declared ? (given ?? (this.#keyedByRoots ? fixedRoots([]) : rootsOf(context))) : "none";
+    const id = JSON.stringify([caller, key]);
+    const toolState = caller === undefined ? undefined : this.#toolStateOf(id);
     const listeners = () => this.#listeners.get(session);
     const broadcast = (message: Notification) => listeners()?.broadcast(message);
-    const session: LegacySession = new Session(this.#parts, {
+    const session: PooledSession = new Session(this.#parts, {
       caller,
       initializeParams,
+      toolState,
       attach: async (handshaken) => {
-        const connection = new LegacyConnection(this.#parts.context, handshaken, {
-          history,
-          declaresRoots,
-          broadcast,
-        });
+        const connection = new LegacyConnection(context, handshaken, { history, roots, broadcast });
         // Many servers ask for the roots as soon as they are initialised. That must precede the first call.
-        if (declaresRoots) await connection.barrier.passed();
+        if (declared) await connection.barrier.passed();
+        if (given) await rootsApplied();
         await listeners()?.restore(connection);
         return connection;
       },
       subscribed: () => Boolean(listeners()?.size),
-      ended,
+      ended: () => {
+        ended();
+        if (toolState?.loss) this.#toolStates.set(id, { ...toolState, endedAt: performance.now() });
+        else this.#toolStates.delete(id);
+      },
     });
     return session;
   }
 
-  #remove(caller: string, capabilities: Json): void {
-    const places = this.#places.get(caller);
-    places?.delete(capabilities);
-    if (places?.size === 0) this.#places.delete(caller);
+  #toolStateOf(id: string): ToolState {
+    const { loss, endedAt = Infinity } = this.#toolStates.get(id) ?? {};
+    // By now the session would have ended anyway.
+    const stale = performance.now() - endedAt > this.#parts.context.timeouts.idleMs;
+    const state: ToolState = { toolRan: false, loss: stale ? "idle" : loss };
+    this.#toolStates.set(id, state);
+    return state;
   }
+}
+
+function runOn(place: Place, open: OpenCall, send: Send): Promise<Reply> {
+  return place instanceof Session ? place.use(send, open.method === "tools/call") : place.run(open, send);
 }

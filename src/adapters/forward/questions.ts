@@ -13,7 +13,7 @@ import { defaultReply } from "../../upstream/connect/handshake.ts";
 import type { Ruling } from "./floor.ts";
 import type { Attempt, ConnectionParts, OpenQuestion } from "./open-call.ts";
 import { wordingOf } from "./repeats.ts";
-import { type Asked, fixedRoots, type Roots, rootsOf } from "./roots.ts";
+import type { Asked, Roots, RootsSource } from "./roots.ts";
 
 const CANCEL: Reply = { result: Fields.of({ action: "cancel" }) };
 const MAX_PER_CALL = 256;
@@ -25,10 +25,10 @@ export function taskNamedBy(params: Fields): string | undefined {
 export class Questions {
   readonly #connection: ConnectionParts;
   readonly #roots: Roots;
-  readonly #setting: ReturnType<typeof rootsOf>;
+  readonly #setting: RootsSource;
 
-  constructor(connection: ConnectionParts, roots: Roots, declaresRoots: boolean) {
-    this.#setting = declaresRoots ? rootsOf(connection.context) : "none";
+  constructor(connection: ConnectionParts, roots: Roots, setting: RootsSource) {
+    this.#setting = setting;
     this.#connection = connection;
     this.#roots = roots;
   }
@@ -37,7 +37,7 @@ export class Questions {
     const { context, peer, features } = this.#connection;
     const roots = request.method === LIST_ROOTS ? this.#setting : undefined;
     if (!isQuestion(request.method) || roots === "none") return defaultReply(request);
-    if (typeof roots === "object") return Promise.resolve(fixedRoots(roots));
+    if (typeof roots === "object") return Promise.resolve(roots);
     return new Promise((resolve) => {
       const respond = (reply: Reply) =>
         resolve(reply.result ? { result: legacyAnswer(request, reply.result, features) } : reply);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ServerSettings } from "../../config/settings.ts";
+import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { notification, type Reply, type Request } from "../../protocol/message.ts";
 import { LIST_ROOTS } from "../../protocol/questions.ts";
@@ -20,13 +20,34 @@ export interface Asked {
 const APPLY_MS = 100;
 const ASK_AGAIN_MS = 1000;
 
+/** What a session's `roots/list` gets: a refusal, the answer of a call's client, or this reply. */
+export type RootsSource = "none" | "client" | Reply;
+
 /** A session that many callers share must not take one caller's roots. */
-export function rootsOf({ settings, mode, authenticated }: Context): ServerSettings["roots"] {
-  return settings.roots === "client" && mode.pooled && authenticated ? "none" : settings.roots;
+export function rootsOf({ settings: { roots }, mode, authenticated }: Context): RootsSource {
+  if (typeof roots === "object") return fixedRoots(roots);
+  return mode.pooled && authenticated ? "none" : roots;
+}
+
+/** Whether clients with different roots need different sessions. On stdio there is only one client. */
+export function keyedByRoots(context: Context): boolean {
+  return rootsOf(context) === "client" && context.manyClients && !context.mode.runsOnce;
 }
 
 export function fixedRoots(uris: readonly string[]): Reply {
   return { result: Fields.of({ roots: uris.map((uri) => ({ uri })) }) };
+}
+
+/** The answer of a call's client, less all but the roots. Undefined if none comes. */
+export async function askForRoots(open: OpenCall): Promise<Fields | undefined> {
+  const [answer] = await open.ask([{ key: "roots", method: LIST_ROOTS, params: Fields.EMPTY }]);
+  const roots = answer?.get("roots");
+  return roots && Fields.EMPTY.with({ roots: detached(roots) });
+}
+
+/** Gives a server that has just got its roots the time to apply them. */
+export function rootsApplied(): Promise<void> {
+  return sleep(APPLY_MS);
 }
 
 /** Holds a server's request for the client's roots while no call can carry it. */
@@ -78,7 +99,7 @@ export class Roots {
    */
   async collect(open: OpenCall): Promise<void> {
     if (this.#wanted) {
-      const [answer] = await open.ask([{ key: "roots", method: LIST_ROOTS, params: Fields.EMPTY }]);
+      const answer = await askForRoots(open);
       if (answer && this.#wanted) this.#applied = this.#provide({ result: answer });
     }
     await this.#applied;
@@ -96,7 +117,7 @@ export class Roots {
     }
     for (const { respond } of this.#waiting) respond(reply);
     this.#waiting.clear();
-    await sleep(APPLY_MS);
+    await rootsApplied();
     this.#applied = undefined;
   }
 }

@@ -1,6 +1,6 @@
 import type { Call, LegacyClient, LegacyService } from "../../protocol/call.ts";
 import { BridgeError, methodNotFound } from "../../protocol/errors.ts";
-import { detached, isRecord, toJson } from "../../protocol/json/bytes.ts";
+import { isRecord, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import {
   INITIALIZED,
@@ -9,9 +9,10 @@ import {
   type Reply,
   type Request,
 } from "../../protocol/message.ts";
-import { LOG_LEVELS } from "../../protocol/meta.ts";
+import { factsOf } from "../../protocol/methods.ts";
 import { LIST_ROOTS } from "../../protocol/questions.ts";
 import { negotiate } from "../../protocol/revisions.ts";
+import type { SessionRecord } from "../../protocol/session-record.ts";
 import {
   announcedLists,
   changedBy,
@@ -42,7 +43,7 @@ export function initializeParamsFrom({ context }: ServerParts, sent: Fields): Fi
   });
 }
 
-/** A legacy client's own session on a legacy server. If that dies, another takes its place unnoticed. */
+/** A legacy client's own session on a legacy server. If its connection ends, another takes its place. */
 export class Pipe implements LegacyService {
   readonly #initializeParams: Fields;
   readonly #parts: ServerParts;
@@ -52,12 +53,11 @@ export class Pipe implements LegacyService {
   readonly #session: Session<Handshaken>;
   readonly #deadline: Deadline;
   readonly #inFlight = new InFlight();
-  /** What a new connection must be told again. */
-  readonly #subscribed = new Set<string>();
-  #level: string | undefined;
+  readonly #record: SessionRecord;
   #initialized = false;
 
-  constructor(parts: ServerParts, client: LegacyClient, initializeParams: Fields) {
+  constructor(parts: ServerParts, client: LegacyClient, record: SessionRecord, initializeParams: Fields) {
+    this.#record = record;
     this.#initializeParams = initializeParams;
     this.#parts = parts;
     this.#client = client;
@@ -65,28 +65,27 @@ export class Pipe implements LegacyService {
       caller: client.caller.name,
       initializeParams,
       client,
+      toolState: record.toolState,
       attach: (handshaken) => this.#attach(handshaken),
-      subscribed: () => this.#subscribed.size > 0,
-      ended: () => client.end(),
+      subscribed: () => record.subscriptions.size > 0,
     });
     this.#deadline = deadline(parts.context, "callMs");
   }
 
   get busy(): boolean {
-    return this.#session.holdsTask;
+    return this.awaitedTasks > 0;
   }
 
   get awaitedTasks(): number {
-    return Number(this.busy);
+    return this.#session.tasks;
   }
 
   async handle(call: Call): Promise<Reply> {
     const { method, params, signal } = call;
     this.#inFlight.add(call);
-
     try {
       const reply = await this.#send(method, params, signal);
-      if (reply.result) this.#remember(call, reply.result);
+      if (params.has("task") || params.has("taskId")) this.#trackTask(call, reply);
       return reply;
     } finally {
       this.#inFlight.delete(call);
@@ -112,10 +111,7 @@ export class Pipe implements LegacyService {
     if (!this.#initialized) return handshaken;
     peer.notify(notification(INITIALIZED));
     const options = { deadline: deadline(this.#parts.context, "startMs") };
-    if (this.#level) await peer.request("logging/setLevel", Fields.of({ level: this.#level }), options);
-    await Promise.all(
-      [...this.#subscribed].map((uri) => peer.request("resources/subscribe", Fields.of({ uri }), options)),
-    );
+    await this.#record.restore((method, params) => peer.request(method, params, options));
     for (const { method } of announcedLists(initializeResult)) this.#client.notify(notification(method));
     return handshaken;
   }
@@ -128,7 +124,8 @@ export class Pipe implements LegacyService {
   async #send(method: string, params: Fields, signal: Signal): Promise<Reply> {
     if (method === LISTEN) throw methodNotFound();
     if (method === "initialize") return this.#greet();
-    if (method === "resources/subscribe") checkSubscription(this.#subscribed, params.string("uri") ?? "");
+    if (method === "resources/subscribe")
+      checkSubscription(this.#record.subscriptions, params.string("uri") ?? "");
     try {
       return await this.#session.use(
         ({ peer }) => peer.request(method, params, { signal, deadline: this.#deadline }),
@@ -153,19 +150,19 @@ export class Pipe implements LegacyService {
   }
 
   #followEra(): void {
-    const ended = (era: string) => era === "modern" && this.#session.evict();
+    const ended = (era: string) => era === "modern" && this.#client.end();
     this.#parts.connector
       .eraFor("legacy", this.#client.caller.name, this.#initializeParams)
       .then(ended, () => {});
   }
 
-  #remember({ method, params }: Call, result: Fields): void {
-    if (method === "logging/setLevel")
-      this.#level = LOG_LEVELS.find((level) => level === params.string("level"));
-    else if (method === "resources/subscribe") this.#subscribed.add(detached(params.string("uri") ?? ""));
-    else if (method === "resources/unsubscribe") this.#subscribed.delete(params.string("uri") ?? "");
-    else if (params.has("task") && result.has("task"))
-      this.#session.holdTask(result.object("task")?.number("ttl"));
+  /** A task is open until its client has the result, or knows that there will be none. */
+  #trackTask({ method, params }: Call, { result, failure }: Reply): void {
+    const created = params.has("task") ? result?.object("task") : undefined;
+    const status = factsOf(method).aboutTask ? result?.string("status") : undefined;
+    if (created) this.#session.holdTask(created.string("taskId") ?? "", created.number("ttl"));
+    else if (method === "tasks/result" ? !failure : status === "cancelled" || status === "failed")
+      this.#session.releaseTask(params.string("taskId") ?? "");
   }
 
   #ask(request: Request, signal: Signal): Promise<Reply> {

@@ -39,7 +39,10 @@ export const limits = section({
     bytes,
   ),
   heldBytesPerCaller: key(share("heldBytes"), bytes),
-  sessions: key("Sessions toward one legacy server.", count, 32),
+  sessions: key(
+    "Sessions toward one server. By default 10,000 on a remote server, and for a stdio server as many processes as fit in memory, up to 1,000 and 32 for one caller.",
+    count,
+  ),
   sessionsPerCaller: key(share("sessions"), count),
   calls: key("Calls in flight to one server.", count, 20_000),
   callsPerCaller: key(share("calls"), count),

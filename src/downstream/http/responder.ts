@@ -1,5 +1,6 @@
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import { isLoopback } from "../../config/address.ts";
 import { ANONYMOUS, type Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { WIRE } from "../../protocol/json/bytes.ts";
@@ -26,6 +27,8 @@ export interface Responder {
   /** Aborts when the client has left. It may outlive the response, so remove your listeners. */
   readonly signal: Signal;
   readonly state: "waiting" | "streaming" | "done";
+  /** Whether the client is on this machine, with no proxy in between. */
+  readonly loopback?: boolean;
   /** The whole response, with a JSON body or none. */
   send(status: number, body: Pieces, headers?: Headers): void;
   /** Begins an event stream. */
@@ -56,6 +59,7 @@ export function refuse(responder: HttpResponder, error: unknown, id = NULL_ID): 
 const TICK_MS = 5000;
 /** Load balancers cut a connection that is idle for a minute, and some after 30 s. */
 const KEEP_ALIVE_TICKS = 3;
+const PROXY_HEADERS = ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 const STREAM_HEADERS = {
   "content-type": "text/event-stream",
   "cache-control": "no-cache, no-transform",
@@ -136,6 +140,11 @@ export class HttpResponder implements Responder {
   log(failure: BridgeError): void {
     if (failure.reason === "internal") this.#all.log.error({ err: failure }, "a request failed");
     else this.#all.limits.logRefusal(failure, this.caller.name);
+  }
+
+  get loopback(): boolean {
+    const { socket, headers } = this.#response.req;
+    return isLoopback(socket.remoteAddress ?? "") && !PROXY_HEADERS.some((name) => name in headers);
   }
 
   /** Lets a long silence turn the response into a stream, so that there is something to keep alive. */

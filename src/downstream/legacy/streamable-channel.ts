@@ -59,6 +59,8 @@ export type Posted = Pick<Post, "batch" | "acceptsStream" | "headers"> & {
 /** A legacy client's Streamable HTTP session. A disconnect cancels nothing: the client may resume. */
 export class StreamableChannel implements ClientChannel {
   readonly kind = "http";
+  loopback = false;
+  leftAt: number | undefined;
   readonly #inbox = new Inbox();
   readonly #log: EventLog;
   readonly #standalone: Stream = { number: 0, events: true, responder: undefined };
@@ -72,9 +74,8 @@ export class StreamableChannel implements ClientChannel {
     this.#log = log;
   }
 
-  get stream(): "open" | "gone" | "none" {
-    const { responder } = this.#standalone;
-    return responder ? (isLive(responder) ? "open" : "gone") : "none";
+  get hasStream(): boolean {
+    return isLive(this.#standalone.responder);
   }
 
   start(receiver: Receiver): void {
@@ -85,6 +86,7 @@ export class StreamableChannel implements ClientChannel {
     if (batch && !this.#features?.batches) {
       throw new BridgeError("invalid_request", "Only revision 2025-03-26 has batches");
     }
+    this.leftAt = undefined;
     const awaited = new Set<Id>();
     for (const message of messages) {
       if (message.kind !== "request") continue;
@@ -92,7 +94,9 @@ export class StreamableChannel implements ClientChannel {
         throw new BridgeError("invalid_request", "A request with this id is still in flight");
       }
       awaited.add(message.id);
-      if (message.method === "initialize") this.#initializeParams = message.id;
+      if (message.method !== "initialize") continue;
+      this.#initializeParams = message.id;
+      this.loopback = responder.loopback ?? false;
     }
     if (awaited.size === 0) responder.send(202, []);
     else {
@@ -117,6 +121,7 @@ export class StreamableChannel implements ClientChannel {
     const stream =
       number === 0 ? this.#standalone : this.#byRequest.values().find((open) => open.number === number);
     const missed = this.#log.missed(number, after);
+    this.leftAt = undefined;
     if (!stream && missed.length === 0) {
       responder.send(204, []);
       return;
@@ -129,8 +134,16 @@ export class StreamableChannel implements ClientChannel {
     }
     // A client that reconnects has given up on its last connection, even if this end has not noticed.
     stream.responder?.end();
+    if (stream === this.#standalone) {
+      stream.responder?.signal.removeEventListener("abort", this.#left);
+      responder.signal.addEventListener("abort", this.#left);
+    }
     stream.responder = responder;
   }
+
+  readonly #left = () => {
+    this.leftAt = performance.now();
+  };
 
   send(message: Message, { related }: SendOptions = {}): void {
     if (message.kind === "response") {
@@ -162,7 +175,7 @@ export class StreamableChannel implements ClientChannel {
   #streamFor(message: Message, related: Id | undefined): Stream {
     const own = related && this.#byRequest.get(related);
     if (own?.post?.acceptsStream && (own.events || isLive(own.responder))) return own;
-    if (message.kind !== "request" || this.stream === "open") return this.#standalone;
+    if (message.kind !== "request" || this.hasStream) return this.#standalone;
     // A question must reach a client that never opens the standalone stream.
     const open = this.#byRequest
       .values()

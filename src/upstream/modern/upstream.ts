@@ -49,7 +49,7 @@ export class ModernUpstream implements Handler {
       call.method === "tools/call" && this.#parts.context.settings.target.kind === "command";
     const reply = await session.use((connection) => connection.handle(call), leavesState);
     if (leavesState && reply.result?.get("resultType") === '"task"')
-      session.holdTask(reply.result.number("ttlMs"));
+      session.holdTask(reply.result.string("taskId") ?? "", reply.result.number("ttlMs"));
     return reply;
   }
 

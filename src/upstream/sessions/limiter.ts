@@ -1,56 +1,144 @@
-import { Slots } from "../../runtime/slots.ts";
+import { availableParallelism } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BridgeError, TRY_SOON } from "../../protocol/errors.ts";
+import type { Loss } from "../../protocol/tool-state.ts";
+import { type Memory, readMemory } from "../../runtime/memory.ts";
+import { overLimit } from "../../runtime/quota.ts";
+import { logQuota } from "../../telemetry/log-quota.ts";
 import type { Context } from "../context.ts";
+import { EVICTABLE_MS, type Evictable, GRACE_MS, isAbandoned, victimFor, type Waiter } from "./eviction.ts";
 
-/** A session, as the room sees it. */
-export interface Evictable {
-  /** Undefined if it serves all callers. */
-  readonly caller: string | undefined;
-  /** Since when it has had no call, listener or task. */
-  readonly idleSince: number | undefined;
-  /** Nobody would notice its end. */
-  readonly holdsNothing: boolean;
-  evict(): void;
+/** The limits without `limits.sessions`. */
+const MAX_CONNECTIONS = 10_000;
+const MAX_PROCESSES = 1000;
+const MAX_PROCESSES_PER_CALLER = 32;
+/** What a process that has yet to start is expected to need, and the share of memory that stays free. */
+const PROCESS_BYTES = 64 * 1024 * 1024;
+const FREE_SHARE = 0.1;
+
+const STARTS_AT_ONCE = Math.max(4, availableParallelism());
+/** A process that takes longer to start is waiting for something, so the next one need not wait for it. */
+const START_TURN_MS = 5000;
+const RECHECK_MS = 100;
+const SWEEP_MS = 1000;
+
+/** What a session has from the limiter, for as long as one connection lasts. */
+export interface Place {
+  /** The handshake is over, so the next process may start. */
+  started(): void;
+  /** The process has gone. */
+  release(): void;
 }
 
-const RECHECK_MS = 100;
-const LONGEST_SWEEP_MS = 30_000;
+interface Queued extends Waiter {
+  readonly session: Evictable;
+  /** When it came. `since` is when it began to wait for room, and not just for its turn to start. */
+  readonly arrived: number;
+  since: number;
+  settle(outcome: Place | BridgeError): void;
+}
 
-/** Limits the sessions toward one server, and decides which ones end. */
+/** Limits the sessions toward one server, lets a few processes start at a time, and ends sessions. */
 export class SessionLimiter {
   readonly #context: Context;
-  readonly #all: Slots;
-  readonly #byCaller = new Map<string, Slots>();
-  readonly #sessions = new Set<Evictable>();
+  readonly #readMemory: () => Memory;
+  readonly #processes: boolean;
+  readonly #limit: number;
+  readonly #limitPerCaller: number;
+  readonly #mayLog: () => boolean;
+
+  /** Each session that has a place, with a promise of its release. */
+  readonly #sessions = new Map<Evictable, Promise<void>>();
+  readonly #byCaller = new Map<string | undefined, Set<Evictable>>();
+  readonly #starting = new Set<Evictable>();
   /** Evicted, with their processes still going. */
   readonly #leaving = new Set<Evictable>();
+  readonly #queue = new Set<Queued>();
   readonly #sweeper: NodeJS.Timeout;
+  #recheck: { readonly ms: number; readonly timer: NodeJS.Timeout } | undefined;
 
-  constructor(context: Context) {
+  constructor(context: Context, memory = readMemory) {
+    const { settings, limits, timeouts, authenticated, log } = context;
     this.#context = context;
-    this.#all = new Slots("sessions", context.limits.sessions);
-    const period = Math.min(context.timeouts.idleMs / 2, LONGEST_SWEEP_MS);
-    this.#sweeper = setInterval(() => this.#sweep(), period).unref();
+    this.#readMemory = memory;
+    this.#processes = settings.target.kind === "command";
+    this.#limit = limits.sessions ?? (this.#processes ? MAX_PROCESSES : MAX_CONNECTIONS);
+    const usualShare = this.#processes && !limits.sessions ? MAX_PROCESSES_PER_CALLER : undefined;
+    this.#limitPerCaller = authenticated
+      ? (limits.sessionsPerCaller ?? usualShare ?? Math.ceil(this.#limit / 2))
+      : (usualShare ?? Infinity);
+    this.#mayLog = logQuota(log, "more ended sessions", 5);
+    this.#sweeper = setInterval(() => this.#sweep(), Math.min(timeouts.idleMs / 2, SWEEP_MS)).unref();
   }
 
   get size(): number {
-    return this.#all.taken;
+    return this.#sessions.size;
   }
 
-  /** Resolves to the function that gives the place back, or rejects with `overloaded`. */
-  async admit(session: Evictable, signal: AbortSignal): Promise<() => void> {
-    const { caller } = session;
-    const leaveOwn = caller === undefined ? undefined : await this.#takeOwn(caller, signal);
-    const leaveAll = await this.#take(this.#all, caller, signal, () => true).catch((error) => {
-      leaveOwn?.();
-      throw error;
+  /** How many sessions there can be now. */
+  get capacity(): number {
+    if (!this.#processes || this.#context.limits.sessions) return this.#limit;
+    const { total, available } = this.#readMemory();
+    const more = Math.floor((available - total * FREE_SHARE) / PROCESS_BYTES) - this.#starting.size;
+    return Math.min(Math.max(this.size + more, 1), this.#limit);
+  }
+
+  /** Resolves when the session may connect, or rejects with `overloaded`. */
+  admit(session: Evictable, signal: AbortSignal): Promise<Place> {
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const abort = () => waiter.settle(signal.reason);
+      const settle = (outcome: Place | BridgeError) => {
+        this.#queue.delete(waiter);
+        signal.removeEventListener("abort", abort);
+        if (outcome instanceof Error) reject(outcome);
+        else resolve(outcome);
+      };
+      const now = performance.now();
+      const waiter: Queued = { session, caller: session.caller, arrived: now, since: now, settle };
+      signal.addEventListener("abort", abort);
+      this.#queue.add(waiter);
+      if (this.#queue.size === 1) this.#serve();
+      else this.#serveIn(0);
     });
-    this.#sessions.add(session);
-    return () => {
-      this.#sessions.delete(session);
-      this.#leaving.delete(session);
-      leaveAll();
-      leaveOwn?.();
-    };
+  }
+
+  /** The refusal of a session for which there is no room, with the time that room is likely to take. */
+  refusal(caller?: string): BridgeError {
+    const { limits, timeouts, authenticated } = this.#context;
+    const own = this.#atShare(caller);
+    const now = performance.now();
+    const idleSince = idleAmong(own ?? this.#sessions.keys())[0]?.idleSince;
+    const waitMs = idleSince === undefined ? timeouts.queueMs : Math.max(0, idleSince + EVICTABLE_MS - now);
+    if (own && authenticated) return overLimit("sessionsPerCaller", this.#limitPerCaller, waitMs);
+    if (own) return overLimit("sessionsPerCaller", this.#limitPerCaller, waitMs, "Set limits.sessions");
+    const { capacity } = this;
+    const remedy =
+      limits.sessions || capacity === this.#limit
+        ? undefined
+        : "No more processes fit in memory. Add memory, or set limits.sessions";
+    return overLimit("sessions", capacity, waitMs, remedy);
+  }
+
+  /**
+   * Ends what a newcomer's caller has left behind, after a short grace: that process may hold a lock.
+   * If a tool ran in one, it returns a promise of their end.
+   */
+  makeWayFor({ caller, client }: Evictable): Promise<unknown> | undefined {
+    const awaited: Promise<void>[] = [];
+    for (const session of this.#byCaller.get(caller) ?? []) {
+      // Where it is not known from where the newcomer connects, the one that left stands in for it.
+      if (session.leftAt === undefined || !(client?.loopback ?? session.client?.loopback)) continue;
+      const ended = this.#endUnlessBack(session, session.leftAt);
+      if (!session.holdsNothing || this.#leaving.has(session)) awaited.push(ended);
+    }
+    return awaited.length > 0 ? Promise.all(awaited) : undefined;
+  }
+
+  /** Ends every session. */
+  clear(): void {
+    for (const session of [...this.#queue].map(({ session }) => session)) session.close();
+    for (const session of this.#sessions.keys()) session.close();
   }
 
   close(): void {
@@ -58,57 +146,128 @@ export class SessionLimiter {
     this.clear();
   }
 
-  /** Ends every session. */
-  clear(): void {
-    for (const session of this.#sessions) this.#evict(session);
+  /** Gives places to those who wait, in order. One who must go on waiting holds up no other caller. */
+  #serve(): void {
+    const { queueMs, startMs } = this.#context.timeouts;
+    const now = performance.now();
+    const { capacity } = this;
+    const unclaimed = new Set(this.#leaving);
+    let othersMayEnd = true;
+    for (const waiter of this.#queue) {
+      const { caller } = waiter;
+      const own = this.#atShare(caller);
+      if (own || this.size >= capacity) {
+        const among = own ?? (othersMayEnd ? this.#sessions : this.#byCaller.get(caller));
+        const coming = this.#makeRoom(waiter, among ?? new Set(), unclaimed, now);
+        if (!coming && !own) othersMayEnd = false;
+        if (!coming && now - waiter.since >= queueMs) waiter.settle(this.refusal(caller));
+      } else if (this.#mayStart(caller)) waiter.settle(this.#place(waiter.session));
+      else if (now - waiter.arrived < startMs) waiter.since = now;
+      else {
+        const message = `Too many processes wait to start. Raise timeouts.startMs, or use shared sessions`;
+        waiter.settle(new BridgeError("overloaded", message, TRY_SOON));
+      }
+    }
+    this.#serveIn(RECHECK_MS);
   }
 
-  async #takeOwn(caller: string, signal: AbortSignal): Promise<(() => void) | undefined> {
-    const { sessions, sessionsPerCaller } = this.#context.limits;
-    if (sessionsPerCaller >= sessions) return undefined;
-    const slots = this.#byCaller.get(caller) ?? new Slots("sessionsPerCaller", sessionsPerCaller);
-    this.#byCaller.set(caller, slots);
-    return this.#take(slots, caller, signal, (session) => session.caller === caller);
-  }
-
-  async #take(
-    slots: Slots,
-    caller: string | undefined,
-    signal: AbortSignal,
-    counts: (session: Evictable) => boolean,
-  ): Promise<() => void> {
-    signal.throwIfAborted();
-    const taken = slots.take(this.#context.timeouts.queueMs, signal);
-    const makeRoom = () => {
-      if ([...this.#leaving].filter(counts).length >= slots.waiting) return;
-      const idle = this.#idle().filter(counts);
-      const victim =
-        idle.find((session) => session.holdsNothing) ?? idle.find((session) => session.caller === caller);
-      if (victim) this.#evict(victim);
+  #serveIn(ms: number): void {
+    if (this.#queue.size === 0 || (this.#recheck && this.#recheck.ms <= ms)) return;
+    clearTimeout(this.#recheck?.timer);
+    const serve = () => {
+      this.#recheck = undefined;
+      this.#serve();
     };
-    makeRoom();
-    const timer = setInterval(makeRoom, RECHECK_MS);
-    return taken.finally(() => clearInterval(timer));
+    this.#recheck = { ms, timer: setTimeout(serve, ms) };
   }
 
-  /** Longest idle first. */
-  #idle(): Evictable[] {
-    const idle = [...this.#sessions].filter((session) => session.idleSince !== undefined);
-    return idle.sort((a, b) => (a.idleSince ?? 0) - (b.idleSince ?? 0));
+  /** A caller's sessions, if it may have no more. */
+  #atShare(caller: string | undefined): Set<Evictable> | undefined {
+    const own = caller === undefined ? undefined : this.#byCaller.get(caller);
+    return own && own.size >= this.#limitPerCaller ? own : undefined;
   }
 
-  #evict(session: Evictable): void {
-    this.#sessions.delete(session);
+  /** One caller cannot take every turn, so a server that hangs on its `initialize` delays nobody else. */
+  #mayStart(caller: string | undefined): boolean {
+    if (this.#starting.size >= STARTS_AT_ONCE) return false;
+    return [...this.#starting].filter((other) => other.caller === caller).length < STARTS_AT_ONCE - 1;
+  }
+
+  /** Says whether one of these sessions is ending for this waiter. */
+  #makeRoom(
+    waiter: Waiter,
+    among: Set<Evictable> | Map<Evictable, unknown>,
+    unclaimed: Set<Evictable>,
+    now: number,
+  ): boolean {
+    for (const session of unclaimed) if (among.has(session)) return unclaimed.delete(session);
+    const idle = idleAmong(among.keys()).filter((session) => !this.#leaving.has(session));
+    const victim = victimFor(waiter, idle, now);
+    if (victim) this.#evict(victim, "evicted", waiter);
+    return victim !== undefined;
+  }
+
+  #place(session: Evictable): Place {
+    const own = this.#byCaller.get(session.caller) ?? new Set();
+    this.#byCaller.set(session.caller, own.add(session));
+    let released = () => {};
+    this.#sessions.set(
+      session,
+      new Promise((resolve) => {
+        released = resolve;
+      }),
+    );
+    const started = () => {
+      clearTimeout(turn);
+      if (this.#starting.delete(session)) this.#serveIn(0);
+    };
+    const turn = this.#processes ? setTimeout(started, START_TURN_MS).unref() : undefined;
+    if (turn) this.#starting.add(session);
+    const release = () => {
+      started();
+      for (const holder of [this.#sessions, this.#leaving, own]) holder.delete(session);
+      if (own.size === 0) this.#byCaller.delete(session.caller);
+      released();
+      this.#serveIn(0);
+    };
+    return { started, release };
+  }
+
+  async #endUnlessBack(session: Evictable, leftAt: number): Promise<void> {
+    await sleep(Math.max(0, leftAt + GRACE_MS.replaced - performance.now()), undefined, { ref: false });
+    if (session.leftAt === leftAt) this.#evict(session, "left");
+    if (this.#leaving.has(session)) await this.#sessions.get(session);
+  }
+
+  #evict(session: Evictable, cause: Loss, waiter?: Waiter): void {
+    if (!this.#sessions.has(session) || this.#leaving.has(session)) return;
+    const { caller, leftAt, holdsNothing } = session;
+    if (!holdsNothing && this.#mayLog()) {
+      const { log } = this.#context;
+      if (cause === "idle") log.info({ caller }, "ended a session that was idle for timeouts.idleMs");
+      else if (leftAt !== undefined) log.info({ caller }, "ended the session of a client that has left");
+      else log.warn({ caller, cause: this.refusal(waiter?.caller).message }, "ended a session to make room");
+    }
     this.#leaving.add(session);
-    session.evict();
+    session.evict(cause);
   }
 
   #sweep(): void {
-    const cutoff = performance.now() - this.#context.timeouts.idleMs;
-    for (const session of this.#idle()) {
-      // The last one stays, so that the next call does not wait for a start.
-      if ((session.idleSince ?? 0) < cutoff && this.#sessions.size > 1) this.#evict(session);
+    const now = performance.now();
+    const cutoff = now - this.#context.timeouts.idleMs;
+    const overdue: Evictable[] = [];
+    for (const session of this.#sessions.keys()) {
+      if (isAbandoned(session, now)) this.#evict(session, "left");
+      else if ((session.idleSince ?? now) < cutoff) overdue.push(session);
     }
-    for (const [caller, slots] of this.#byCaller) if (slots.taken === 0) this.#byCaller.delete(caller);
+    // The last one stays, so that the next call does not wait for a start.
+    for (const session of idleAmong(overdue))
+      if (this.size - this.#leaving.size > 1) this.#evict(session, "idle");
   }
+}
+
+/** Longest idle first. */
+function idleAmong(sessions: Iterable<Evictable>): Evictable[] {
+  const idle = [...sessions].filter((session) => session.idleSince !== undefined);
+  return idle.sort((a, b) => (a.idleSince ?? 0) - (b.idleSince ?? 0));
 }

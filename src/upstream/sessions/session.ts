@@ -1,12 +1,24 @@
+import { variesByCaller } from "../../config/server.ts";
 import type { LegacyClient } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
+import { detached } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
-import { type Backoff, type Backoffs, unrun } from "../../runtime/backoff.ts";
+import {
+  afterLoss,
+  type Loss,
+  markLoss,
+  noToolState,
+  refuseAfterLoss,
+  type ToolState,
+} from "../../protocol/tool-state.ts";
+import { type Backoffs, unrun } from "../../runtime/backoff.ts";
+import { BoundedMap } from "../../runtime/collections.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Connector, Handshaken } from "../connect/connector.ts";
 import { type Context, closedByBridge } from "../context.ts";
-import type { Evictable, SessionLimiter } from "./limiter.ts";
+import type { Evictable } from "./eviction.ts";
+import type { SessionLimiter } from "./limiter.ts";
 
 /** What is needed to open sessions toward a server. */
 export interface ServerParts {
@@ -24,17 +36,20 @@ export interface SessionOptions<Connection> {
   readonly initializeParams: Fields | undefined;
   /** Set if it is one legacy client's own. */
   readonly client?: LegacyClient;
+  /** Set if a client relies on what its tools leave in the session, and must be told when that is lost. */
+  readonly toolState?: ToolState | undefined;
   /** Takes over a new connection, and restores on it what the last one had. */
   attach(handshaken: Handshaken): Connection | Promise<Connection>;
   /** Whether somebody waits for notifications, and would send no request to bring a dead connection back. */
   subscribed?(): boolean;
-  /** The session has ended, and its owner must forget it. */
-  ended(): void;
+  /** The session has ended for good, and its owner must forget it. */
+  ended?(): void;
 }
 
 const REVIVE_MS = 100;
-/** A legacy client needs a moment to open its stream, and to send its next request. */
-const SETTLE_MS = 1000;
+/** How often an evicted session with subscriptions looks whether its client is back. */
+const RETURN_MS = 1000;
+const MAX_TASKS = 1000;
 
 type State<Connection> =
   | { readonly kind: "down" }
@@ -47,9 +62,12 @@ type State<Connection> =
  */
 export class Session<Connection extends { readonly peer: Peer }> implements Evictable {
   readonly caller: string | undefined;
+  readonly client: LegacyClient | undefined;
   readonly #parts: ServerParts;
   readonly #options: SessionOptions<Connection>;
-  readonly #backoff: Backoff;
+  /** Whose backoff its failures count for. */
+  readonly #culprit: string;
+  readonly #toolState: ToolState;
   readonly #stop = new AbortController();
   #state: State<Connection> = { kind: "down" };
   #peer: Peer | undefined;
@@ -59,15 +77,16 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   #vacated: Promise<void> | undefined;
   #calls = 0;
   #lastUse = performance.now();
-  #onVacant: (() => void) | undefined;
-  #toolRan = false;
-  #tasksUntil = 0;
+  /** When each open task expires, by its id. */
+  #tasks: Map<string, number> | undefined;
 
   constructor(parts: ServerParts, options: SessionOptions<Connection>) {
     this.caller = options.caller;
     this.#parts = parts;
     this.#options = options;
-    this.#backoff = parts.backoffs.of(options.caller ?? options.initializeParams?.json ?? "");
+    this.client = options.client;
+    this.#culprit = options.caller ?? options.initializeParams?.json ?? "";
+    this.#toolState = options.toolState ?? noToolState();
   }
 
   get current(): Connection | undefined {
@@ -83,20 +102,25 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     return this.#calls;
   }
 
-  get holdsTask(): boolean {
-    return performance.now() < this.#tasksUntil;
+  /** How many tasks its server holds that the bridge only passes through. */
+  get tasks(): number {
+    for (const [id, until] of this.#tasks ?? []) if (until <= performance.now()) this.#tasks?.delete(id);
+    return this.#tasks?.size ?? 0;
   }
 
   get idleSince(): number | undefined {
-    const { client, subscribed } = this.#options;
-    const attended = client
-      ? client.stream === "open" || performance.now() - this.#lastUse < SETTLE_MS
-      : subscribed?.();
-    return this.#calls > 0 || attended || this.holdsTask ? undefined : this.#lastUse;
+    const attended = this.client ? this.client.hasStream : this.#options.subscribed?.();
+    return this.#calls > 0 || attended || this.tasks > 0 ? undefined : this.#lastUse;
+  }
+
+  get leftAt(): number | undefined {
+    const leftAt = this.client?.leftAt;
+    if (leftAt === undefined || this.idleSince === undefined || this.#peer?.serving) return undefined;
+    return Math.max(leftAt, this.#lastUse);
   }
 
   get holdsNothing(): boolean {
-    return !this.#toolRan || this.#options.client?.stream === "gone";
+    return !this.#toolState.toolRan;
   }
 
   /**
@@ -104,13 +128,23 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
    * A request that `leavesState` may leave something in the server that later ones rely on.
    */
   async use(send: (connection: Connection) => Reply | Promise<Reply>, leavesState = false): Promise<Reply> {
+    const state = this.#toolState;
+    const hadState = state.toolRan || state.loss !== undefined;
     this.#calls++;
     try {
+      if (leavesState && state.loss) refuseAfterLoss(state, this.#parts.context.name);
       for (let first = true; ; first = false) {
         const connection = this.current ?? (await this.#connect());
-        this.#toolRan ||= leavesState;
+        if (leavesState && !state.toolRan) {
+          const way = this.#parts.limiter.makeWayFor(this);
+          if (way) await way;
+          // The first try never ran, so the connection that it found dead held nothing.
+          if (!first && !hadState) state.loss = undefined;
+          state.toolRan = connection.peer.open;
+        }
         const reply = await send(connection);
-        if (!first || !reply.failure?.retryable) return reply;
+        if (!first || !reply.failure?.retryable)
+          return leavesState && state.loss ? markLoss(state, reply) : reply;
         // The channel ends an expired session itself, once its other requests have learnt their fate.
         if (reply.failure.reason === "session_expired") await connection.peer.ended;
         if (connection.peer.open) return reply;
@@ -120,24 +154,20 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     }
   }
 
-  /** Keeps it from counting as idle while its server holds a task that the bridge only passes through. */
-  holdTask(ttlMs = Number.POSITIVE_INFINITY): void {
-    const until = performance.now() + Math.min(ttlMs, this.#parts.context.timeouts.taskMs);
-    this.#tasksUntil = Math.max(this.#tasksUntil, until);
+  /** Keeps it from counting as idle, until the task is released or expires. */
+  holdTask(id: string, ttlMs = Infinity): void {
+    this.#tasks ??= new BoundedMap(MAX_TASKS);
+    this.#tasks.set(detached(id), performance.now() + Math.min(ttlMs, this.#parts.context.timeouts.taskMs));
   }
 
-  /** Resolves when its calls have ended. */
-  vacant(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#onVacant = resolve;
-      if (this.#calls === 0) resolve();
-    });
+  releaseTask(id: string): void {
+    this.#tasks?.delete(id);
   }
 
   /** Notes that a use has ended. */
   rest(): void {
     this.#lastUse = performance.now();
-    if (this.#calls === 0) this.#onVacant?.();
+
     this.#endIfEmpty();
   }
 
@@ -147,18 +177,30 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     void this.#peer?.close(this.#ownCause);
   }
 
-  evict(): void {
-    if (!this.closed) this.#options.ended();
-    this.close();
+  evict(cause: Loss): void {
+    this.#lose(cause);
+    this.reset();
+    this.#endIfEmpty();
   }
 
   close(): void {
+    if (this.#stop.signal.aborted) return;
     this.#stop.abort(closedByBridge(this.#parts.context));
     this.reset();
+    this.#options.ended?.();
   }
 
+  #lose(cause: Loss): void {
+    Object.assign(
+      this.#toolState,
+      this.#options.toolState ? afterLoss(this.#toolState, cause) : noToolState(),
+    );
+    this.#tasks = undefined;
+  }
+
+  /** A legacy client's own session lasts as long as the client's. Any other is easily made again. */
   #endIfEmpty(): void {
-    if (!this.current && !this.#options.client && this.idleSince !== undefined) this.evict();
+    if (!this.current && !this.client && this.idleSince !== undefined) this.close();
   }
 
   #connect(): Promise<Connection> {
@@ -169,8 +211,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   async #open(): Promise<Connection> {
     try {
       await this.#vacated;
-      await this.#backoff.wait(this.#stop.signal);
-      this.#stop.signal.throwIfAborted();
+
       const connection = await this.#options.attach(await this.#handshake());
       this.#stop.signal.throwIfAborted();
       this.#state = { kind: "up", connection };
@@ -183,39 +224,63 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   }
 
   async #handshake(): Promise<Handshaken> {
-    const { context, connector, limiter } = this.#parts;
-    const leave = await limiter.admit(this, this.#stop.signal);
+    const { connector, limiter, backoffs } = this.#parts;
+    const { signal } = this.#stop;
+    void limiter.makeWayFor(this);
+    await backoffs.wait(this.#culprit, signal);
+    const place = await limiter.admit(this, signal);
     try {
-      const handshaken = await connector.open(this.caller, this.#options.initializeParams, this.#stop.signal);
+      // Others may have failed while this one waited for its turn.
+      await backoffs.wait(this.#culprit, signal);
+      const handshaken = await connector
+        .open(this.caller, this.#options.initializeParams, signal)
+        .catch((error) => this.#failedToOpen(BridgeError.from(error)));
+      backoffs.started();
+      place.started();
       this.#peer = handshaken.peer;
-      this.#vacated = this.#watch(handshaken.peer).then(leave);
+      this.#vacated = this.#watch(handshaken.peer).then(place.release);
       return handshaken;
     } catch (error) {
-      leave();
-      const cause = BridgeError.from(error);
-      if (this.closed) throw cause;
-      context.log.warn({ reason: cause.reason }, cause.message);
-      this.#backoff.fail(cause, context.settings.target.kind === "url");
-      throw cause;
+      place.release();
+      throw error;
     }
+  }
+
+  #failedToOpen(cause: BridgeError): never {
+    if (this.closed) throw cause;
+    const { context, backoffs } = this.#parts;
+    const { target } = context.settings;
+    context.log.warn({ reason: cause.reason }, cause.message);
+    backoffs.fail(this.#culprit, cause, target.kind === "url");
+    // A refused `initialize` and a caller's own settings say nothing about how others would fare.
+    if (target.kind === "command" && !variesByCaller(target) && !cause.details.data?.refusal)
+      backoffs.failedToStart(this.#culprit, cause);
+    throw cause;
   }
 
   async #watch(peer: Peer): Promise<void> {
     const cause = await peer.ended;
-    if (cause !== this.#ownCause && !this.closed) {
-      this.#backoff.fail(cause, true);
+    const failed = cause !== this.#ownCause && !this.closed;
+    if (failed) {
+      this.#parts.backoffs.fail(this.#culprit, cause, true);
       this.#parts.context.metrics.restart();
     }
-    this.#toolRan = false;
-    this.#revive();
+    this.#lose(cause.reason === "session_expired" ? "forgotten" : "crashed");
+    this.#revive(!failed);
     this.#endIfEmpty();
     await peer.channel.close();
   }
 
-  #revive(): void {
+  /** Connects again for the sake of subscriptions. After an eviction, not before the client is back. */
+  #revive(evicted: boolean): void {
     const { subscribed } = this.#options;
     if (this.closed || !subscribed?.()) return;
-    const connect = () => subscribed() && !this.current && this.#connect().catch(() => this.#revive());
-    setTimeout(connect, this.#backoff.remaining() + REVIVE_MS).unref();
+    const connect = () => {
+      if (this.current || !subscribed()) return;
+      if (evicted && this.client?.hasStream === false) this.#revive(true);
+      else this.#connect().catch(() => this.#revive(evicted));
+    };
+    const delayMs = this.#parts.backoffs.remaining(this.#culprit) + (evicted ? RETURN_MS : REVIVE_MS);
+    setTimeout(connect, delayMs).unref();
   }
 }

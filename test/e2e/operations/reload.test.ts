@@ -12,6 +12,7 @@ import { park, reportOf } from "../../support/ledger.ts";
 import { modernClient } from "../../support/modern-client.ts";
 import { eventually } from "../../support/polling.ts";
 import { ASKABLE } from "../../support/questions.ts";
+import { openSession } from "../../support/session-client.ts";
 
 /** Saves the file and sends SIGHUP. Resolves to the lines that the reload logged. */
 async function reload(bridge, content) {
@@ -62,6 +63,38 @@ test("an unchanged server keeps its process and its parked call, while others ch
     );
     assert.doesNotMatch((await get(bridge.url, "/metrics")).text, /server="removed"/);
   });
+});
+
+test("a legacy client's session goes on with a changed server, and each client is told what it lost", async (t) => {
+  const server = new Puppet({});
+  const { settings, stop } = await serveOnStdio(server);
+  t.after(stop);
+  const config = (WORD) => ({ mcpServers: { a: { ...settings, env: { WORD } } } });
+  const bridge = await bridgeFor(t, { config: config("old") });
+  const old = await openSession(`${bridge.url}/a`);
+  const stream = await old.get();
+  await old.request("logging/setLevel", { level: "error" });
+  await old.request("resources/subscribe", { uri: "file:///a" });
+  const clients = [old, clientOf(bridge, "a")];
+  for (const client of clients) await client.callTool("where");
+
+  await reload(bridge, config("new"));
+  await stream.next("notifications/tools/list_changed");
+  const { session } = await server.next(
+    ({ method, session }) => method === "resources/subscribe" && session.env.WORD === "new",
+  );
+  assert.deepEqual(
+    server.received.entries
+      .filter((message) => message.session === session && message.method !== "server/discover")
+      .map(({ method }) => method),
+    ["initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe"],
+  );
+  session.notify("resources/updated", { uri: "file:///a" });
+  await stream.next("notifications/resources/updated");
+  for (const client of clients) {
+    const lost = async () => (await client.callTool("where")).result._meta?.["mcp-bridge/stateLost"];
+    assert.deepEqual([await lost(), await lost()], ["reconfigured", undefined]);
+  }
 });
 
 test("a changed server finishes its call before its successor starts", async (t) => {

@@ -10,6 +10,8 @@ import { openSession } from "../../support/session-client.ts";
 
 const ROOTS = { roots: [{ uri: "file:///mine" }] };
 const WITH_ROOTS = { capabilities: ALL_CAPABILITIES };
+/** There, as on stdio, one session takes the roots of whichever call can carry the question. */
+const SINGLE = { sessions: "single" };
 const WHERE = { name: "where" };
 
 const askForRoots = ({ session }: Received) =>
@@ -49,8 +51,30 @@ scenes("roots", CALLERS, (scene) => {
   );
 
   scene(
-    "that are asked for after initialized are collected before the first call is sent",
+    "of one caller's two projects each get a session, and lists get neither's",
     eager("client"),
+    async ({ as, server }) => {
+      const client = as("ann", WITH_ROOTS);
+      const whereIn = async (uri) =>
+        textOf(await client.converse("tools/call", WHERE, () => ({ roots: [{ uri }] })));
+      const places = [];
+      for (const uri of ["file:///one", "file:///two", "file:///one"]) places.push(await whereIn(uri));
+      assert.deepEqual(places, ["legacy 0", "legacy 1", "legacy 0"]);
+      await client.request("tools/list");
+      const given = await Promise.all(
+        server.live.map(async ({ roots }) => (await roots.answer).result.roots),
+      );
+      assert.deepEqual(given, [[{ uri: "file:///one" }], [{ uri: "file:///two" }], []]);
+    },
+  );
+
+  scene("that come with a first request spare it the round", eager("client"), async ({ as }) => {
+    textOf(await as("ann", WITH_ROOTS).request("tools/call", { ...WHERE, inputResponses: { roots: ROOTS } }));
+  });
+
+  scene(
+    "that are asked for after initialized are collected before the first call is sent",
+    eager("client", SINGLE),
     async ({ as, server }) => {
       const client = as("ann", WITH_ROOTS);
       assert.equal((await client.request("tools/list")).result.resultType, "complete");
@@ -73,21 +97,25 @@ scenes("roots", CALLERS, (scene) => {
     },
   );
 
-  scene("reach a server that gave up, by roots/list_changed", eager("client"), async ({ as, server }) => {
-    const client = as("ann", WITH_ROOTS);
-    await client.request("tools/list");
-    const [session] = server.live;
-    session.roots.withdraw();
-    await session.sync();
-    server.script.on = { "notifications/roots/list_changed": askForRoots };
-    textOf(await client.converse("tools/call", WHERE, () => ROOTS));
-    assert.equal(server.seen("notifications/roots/list_changed").length, 1);
-    assert.deepEqual((await session.roots.answer).result, ROOTS);
-  });
+  scene(
+    "reach a server that gave up, by roots/list_changed",
+    eager("client", SINGLE),
+    async ({ as, server }) => {
+      const client = as("ann", WITH_ROOTS);
+      await client.request("tools/list");
+      const [session] = server.live;
+      session.roots.withdraw();
+      await session.sync();
+      server.script.on = { "notifications/roots/list_changed": askForRoots };
+      textOf(await client.converse("tools/call", WHERE, () => ROOTS));
+      assert.equal(server.seen("notifications/roots/list_changed").length, 1);
+      assert.deepEqual((await session.roots.answer).result, ROOTS);
+    },
+  );
 
   scene(
     "are still collected after a client that was asked never came back",
-    eager("client"),
+    eager("client", SINGLE),
     async ({ as, server }) => {
       const client = as("ann", WITH_ROOTS);
       questionsOf(await client.request("tools/call", WHERE));
@@ -99,7 +127,7 @@ scenes("roots", CALLERS, (scene) => {
 
   scene(
     "that are asked for during a call are in one round with its other questions",
-    { settings: { roots: "client" } },
+    { settings: { roots: "client", ...SINGLE } },
     async ({ client, server }) => {
       const parking = client.callTool("job", {}, WITH_ROOTS);
       const call = await server.next("job");
@@ -112,7 +140,7 @@ scenes("roots", CALLERS, (scene) => {
 
   scene(
     "that are asked for while the only call is parked come with its next round",
-    { settings: { roots: "client" } },
+    { settings: { roots: "client", ...SINGLE } },
     async ({ as, server }) => {
       const client = as("ann", WITH_ROOTS);
       const parking = client.request("tools/call", { name: "job" });

@@ -88,6 +88,7 @@ describe("sessions", { concurrency: true }, () => {
       await server.started.entries[0].ended;
       await sleep(1000);
       assert.equal(await where(as("bob")), "legacy 1");
+      assert.equal((await as("ann").callTool("where")).result._meta["mcp-bridge/stateLost"], "idle");
     });
 
     scene("a running call, a parked call and a listener each keep theirs", async ({ as, server }) => {
@@ -140,26 +141,32 @@ describe("sessions", { concurrency: true }, () => {
       assert.equal(server.live[1].beside.length, 1);
     });
 
-    scene("then the caller's own, though another's has been idle for longer", async ({ as, server }) => {
-      await where(as("bob"));
-      await where(as("ann"));
-      assert.equal(await where(as("ann"), PLAIN), "legacy 2");
-      assert.deepEqual(
-        server.live.map(({ number }) => number),
-        [0, 2],
-      );
-    });
+    scene(
+      "then that of a legacy client which has left, whose session with the bridge goes on",
+      async ({ as, url }) => {
+        await where(as("ann"));
+        const old = await openSession(url, { headers: { "x-user": "bob" } });
+        const stream = await old.get();
+        await old.callTool("where");
+        stream.close();
+        await as("cy").request("tools/list");
+        assert.equal(await where(as("ann")), "legacy 0");
+        assert.equal((await old.callTool("where")).error.data.reason, "state_lost");
+        assert.equal(textOf(await old.callTool("where")), "legacy 3");
+      },
+    );
 
-    scene("a legacy client whose stream has gone loses its session", async ({ as, url }) => {
-      await where(as("ann"));
-      const old = await openSession(url, { headers: { "x-user": "bob" } });
-      const stream = await old.get();
-      await old.callTool("where");
-      stream.close();
-      assert.equal(await where(as("cy")), "legacy 2");
-      assert.equal(await where(as("ann")), "legacy 0");
-      assert.equal((await old.callTool("where")).status, 404);
-    });
+    scene(
+      "then that of the caller's own legacy client without a stream, and the log says so",
+      async ({ as, url, bridge, name }) => {
+        await where(as("bob"));
+        const old = await openSession(url, { headers: { "x-user": "ann" } });
+        await old.callTool("where");
+        assert.deepEqual([await where(as("ann")), await where(as("bob"))], ["legacy 2", "legacy 0"]);
+        assert.match((await old.callTool("where")).error.message, /to make room/);
+        await bridge.waitForLog((line) => line.server === name && /Raise limits.sessions/.test(line.cause));
+      },
+    );
   });
 
   scenes("with no room", { ...CALLERS, limits, timeouts: { queueMs: 300 } }, (scene) => {
@@ -177,16 +184,19 @@ describe("sessions", { concurrency: true }, () => {
 
       const old = await initialize(url, { headers: { "x-user": "cy" } });
       assert.equal(old.error.data.reason, "overloaded");
-      assert.deepEqual([old.status, old.headers["retry-after"]], [503, headers["retry-after"]]);
+      assert.equal(old.status, 503);
+      assert.ok(Number(old.headers["retry-after"]) <= Number(headers["retry-after"]));
     });
 
     scene(
-      "a shared pool that is all parked turns the next asker away unrun",
+      "a shared pool turns an asker away unrun, and keeps its last session for quiet calls",
       { settings: { sessions: "shared", poolSize: 1 } },
       async ({ as, server }) => {
+        await where(as("cy"));
         const parked = await as("ann").request("tools/call", { name: "ask" });
         const { status, error } = await as("bob").callTool("ask");
         assert.deepEqual([status, error.data.retryable, server.seen("ask").length], [503, true, 1]);
+        await where(as("cy"));
         await as("ann").request("tools/call", retryOf({ name: "ask" }, parked, "done"));
         questionsOf(await as("bob").callTool("ask"));
       },

@@ -11,7 +11,7 @@ const shared = (poolSize: number) => ({ settings: { sessions: "shared", poolSize
 
 scenes("shared sessions", CALLERS, (scene) => {
   scene(
-    "many callers get their own questions from no more than poolSize sessions",
+    "many callers get their own questions by taking turns on a few sessions",
     shared(3),
     async ({ as, server }) => {
       await Promise.all(["a", "b", "c"].map((caller) => where(as(caller))));
@@ -22,7 +22,21 @@ scenes("shared sessions", CALLERS, (scene) => {
         ),
       );
       assert.deepEqual((await Promise.all(talks)).map(textOf), callers);
-      assert.ok(server.started.entries.length <= 3);
+      assert.ok(server.started.entries.length < callers.length / 2);
+    },
+  );
+
+  scene(
+    "four people who leave a question open hold up nobody",
+    { settings: { sessions: "shared" } },
+    async ({ as }) => {
+      for (const caller of ["ann", "bob", "cy", "dee"]) questionsOf(await as(caller).callTool("ask"));
+      await where(as("eve"));
+      assert.equal(
+        textOf(await as("fay").converse("tools/call", { name: "ask" }, () => accept("mine"))),
+        "mine",
+      );
+      await where(as("eve"));
     },
   );
 

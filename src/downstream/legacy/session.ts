@@ -1,0 +1,132 @@
+import type { Call, Handler, LegacyClient, LegacyService } from "../../protocol/call.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import {
+  failed,
+  INITIALIZED,
+  type Notification,
+  NULL_ID,
+  notification,
+  type Reply,
+} from "../../protocol/message.ts";
+import { profileOf } from "../../protocol/profile.ts";
+import { negotiate } from "../../protocol/revisions.ts";
+import type { SessionRecord } from "../../protocol/session-record.ts";
+import { announcedLists, type ChangingList } from "../../protocol/subscriptions.ts";
+import { afterLoss, markLoss } from "../../protocol/tool-state.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
+import { Stop } from "../../runtime/stop.ts";
+
+/** What a legacy client said in `initialize`, as each of its calls carries it. */
+export type Declared = Pick<Call, "revision" | "profile">;
+
+export function declaredIn(initialize: Fields): Declared {
+  return {
+    revision: negotiate(initialize.string("protocolVersion")),
+    profile: profileOf(initialize.get("capabilities") ?? Fields.EMPTY.json),
+  };
+}
+
+type State =
+  | { readonly kind: "down" }
+  /** The promise resolves to the reply to `initialize`. */
+  | { readonly kind: "opening"; readonly over: Promise<Reply> }
+  | { readonly kind: "open"; readonly service: LegacyService };
+
+/**
+ * A legacy client's session with the bridge. It outlives the service behind it: whenever it has none, it
+ * opens one from its record, on the client's present endpoint.
+ */
+export class LegacySession implements Handler {
+  readonly record: SessionRecord;
+  readonly #client: LegacyClient & { readonly endpoint: Endpoint };
+  readonly #closing = new Stop();
+  #state: State = { kind: "down" };
+  #announced: readonly ChangingList[] = [];
+
+  constructor(client: LegacyClient & { readonly endpoint: Endpoint }, record: SessionRecord) {
+    this.#client = client;
+    this.record = record;
+  }
+
+  get busy(): boolean {
+    return this.#state.kind === "open" && this.#state.service.busy;
+  }
+
+  /** Serves the client's own `initialize`. */
+  initialize(call: Call): Promise<Reply> {
+    return this.#open(call, async () => {});
+  }
+
+  async handle(call: Call): Promise<Reply> {
+    while (this.#state.kind !== "open") {
+      const handshake = await (this.#state.kind === "opening" ? this.#state.over : this.#reopen());
+      if (!handshake.result) return handshake;
+    }
+    const { toolState } = this.record;
+    const reply = await this.#state.service.handle(call);
+    if (call.method === "tools/call") return toolState.loss ? markLoss(toolState, reply) : reply;
+    if (reply.result) this.record.note(call);
+    return reply;
+  }
+
+  notification(message: Notification): void {
+    if (this.#state.kind === "open") this.#state.service.notification(message);
+  }
+
+  /** The client's endpoint has been replaced. The old one finishes its calls, and closes its own services. */
+  moved(): void {
+    this.#state = { kind: "down" };
+    this.record.toolState = afterLoss(this.record.toolState, "reconfigured");
+    for (const { method } of this.#announced) this.#client.notify(notification(method));
+    if (this.record.subscriptions.size > 0) void this.#reopen();
+  }
+
+  close(): void {
+    this.#closing.abort();
+  }
+
+  /** Says to a new service what the client said to the first. */
+  #reopen(): Promise<Reply> {
+    const { record } = this;
+    const call: Call = {
+      ...declaredIn(record.initialize),
+      id: NULL_ID,
+      method: "initialize",
+      params: record.initialize,
+      caller: this.#client.caller,
+      era: "legacy",
+      signal: this.#closing,
+      notify: () => {},
+    };
+    return this.#open(call, (service) => {
+      service.notification(notification(INITIALIZED));
+      return record.restore((method, params) => service.handle({ ...call, method, params }).catch(failed));
+    });
+  }
+
+  #open(initialize: Call, restore: (service: LegacyService) => Promise<void>): Promise<Reply> {
+    let service: LegacyService | undefined;
+    const close = () => service?.close();
+    const handshake = async () => {
+      service = await this.#client.endpoint.openSession(this.#client, this.record);
+      this.#closing.throwIfAborted();
+      this.#closing.addEventListener("abort", close);
+      void service.closed.then(() => this.#closing.removeEventListener("abort", close));
+      const reply = await service.handle(initialize);
+      if (reply.result) await restore(service);
+      return reply;
+    };
+    const over = handshake()
+      .catch(failed)
+      .then((reply) => {
+        const current = this.#state === opening;
+        if (current) this.#state = service && reply.result ? { kind: "open", service } : { kind: "down" };
+        if (!current || !reply.result) close();
+        if (reply.result) this.#announced = announcedLists(reply.result);
+        return reply;
+      });
+    const opening: State = { kind: "opening", over };
+    this.#state = opening;
+    return over;
+  }
+}
