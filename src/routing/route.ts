@@ -125,6 +125,7 @@ export class Route implements Endpoint {
   /** Takes no new work from now on, and ends the listens. */
   drain(): void {
     this.#admission.drain();
+    this.server.drain();
     this.#placement?.drain();
   }
 

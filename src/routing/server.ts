@@ -135,6 +135,11 @@ export class Server implements Handler {
     this.#limiter.clear();
   }
 
+  /** Calls that wait for a slow handshake are refused, so that they do not hold up a stop. */
+  drain(): void {
+    this.connector.dialer.drain();
+  }
+
   async close(): Promise<void> {
     this.#limiter.close();
     this.#legacy.close();

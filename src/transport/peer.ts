@@ -58,6 +58,7 @@ export class Peer {
   readonly #pending = new ChurnMap<Id, Pending>();
   readonly #incoming = new ChurnMap<Id, Stop>();
   #lastId = 0;
+  #hasAnswered = false;
   #cause: BridgeError | undefined;
   #announceEnd: (cause: BridgeError) => void = () => {};
 
@@ -83,6 +84,16 @@ export class Peer {
 
   get open(): boolean {
     return this.#cause === undefined;
+  }
+
+  /** Whether any of our requests has been settled. */
+  get hasAnswered(): boolean {
+    return this.#hasAnswered;
+  }
+
+  /** The methods of our requests that await a reply. */
+  get awaited(): string[] {
+    return this.#pending.values().map(({ method }) => method);
   }
 
   /** How many of the other side's requests await a reply. */
@@ -169,6 +180,7 @@ export class Peer {
   #settle(id: Id, reply: Reply): void {
     const pending = this.#pending.get(id);
     this.#pending.delete(id);
+    this.#hasAnswered = true;
     pending?.settle(reply);
   }
 

@@ -3,6 +3,7 @@ import { dial } from "../../transport/dial.ts";
 import { Peer } from "../../transport/peer.ts";
 import { type Context, closedByBridge } from "../context.ts";
 import { UNATTENDED } from "./handshake.ts";
+import { SlowStarts } from "./slow-starts.ts";
 
 /** Starts the connections to one server, and sees that all of them end. */
 export class Dialer {
@@ -10,10 +11,12 @@ export class Dialer {
   readonly #stop = new AbortController();
   /** Whose each is, until its process has gone. */
   readonly #peers = new Map<Peer, string | undefined>();
+  readonly #slowStarts: SlowStarts;
   #noise = 0;
 
   constructor(context: Context) {
     this.#context = context;
+    this.#slowStarts = new SlowStarts(context);
   }
 
   /** Aborts when it is closed. */
@@ -38,9 +41,11 @@ export class Dialer {
       if (!peer.open && (owner === undefined || owner === caller)) await peer.channel.close();
     }
     this.signal.throwIfAborted();
+    if (this.#slowStarts.givenUp) throw this.#slowStarts.givenUp;
     const options = { name, log, limits, credentials, onNoise: () => this.#noise++ };
     const peer = new Peer(await dial(targetFor(settings.target, caller ?? ""), options), UNATTENDED);
     this.#peers.set(peer, caller);
+    this.#slowStarts.watch(peer);
     void peer.ended.then(() => peer.channel.close()).then(() => this.#peers.delete(peer));
     if (this.signal.aborted) await this.drop(peer, this.signal.reason);
     return peer;
@@ -53,6 +58,11 @@ export class Dialer {
   async drop(peer: Peer, error: unknown): Promise<never> {
     await this.hangUp(peer);
     throw error;
+  }
+
+  /** From now on, a connection whose handshake is slow is ended. */
+  drain(): void {
+    this.#slowStarts.drain();
   }
 
   async close(): Promise<void> {
