@@ -20,7 +20,7 @@ import type { Signal } from "../runtime/stop.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
 import { type Declared, declaredIn, LegacySession } from "./legacy/session.ts";
-import { serveModern } from "./modern/checks.ts";
+import { serveModern } from "./modern.ts";
 
 /** A channel toward a client. One that can lose its stream and live on says how it stands. */
 export interface ClientChannel

@@ -14,14 +14,15 @@ export function observe(
   return async (call, next) => {
     const { method, era } = call;
     const started = performance.now();
-    const span = traces.start(name, method, call.params);
+    const traced = traces.exporting || call.params.meta.has("baggage");
+    const span = traced ? traces.start(name, method, call.params) : undefined;
     let reply: Reply;
     try {
-      reply = await next(span.params === call.params ? call : { ...call, params: span.params });
+      reply = await next(span ? { ...call, params: span.params } : call);
     } catch (error) {
       reply = failed(error);
     }
-    span.end(reply);
+    span?.end(reply);
 
     const ms = performance.now() - started;
     const outcome = outcomeOf(reply);

@@ -14,14 +14,13 @@ export const OVERHEAD = {
 
 /** A part of a quota that one caller holds, until it is released. */
 export class Reservation {
-  readonly #quota: Quota;
-  readonly #caller: string;
   #amount = 0;
 
-  constructor(quota: Quota, caller: string) {
-    this.#quota = quota;
-    this.#caller = caller;
-  }
+  constructor(
+    private readonly quota: Quota,
+    private readonly caller: string,
+    private readonly add: (caller: string, amount: number) => void,
+  ) {}
 
   get amount(): number {
     return this.#amount;
@@ -29,18 +28,18 @@ export class Reservation {
 
   /** Changes the amount, or throws `overloaded` if the growth does not fit. */
   resize(amount: number): this {
-    if (amount > this.#amount) this.#quota.check(this.#caller, amount - this.#amount);
+    if (amount > this.#amount) this.quota.check(this.caller, amount - this.#amount);
     return this.force(amount);
   }
 
   /** Changes the amount whether it fits or not, for what is there already. */
   force(amount: number): this {
-    this.#quota.add(this.#caller, amount - this.#amount);
+    this.add(this.caller, amount - this.#amount);
     this.#amount = amount;
     return this;
   }
 
-  /** It may be repeated. */
+  /** Gives all of it back. Doing so twice is harmless. */
   release(): void {
     this.force(0);
   }
@@ -94,27 +93,17 @@ export class Quota {
 
   /** Throws like `check`. An amount of 0 always fits, and can be resized later. */
   reserve(caller: string, amount = 1): Reservation {
-    return new Reservation(this, caller).resize(amount);
+    return new Reservation(this, caller, this.#add).resize(amount);
   }
 
-  take(caller: string, amount = 1): void {
-    this.check(caller, amount);
-    this.add(caller, amount);
-  }
-
-  /** Counts what cannot be refused any more. */
-  add(caller: string, amount: number): void {
+  readonly #add = (caller: string, amount: number): void => {
     count(this.#all, amount);
     if (this.perCaller >= this.total) return;
     const own = this.#byCaller.get(caller);
     if (own) count(own, amount);
     else if (amount !== 0) this.#byCaller.set(caller, { used: amount, full: undefined });
     if (own?.used === 0) this.#byCaller.delete(caller);
-  }
-
-  give(caller: string, amount = 1): void {
-    this.add(caller, -amount);
-  }
+  };
 }
 
 function count(usage: Usage, amount: number): void {

@@ -52,7 +52,7 @@ function serverMetrics(servers: Tally["servers"], name: string, holdings: () => 
   server.sources.add(source);
   servers.set(name, server);
   return {
-    request: (method, era, outcome, milliseconds) => server.request(method, era, outcome, milliseconds),
+    request: server.request.bind(server),
     floorWait: (milliseconds) => server.floorWaits.add(milliseconds),
     question(attribution) {
       server.questions[attribution]++;

@@ -56,6 +56,7 @@ export async function exportTraces(
   const propagator = new W3CTraceContextPropagator();
 
   return {
+    exporting: true,
     start(server, method, params) {
       const parent = propagator.extract(ROOT_CONTEXT, params.meta, {
         keys: (meta) => meta.keys(),

@@ -8,6 +8,8 @@ interface Span {
 }
 
 export interface Traces {
+  /** If not, `start` only filters baggage, and a request that has none can skip it. */
+  readonly exporting: boolean;
   start(server: string, method: string, params: Fields): Span;
   /** Exports the spans that are left. */
   close(): Promise<void>;

@@ -6,12 +6,6 @@ import type { Traces } from "./spans.ts";
 /** W3C Baggage lets a receiver drop what is longer. */
 const MAX_BAGGAGE_BYTES = 8192;
 
-const ignore = () => {};
-const UNTRACED: Traces = {
-  start: (_server, _method, params) => ({ params, end: ignore }),
-  close: async () => {},
-};
-
 /** Loads OpenTelemetry only if the `OTEL_*` variables ask for an exporter. Its troubles go to `log`. */
 export async function createTraces(
   allowedBaggage: readonly string[],
@@ -20,13 +14,15 @@ export async function createTraces(
   ownsProcess = true,
 ): Promise<Traces> {
   const protocol = otlpProtocol(env, log);
-  const traces = protocol
-    ? await (await import("./otlp.ts")).exportTraces(protocol, log, ownsProcess)
-    : UNTRACED;
+  const exporter = protocol && (await (await import("./otlp.ts")).exportTraces(protocol, log, ownsProcess));
   const allowed = new Set(allowedBaggage);
   return {
-    start: (server, method, params) => traces.start(server, method, withBaggage(params, allowed)),
-    close: () => traces.close(),
+    exporting: exporter !== undefined,
+    start(server, method, sent) {
+      const params = withBaggage(sent, allowed);
+      return exporter?.start(server, method, params) ?? { params, end() {} };
+    },
+    close: async () => exporter?.close(),
   };
 }
 

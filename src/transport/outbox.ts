@@ -1,6 +1,6 @@
 import type { Pieces } from "../protocol/message.ts";
 
-/** Writes in one system call. Each piece ends a message, but the last only if `whole`. */
+/** Writes the pieces in one system call. Each is the end of a message, except the last if not `whole`. */
 export type Sink = (pieces: readonly string[], whole: boolean, done: () => void) => void;
 
 /** A long message goes out in slices, so that a slow reader's progress shows. */
@@ -20,7 +20,7 @@ interface Piece {
 export class Outbox {
   /** Bytes that the system has not taken yet. */
   backlog = 0;
-  /** Bytes that it has. */
+  /** Bytes that the system has taken so far. */
   written = 0;
   /** The memory in use. It exceeds the backlog, since a string is freed only as a whole. */
   kept = 0;

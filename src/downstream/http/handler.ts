@@ -12,9 +12,8 @@ import type { Services } from "../../routing/services.ts";
 import { admitWebSocket, type Reception } from "../websocket.ts";
 import { isAdminPath, type Status, serveAdmin } from "./admin.ts";
 import { Origins } from "./origins.ts";
-import { Paths, pathOf } from "./paths.ts";
 import { type HttpResponder, HttpResponders, refuse } from "./responder.ts";
-import { HttpRouter } from "./router.ts";
+import { HttpRouter, Paths, pathOf } from "./router.ts";
 import { declineUpgrade, lastResponse } from "./upgrade.ts";
 
 export interface HandlerOptions {
@@ -68,7 +67,7 @@ export class HttpHandler {
     refuse(this.#responders.for(response), error);
   }
 
-  serve(request: IncomingMessage, response: ServerResponse): void {
+  readonly serve = (request: IncomingMessage, response: ServerResponse): void => {
     const responder = this.#responders.for(response);
     try {
       const mount = this.#paths.find(request.url ?? "");
@@ -80,7 +79,7 @@ export class HttpHandler {
     } catch (error) {
       refuse(responder, error);
     }
-  }
+  };
 
   async upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
     const { mcp, status } = this.#options;

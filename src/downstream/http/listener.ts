@@ -44,7 +44,7 @@ export class HttpListener {
     const { host, port } = address;
     const server = createServer(
       { keepAliveTimeout: settings.timeouts.keepAliveMs, keepAlive: true },
-      (request, response) => handler.serve(request, response),
+      handler.serve,
     );
     server.on("upgrade", (request, socket, head) => void handler.upgrade(request, socket, head));
     server.listen(fd === undefined ? { host, port } : { fd }, BACKLOG);

@@ -23,8 +23,8 @@ export class Origins {
   }
 
   /**
-   * Throws `forbidden` for a foreign Origin or Host. A health probe names the address it was given, so
-   * it is spared the second.
+   * Throws `forbidden` for a foreign Origin or Host. Beyond loopback a health probe may have any Host,
+   * since it names the machine by its address.
    */
   check({ headers: { host = "", origin } }: IncomingMessage, isProbe = false): void {
     if (host !== this.#lastHost && !(isProbe && !this.#loopback)) {

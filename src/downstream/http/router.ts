@@ -1,21 +1,65 @@
+/** Takes an HTTP request to the code that serves it: by its path, and then by its era. */
+
 import type { IncomingMessage } from "node:http";
+import { unescape as percentDecode } from "node:querystring";
 import type { Authenticator } from "../../auth/inbound/authenticator.ts";
 import type { Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { isModern } from "../../protocol/meta.ts";
 import { type Parsed, parseMessage } from "../../protocol/parse.ts";
 import { isLegacyRevision } from "../../protocol/revisions.ts";
+import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
 import type { ClientLimits } from "../../transport/client-outbox.ts";
 import type { Clients } from "../clients.ts";
 import { type Body, LegacyHttp } from "../legacy/http.ts";
 import type { SessionRequest } from "../legacy/session-request.ts";
-import { acceptsStream, serveModernHttp } from "../modern/http.ts";
+import { acceptsStream, serveModernHttp } from "../modern.ts";
 import { readBody } from "./body.ts";
-import type { Mount } from "./paths.ts";
 import { type HttpResponder, refuse } from "./responder.ts";
 
+const SSE_PATH = "/sse";
 const SESSION_IN_QUERY = /[?&]sessionId=([^&]*)/;
+
+/** What is served at a path. */
+interface Mount {
+  readonly endpoint: Endpoint;
+  readonly transport: "mcp" | "sse";
+  readonly path: string;
+}
+
+/** Where each server is: under its name, and a lone one also without. */
+export class Paths {
+  readonly #mounts = new Map<string, Mount>();
+
+  constructor(base: string, endpoints: ReadonlyMap<string, Endpoint>) {
+    for (const [name, endpoint] of endpoints) {
+      const named = `/${encodeURIComponent(name)}`;
+      for (const suffix of endpoints.size === 1 ? ["", named] : [named]) {
+        this.#mounts.set(SSE_PATH + suffix, { endpoint, transport: "sse", path: SSE_PATH + suffix });
+        this.#mounts.set(base + suffix, { endpoint, transport: "mcp", path: base + suffix });
+      }
+    }
+  }
+
+  find(url: string): Mount | undefined {
+    return this.#mounts.get(url) ?? this.#mounts.get(pathOf(url));
+  }
+
+  /** The shortest path of a server's main endpoint. */
+  of(endpoint: Endpoint): string {
+    return (
+      [...this.#mounts.values()].find((mount) => mount.endpoint === endpoint && mount.transport === "mcp")
+        ?.path ?? ""
+    );
+  }
+}
+
+/** A request's path without its query or a trailing slash, and escaped as `encodeURIComponent` would. */
+export function pathOf(url: string): string {
+  const path = url.split("?", 1).join().replace(/\/$/, "");
+  return path.replace(/[^/]+/g, (segment) => encodeURIComponent(percentDecode(segment)));
+}
 
 /** A server's HTTP endpoint: it names the caller, reads the request, and tells the eras apart. */
 export class HttpRouter {
@@ -29,7 +73,7 @@ export class HttpRouter {
     this.#legacy = new LegacyHttp(services, clients);
   }
 
-  /** It may throw the reason for a refusal. */
+  /** Answers a request, or throws the reason for refusing it. */
   serve(mount: Mount, request: IncomingMessage, responder: HttpResponder): void {
     const caller = this.#authenticator.identify(request);
     if (!(caller instanceof Promise)) this.#read(mount, caller, request, responder);
@@ -107,7 +151,7 @@ export class HttpRouter {
   }
 }
 
-/** By its `_meta`. One that has forgotten it still shows by its header, and is told what it lacks. */
+/** A modern request is known by its `_meta`. If it lacks that, its header gives it away, and it is told so. */
 function claimsModern(parsed: Parsed, { headers }: IncomingMessage): boolean {
   if (parsed.kind === "batch" ? parsed.items.some(isModernRequest) : isModernRequest(parsed)) return true;
   if (parsed.kind === "request" && parsed.method === "initialize") return false;

@@ -1,4 +1,4 @@
-/** Node lets go of a connection whose request offers an upgrade. These answer one that gets none. */
+/** Node hands over the bare socket of a request that offers an upgrade. These answer it without upgrading. */
 import { type IncomingMessage, type Server, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";

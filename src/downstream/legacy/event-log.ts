@@ -1,10 +1,7 @@
-import type { Quota } from "../../runtime/quota.ts";
+import type { Quota, Reservation } from "../../runtime/quota.ts";
 
 const MAX_EVENTS = 1000;
-/**
- * How long an event that was written may still be asked for. A client notices a dead connection well
- * within it.
- */
+/** How long an event is kept after it was written. A client notices a dead connection well within it. */
 const REPLAY_MS = 120_000;
 
 export interface LoggedEvent {
@@ -18,22 +15,28 @@ export interface LoggedEvent {
 /** The recent events of one legacy HTTP session, for a client that resumes a stream. The oldest make room. */
 export class EventLog {
   #events: LoggedEvent[] = [];
-  #bytes = 0;
+  readonly #held: Reservation;
 
   constructor(
     readonly maxBytes: number,
     readonly heldBytes: Quota,
     readonly caller: string,
-  ) {}
+  ) {
+    this.#held = heldBytes.reserve(caller, 0);
+  }
 
   add(event: LoggedEvent): void {
     this.#events.push(event);
-    this.#count(event.text.length);
+    this.#held.force(this.#held.amount + event.text.length);
     if (this.heldBytes.tight(this.caller)) this.#keep(({ writtenAt }) => writtenAt === undefined);
-    while (this.#events.length > MAX_EVENTS || (this.#bytes > this.maxBytes && this.#events.length > 1)) {
-      // One that the client may never have seen goes last.
+    while (
+      this.#events.length > MAX_EVENTS ||
+      (this.#held.amount > this.maxBytes && this.#events.length > 1)
+    ) {
+      // The oldest that was written goes first, since the client has probably read it.
       const seen = this.#events.findIndex(({ writtenAt }) => writtenAt !== undefined);
-      this.#count(-(this.#events.splice(Math.max(seen, 0), 1)[0]?.text.length ?? 0));
+      const [dropped] = this.#events.splice(Math.max(seen, 0), 1);
+      this.#held.force(this.#held.amount - (dropped?.text.length ?? 0));
     }
   }
 
@@ -55,11 +58,6 @@ export class EventLog {
   #keep(wanted: (event: LoggedEvent) => boolean): void {
     if (this.#events.length === 0) return;
     this.#events = this.#events.filter(wanted);
-    this.#count(this.#events.reduce((sum, { text }) => sum + text.length, 0) - this.#bytes);
-  }
-
-  #count(bytes: number): void {
-    this.#bytes += bytes;
-    this.heldBytes.add(this.caller, bytes);
+    this.#held.force(this.#events.reduce((sum, { text }) => sum + text.length, 0));
   }
 }

@@ -8,10 +8,7 @@ import { ClientDuplex } from "../client-duplex.ts";
 import type { ClientLimits } from "../client-outbox.ts";
 import { lineSink, readLines } from "./lines.ts";
 
-/**
- * A script closes its output behind its last request. Replies may follow for this long after the one
- * before.
- */
+/** A script may close the input right after its last request. Each reply then gets this long to come. */
 const LAST_REPLIES_MS = 1500;
 /** The first reply has to wait for the server's start. */
 const FIRST_REPLY_MS = 10_000;

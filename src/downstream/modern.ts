@@ -1,20 +1,26 @@
-/** The checks that the specification demands of a modern request on any transport. */
-import type { Call } from "../../protocol/call.ts";
-import { BridgeError } from "../../protocol/errors.ts";
-import { Fields } from "../../protocol/json/fields.ts";
-import type { Reply, Request } from "../../protocol/message.ts";
-import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
-import { factsOf, isUnknown } from "../../protocol/methods.ts";
-import { NO_CAPABILITIES, type Profile, profileOf } from "../../protocol/profile.ts";
-import { isModernRevision, MODERN } from "../../protocol/revisions.ts";
-import { LISTEN, restamped, stampNotification, stampReply } from "../../protocol/subscriptions.ts";
-import type { Endpoint } from "../../routing/endpoint.ts";
+/** A modern request: the checks that the specification demands on any transport, and what HTTP adds. */
+
+import type { IncomingHttpHeaders } from "node:http";
+import type { Call } from "../protocol/call.ts";
+import { BridgeError } from "../protocol/errors.ts";
+import { Fields } from "../protocol/json/fields.ts";
+import { type Notification, type Reply, type Request, statusOf } from "../protocol/message.ts";
+import { LOG_LEVELS, Meta } from "../protocol/meta.ts";
+import { factsOf, isUnknown } from "../protocol/methods.ts";
+import { decodeHeader, PARAM_PREFIX } from "../protocol/mirror.ts";
+import { NO_CAPABILITIES, type Profile, profileOf } from "../protocol/profile.ts";
+import { isModernRevision, MODERN } from "../protocol/revisions.ts";
+import { LISTEN, restamped, stampNotification, stampReply } from "../protocol/subscriptions.ts";
+import type { Endpoint } from "../routing/endpoint.ts";
+import { conclude, event, type HttpResponder } from "./http/responder.ts";
 
 const MAX_CAPABILITIES_BYTES = 64 * 1024;
 const MAX_LISTENED = 10_000;
+const NONE: Readonly<Record<string, string>> = {};
+const STREAM_TYPES = /text\/event-stream|text\/\*|\*\/\*/i;
 
 /** What the transport knows of a request. */
-export interface Origin extends Pick<Call, "caller" | "signal" | "notify" | "mirrored"> {
+interface Origin extends Pick<Call, "caller" | "signal" | "notify" | "mirrored"> {
   /** Throws if the transport's own envelope disagrees with the request, which claims this revision. */
   readonly checkEnvelope?: (revision: string) => void;
 }
@@ -62,7 +68,7 @@ export function serveModern(endpoint: Endpoint, request: Request, origin: Origin
     );
 }
 
-export function checkRevision(requested: string): void {
+function checkRevision(requested: string): void {
   if (isModernRevision(requested)) return;
   const message = `Unsupported protocol version: use ${MODERN.join(", ")}, or "initialize"`;
   throw new BridgeError("unsupported_version", message, { data: { supported: MODERN, requested } });
@@ -115,4 +121,65 @@ function refuseRepeats(params: Fields, key: string): Fields | undefined {
 
 function malformed(message: string): BridgeError {
   return new BridgeError("malformed_params", message);
+}
+
+export function acceptsStream({ accept }: IncomingHttpHeaders): boolean {
+  return accept === undefined || STREAM_TYPES.test(accept);
+}
+
+/** Checks the headers too, and replies with JSON or, once there is a notification, with a stream. */
+export function serveModernHttp(
+  endpoint: Endpoint,
+  request: Request,
+  headers: IncomingHttpHeaders,
+  responder: HttpResponder,
+): void {
+  const checkEnvelope = (revision: string) => checkHeaders(headers, request, revision);
+
+  const streams = factsOf(request.method).subscribes || acceptsStream(headers);
+  const notify = (message: Notification) => {
+    if (streams) responder.open();
+    responder.write(event(message));
+  };
+  const { caller, signal } = responder;
+  const reply = serveModern(endpoint, request, {
+    caller,
+    signal,
+    notify,
+    checkEnvelope,
+    mirrored: mirroredHeadersOf(headers, request.method),
+  });
+  if (streams) responder.mayStream();
+  void reply.then((reply) => conclude(responder, request.id, reply, statusOf(reply)));
+}
+
+function checkHeaders(headers: IncomingHttpHeaders, { method, params }: Request, revision: string): void {
+  agree("MCP-Protocol-Version", headers["mcp-protocol-version"], revision);
+  // Which other headers there must be depends on the revision.
+  checkRevision(revision);
+  agree("Mcp-Method", headers["mcp-method"], method);
+  const { nameKey } = factsOf(method);
+  const name = nameKey && params.string(nameKey);
+  if (name !== undefined) agree("Mcp-Name", headers["mcp-name"], name, decodeHeader);
+}
+
+function agree(
+  name: string,
+  sent: string | string[] | undefined,
+  expected: string,
+  decode?: typeof decodeHeader,
+): void {
+  if (typeof sent !== "string") throw new BridgeError("header_mismatch", `The header ${name} is missing`);
+  if ((decode ? decode(sent) : sent) === expected) return;
+  throw new BridgeError("header_mismatch", `The header ${name} does not match the body`);
+}
+
+/** The bridge cannot tell what `Mcp-Name` mirrors for an unknown method, so the client's own goes to the server. */
+function mirroredHeadersOf(headers: IncomingHttpHeaders, method: string): Readonly<Record<string, string>> {
+  const named = headers["mcp-name"];
+  let found = named !== undefined && isUnknown(method) ? { "mcp-name": String(named) } : NONE;
+  for (const name in headers) {
+    if (name.startsWith(PARAM_PREFIX)) found = { ...found, [name]: String(headers[name]) };
+  }
+  return found;
 }
