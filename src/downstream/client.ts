@@ -15,7 +15,7 @@ import { LATEST_LEGACY } from "../protocol/revisions.ts";
 import { SessionRecord } from "../protocol/session-record.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import type { Endpoint } from "../routing/endpoint.ts";
-import type { Quota, Reservation } from "../runtime/quota.ts";
+import { OVERHEAD, type Quota, type Reservation } from "../runtime/quota.ts";
 import type { Signal } from "../runtime/stop.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
@@ -57,13 +57,13 @@ export class Client implements LegacyClient {
   caller: Caller;
   readonly peer: Peer;
   readonly #channel: ClientChannel;
-  /** A session keeps what its client said in `initialize`. */
+  /** The session's own memory, and what its client said in `initialize`. */
   readonly #kept: Reservation;
   #legacy = NO_SESSION;
 
   constructor(endpoint: Endpoint, caller: Caller, channel: ClientChannel, heldBytes: Quota) {
     this.endpoint = endpoint;
-    this.#kept = heldBytes.reserve(caller.name, 0);
+    this.#kept = heldBytes.reserve(caller.name, 0).force(OVERHEAD.clientSession);
     this.caller = caller;
     this.#channel = channel;
     this.peer = new Peer(channel, {
@@ -177,7 +177,7 @@ export class Client implements LegacyClient {
           `The params of "initialize" are larger than ${MAX_INITIALIZE_BYTES} bytes`,
         );
       }
-      this.#kept.resize(params.json.length);
+      this.#kept.resize(OVERHEAD.clientSession + params.json.length);
       signal.throwIfAborted();
       session = new LegacySession(this, new SessionRecord(call.params));
       // A client that leaves must not keep its server starting.

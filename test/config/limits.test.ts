@@ -5,7 +5,8 @@ import { top } from "./rig.ts";
 
 const MIB = 1024 * 1024;
 
-test("with memory to spare, the defaults stay at their greatest", () => {
+test("with memory to spare, the defaults stay at their greatest", (t) => {
+  t.mock.method(process, "constrainedMemory", () => undefined);
   assert.deepEqual(sizedLimits({}, 64 * 1024 * MIB), {
     heldBytes: 1024 * MIB,
     responseBytes: 64 * MIB,

@@ -2,6 +2,7 @@
 
 import { constants } from "node:buffer";
 import { getHeapStatistics } from "node:v8";
+import { readMemory } from "../../runtime/memory.ts";
 import { OVERHEAD } from "../../runtime/quota.ts";
 import { count, integer, key, milliseconds, section } from "../values.ts";
 
@@ -61,14 +62,10 @@ export const limits = section({
 
 type Sized = Record<"responseBytes" | "heldBytes" | "clientSessions", number>;
 
-/** The bytes that the process may use: its heap, or its container's limit if that is less. */
-function memoryLimit(): number {
-  return Math.min(getHeapStatistics().heap_size_limit, process.constrainedMemory() || Infinity);
-}
-
-/** The limits whose defaults follow the memory. The collector needs several times what is held. */
-export function sizedLimits(given: Partial<Sized>, memory = memoryLimit()): Sized {
-  const quarter = Math.floor(memory / 4);
+/** The limits whose defaults follow the heap, or the container if that is smaller. */
+export function sizedLimits(given: Partial<Sized>, heap = getHeapStatistics().heap_size_limit): Sized {
+  // Garbage, copies and the program itself take several times what is counted.
+  const quarter = Math.floor(Math.min(heap, readMemory().total) / 4);
   const heldBytes = given.heldBytes ?? Math.min(1024 * MIB, quarter);
   return {
     heldBytes,
