@@ -88,9 +88,7 @@ export class Admission {
     if (this.#heldBytes.fits(caller.name, 0)) return;
     // The result of one of the bridge's tasks is counted already, and collecting it is what makes room.
     if (factsOf(method).aboutTask && this.#tasks.used > 0) return;
-    const full = this.#heldBytes.refusal(caller.name, 0);
-    const message = `The request ran, but its result of ${bytesIn(reply)} bytes was dropped. ${full.message}`;
-    throw new BridgeError("no_room", message);
+    throw this.#heldBytes.dropped(caller.name, bytesIn(reply));
   }
 
   /** A listen runs until its client leaves, or until a drain ends it so that the client opens it elsewhere. */

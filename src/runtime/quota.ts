@@ -91,6 +91,15 @@ export class Quota {
       : refusalBy(`${this.name}PerCaller`, this.perCaller, this.#byCaller.get(caller) ?? { used: 0 }, amount);
   }
 
+  /** The error for a result that comes while the limit is already exceeded. */
+  dropped(caller: string, bytes: number): BridgeError {
+    const { message } = this.refusal(caller, 0);
+    return new BridgeError(
+      "no_room",
+      `The request ran, but its result of ${bytes} bytes was dropped. ${message}`,
+    );
+  }
+
   /** Throws like `check`. An amount of 0 always fits, and can be resized later. */
   reserve(caller: string, amount = 1): Reservation {
     return new Reservation(this, caller, this.#add).resize(amount);

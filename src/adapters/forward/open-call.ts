@@ -29,6 +29,7 @@ import {
   CANCELLED_REPLY,
   failed,
   type Id,
+  LARGE_BYTES,
   type Notification,
   type Reply,
 } from "../../protocol/message.ts";
@@ -299,7 +300,11 @@ export class OpenCall {
   }
 
   finish(outcome: Reply): void {
-    this.outcome ??= outcome;
+    const { heldBytes } = this.#keeper.context;
+    // A kept result that crosses the limit stays. Large ones behind it would fill any memory.
+    const noRoom =
+      "bytes" in this.#watcher && bytesIn(outcome) >= LARGE_BYTES && !heldBytes.fits(this.caller, 0);
+    this.outcome ??= noRoom ? failed(heldBytes.dropped(this.caller, bytesIn(outcome))) : outcome;
     this.changed();
   }
 

@@ -1,6 +1,7 @@
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { CANCELLED_REPLY, COMPLETE_REPLY, failed, notification, type Reply } from "../../protocol/message.ts";
+import { type RefusalLog, refusalLog } from "../../telemetry/log-quota.ts";
 import type { Context } from "../../upstream/context.ts";
 import { callerBinding, HandleRecords, newHandle, unknownHandle } from "../../upstream/handles.ts";
 import type { OpenCall } from "./open-call.ts";
@@ -14,10 +15,12 @@ export class Tasks {
   /** By caller, oldest first. */
   readonly #collected = new Map<string, Set<Task>>();
   readonly #records: HandleRecords;
+  readonly #logRefusal: RefusalLog;
 
   constructor(context: Context) {
     this.#context = context;
     this.#records = new HandleRecords(context, "taskId");
+    this.#logRefusal = refusalLog(context.log);
   }
 
   /** How many tasks' clients have yet to learn how they ended. */
@@ -86,7 +89,9 @@ export class Tasks {
     if (!task.update()) return;
     for (const notify of task.listeners ?? []) notify(notification("notifications/tasks", task.description));
     if (task.open.state !== "done") return;
-    this.#makeRoom(task.open.caller);
+    const { outcome, caller } = task.open;
+    if (outcome?.failure) this.#logRefusal(outcome.failure, caller);
+    this.#makeRoom(caller);
     if (task.listeners?.size) this.#collect(task);
     task.open.abandon(CANCELLED_REPLY);
   }

@@ -103,8 +103,9 @@ function stage({ capabilities = {}, settings = {}, places = 1, bytes = 1e6 } = {
     waiting,
     ask,
     answer: (responses, shown = open.questions) => open.answer(shown, Fields.of(responses)),
-    async finish() {
-      reply(DONE);
+    context,
+    async finish(outcome = DONE) {
+      reply(outcome);
       await settled();
     },
     held: () => [parked.used, context.tasks.used, context.heldBytes.used],
@@ -168,6 +169,17 @@ test("an outcome that comes while it is parked is counted, and held for the retr
   assert.deepEqual([open.state, held()[0]], ["done", 1]);
   assert.equal(held()[2] - asking, '{"content":[]}'.length - '{"message":"Go on?"}'.length);
   assert.equal(await open.wait(request()), DONE);
+});
+
+test("a large result that crosses heldBytes is kept, and one that comes while it is exceeded is dropped", async () => {
+  const large = { result: Fields.of({ content: "x".repeat(2e6) }) };
+  const [crossing, behind] = [parkedStage(), parkedStage()];
+  behind.context.heldBytes.reserve("other", 0).force(1e6);
+  await crossing.finish(large);
+  await behind.finish(large);
+  assert.equal(crossing.open.outcome, large);
+  assert.match(behind.open.outcome.failure.message, /was dropped. The limit heldBytes/);
+  assert.ok(behind.held()[2] < 2e6);
 });
 
 test("a guessed question is still asked after the call's own outcome", async () => {
