@@ -1,4 +1,5 @@
 // Many questions at once, for any server with the tools of test/servers/interview.mjs.
+
 import assert from "node:assert/strict";
 import type { Wire } from "../servers/conformance/fixture.ts";
 import { modernClient } from "./modern-client.ts";
@@ -18,10 +19,17 @@ export async function interviewAtOnce(url: string, count: number) {
   const client = modernClient(url, { capabilities: ASKABLE });
   await Promise.all(
     people(count).map(async (who) => {
-      const talk = await client.converse("tools/call", interviewOf(who), parrot);
-      const asked = talk.questions.map(({ params }) => params.message ?? params.messages[0].content.text);
-      assert.deepEqual(asked, [`first ${who}`, `second ${who}`]);
-      assert.equal(textOf(talk), `${who}: first ${who}, second ${who}`);
+      let reply = await client.request("tools/call", interviewOf(who));
+      for (const words of [`first ${who}`, `second ${who}`]) {
+        const [[key, question]] = Object.entries(questionsOf(reply));
+        assert.equal(question.params.message ?? question.params.messages[0].content.text, words);
+        assert.equal(reply.result._meta["mcp-bridge/askedBy"], undefined);
+        reply = await client.request(
+          "tools/call",
+          retryOf(interviewOf(who), reply, { [key]: parrot(question) }),
+        );
+      }
+      assert.equal(textOf(reply), `${who}: first ${who}, second ${who}`);
     }),
   );
 }

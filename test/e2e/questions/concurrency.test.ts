@@ -15,7 +15,7 @@ const bridge = await startBridge({ config: { mcpServers, limits: { sessions: 1 }
 after(() => bridge.stop());
 
 test(
-  "200 calls on a cold session each get their own two questions and their own result",
+  "200 calls on a cold session each get their own two questions, unmarked, and their own result",
   { timeout: 120_000 },
   () => interviewAtOnce(`${bridge.url}/cold`, 200),
 );
