@@ -1,9 +1,11 @@
 // Runs the benchmark: Markdown on stdout, progress on stderr. Needs Linux, for /proc.
+
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { InvalidArgumentError, program } from "commander";
 import { bridge } from "./contenders/bridge.ts";
+import { direct } from "./contenders/direct.ts";
 import { installPeers, PEERS } from "./contenders/peers.ts";
 import { relay } from "./contenders/relay.ts";
 import { describeEnvironment } from "./report/environment.ts";
@@ -68,7 +70,13 @@ The byte relay has HTTP to stdio only.
 
 const entries: Entry[] = [];
 for (const group of groups) {
-  entries.push(...(await runRows(group.rows, onlyBridge ? [bridge] : [bridge, ...PEERS, relay], options)));
+  entries.push(
+    ...(await runRows(
+      group.rows,
+      onlyBridge ? [bridge, direct] : [bridge, ...PEERS, relay, direct],
+      options,
+    )),
+  );
   if (interruption.signal.aborted) process.exit(130);
   console.log(formatGroup(group, entries));
 }

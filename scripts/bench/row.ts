@@ -1,4 +1,5 @@
 // The vocabulary of the benchmark. A row is a workload on a route; a trial runs it through one contender.
+
 import type { Dispatcher } from "undici";
 import type { Program } from "./program.ts";
 import type { Scope } from "./scope.ts";
@@ -17,6 +18,11 @@ export const FIGURES = {
   rate: "Calls/s",
   p50: "p50 ms",
   p99: "p99 ms",
+  total: "All done ms",
+  bystander: "Plain call ms",
+  questions: "Questions",
+  warned: "With a warning %",
+  misplaced: "On a wrong call %",
   cpu: "CPU µs/call",
   peak: "Peak MB",
   grown: "RSS growth MB",
@@ -32,7 +38,7 @@ export type Figures = Partial<Record<Figure, number>>;
 /** A bound on the bridge's figure, or with `of` on its ratio to the same figure elsewhere. */
 export interface Target {
   readonly figure: Figure;
-  readonly of?: "mcp-proxy" | "mcp-remote" | "best peer" | "byte relay" | { readonly row: string };
+  readonly of?: "mcp-proxy" | "mcp-remote" | "best peer" | "byte relay" | "direct" | { readonly row: string };
   readonly bound: "at least" | "at most";
   readonly value: number;
 }
@@ -57,6 +63,8 @@ export interface Row {
   readonly setup?: Setup;
   /** The row compares the bridge with itself. */
   readonly alone?: boolean;
+  /** It is also run with no proxy at all. */
+  readonly direct?: boolean;
   /** Contenders that have the route but cannot do the workload, and why. */
   readonly without?: Readonly<Record<string, string>>;
   /** Measured for half as long, to keep the whole run short. */
@@ -96,6 +104,8 @@ export interface Trial {
 export interface Running {
   /** Its own processes, without the server. A client on stdio talks to the first. */
   readonly programs: readonly [Program, ...Program[]];
+  /** What its client speaks, if not the row's side. */
+  readonly client?: Side;
   /** Empty on stdio. */
   readonly origin: string;
   readonly headers?: Readonly<Record<string, string>>;
@@ -103,7 +113,7 @@ export interface Running {
 
 export interface Contender {
   readonly name: string;
-  readonly role: "bridge" | "peer" | "ceiling";
+  readonly role: "bridge" | "peer" | "ceiling" | "direct";
   hasRoute(client: Side, server: Side): boolean;
   start(trial: Trial): Promise<Running>;
 }

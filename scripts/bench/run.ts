@@ -13,7 +13,11 @@ export async function runRows(
 ): Promise<Entry[]> {
   const cells = rows.flatMap((row) =>
     contenders
-      .filter(({ role, hasRoute }) => role === "bridge" || (!row.alone && hasRoute(row.client, row.server)))
+      .filter(
+        ({ role, hasRoute }) =>
+          role === "bridge" ||
+          ((role === "direct" ? row.direct : !row.alone) && hasRoute(row.client, row.server)),
+      )
       .map((contender) => ({ row, contender, outcome: before(row, contender) })),
   );
   for (let repeat = 0; repeat < options.repeats; repeat++) {

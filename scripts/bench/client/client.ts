@@ -37,7 +37,8 @@ let lastId = 0;
 export async function connect(trial: Trial, proxy: Running) {
   const { row, scope } = trial;
   const { capabilities = {} } = row.workload;
-  const era = eraOf(row.client);
+  const side = proxy.client ?? row.client;
+  const era = eraOf(side);
   const version = { "mcp-protocol-version": REVISIONS[era] };
   const _meta = {
     [`${PREFIX}protocolVersion`]: REVISIONS.modern,
@@ -51,7 +52,8 @@ export async function connect(trial: Trial, proxy: Running) {
     const { id, method, result, error } = message;
     if (method !== undefined) {
       if (id === undefined) client.onNotification(method);
-      else send({ id, result: method === "ping" ? {} : answer(message) });
+      else if (method === "ping") send({ id, result: {} });
+      else client.onQuestion(() => send({ id, result: answer(message) }));
       return;
     }
     const waiter = pending.get(Number(id));
@@ -79,6 +81,11 @@ export async function connect(trial: Trial, proxy: Running) {
   const client = {
     onNotification(_method: string) {},
 
+    /** A legacy client answers when this says so. */
+    onQuestion(reply: () => void) {
+      reply();
+    },
+
     request(method: string, params: Params): Promise<Result> {
       return new Promise((resolve, reject) => {
         const { body, headers } = encode(++lastId, method, params);
@@ -101,7 +108,7 @@ export async function connect(trial: Trial, proxy: Running) {
     },
   };
 
-  const wire = await WIRES[transportOf(row.client)](trial, proxy, (text) => {
+  const wire = await WIRES[transportOf(side)](trial, proxy, (text) => {
     try {
       receive(JSON.parse(text));
     } catch (error) {

@@ -1,4 +1,5 @@
 // One session of revision 2025-11-25.
+
 import { randomUUID } from "node:crypto";
 import {
   type Answer,
@@ -35,6 +36,14 @@ export function legacySession(announce: Outlet["push"]): Session {
   let initialized = false;
   let asked = 0;
 
+  function ask(id: Id, text: string | undefined, outlet: Outlet, answered: (word?: string) => void) {
+    questions.set(++asked, (answer) => {
+      if (answer) answered(answer.content?.word);
+      else refuse(outlet, id, -32603, "The question was refused");
+    });
+    outlet.push(encode({ id: asked, ...question(text) }));
+  }
+
   function call(id: Id, params: Params, outlet: Outlet) {
     const members = run(params);
     if (members !== undefined) return outlet.end(result(id, members));
@@ -43,11 +52,12 @@ export function legacySession(announce: Outlet["push"]): Session {
       outlet.end(result(id, textResult("sent")));
     } else if (params.name === "ask") {
       const text = params.arguments?.text;
-      questions.set(++asked, (answer) => {
-        if (answer) outlet.end(result(id, textResult(`${text} ${answer.content?.word}`)));
-        else refuse(outlet, id, -32603, "The question was refused");
-      });
-      outlet.push(encode({ id: asked, ...question(text) }));
+      ask(id, text, outlet, (word) => outlet.end(result(id, textResult(`${text} ${word}`))));
+    } else if (params.arguments?.work) {
+      const { text = "", work } = params.arguments;
+      const end = () => setTimeout(() => outlet.end(result(id, textResult(text))), work.afterMs);
+      if (work.beforeMs === undefined) end();
+      else setTimeout(ask, work.beforeMs, id, work.repeats ? text : text.toUpperCase(), outlet, end);
     } else if (params.name === "job" && params.task) {
       const now = new Date().toISOString();
       const times = { createdAt: now, lastUpdatedAt: now, ttl: params.task.ttl ?? null };

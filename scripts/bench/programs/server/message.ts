@@ -7,12 +7,21 @@ export interface Answer {
   readonly content?: { readonly word?: string };
 }
 
+/** What a slow tool does: it works, asks if `beforeMs` is set, and works again. */
+export interface Work {
+  readonly beforeMs?: number;
+  /** Whether the question repeats the call's text. If not, it holds that text in upper case. */
+  readonly repeats?: boolean;
+  readonly afterMs: number;
+}
+
 export interface Params {
   readonly _meta?: Readonly<Record<string, unknown>>;
   readonly name?: string;
   readonly arguments?: {
     readonly text?: string;
     readonly wanted?: Payload;
+    readonly work?: Work;
     readonly sent?: readonly [opens: string, bytes: number, closes: string];
   };
   readonly protocolVersion?: string;
