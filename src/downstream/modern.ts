@@ -8,6 +8,7 @@ import { type Notification, type Reply, type Request, statusOf } from "../protoc
 import { LOG_LEVELS, Meta } from "../protocol/meta.ts";
 import { factsOf, isUnknown } from "../protocol/methods.ts";
 import { decodeHeader, PARAM_PREFIX } from "../protocol/mirror.ts";
+import { asProbeReply } from "../protocol/negotiation.ts";
 import { NO_CAPABILITIES, type Profile, profileOf } from "../protocol/profile.ts";
 import { isModernRevision, MODERN } from "../protocol/revisions.ts";
 import { LISTEN, restamped, stampNotification, stampReply } from "../protocol/subscriptions.ts";
@@ -57,6 +58,8 @@ export function serveModern(endpoint: Endpoint, request: Request, origin: Origin
     return endpoint.refuse(callWith(NO_CAPABILITIES), error);
   }
 
+  if (method === "server/discover")
+    return endpoint.handle(call).then((reply) => asProbeReply(reply, revision));
   const { subscribes } = factsOf(method);
   if (!subscribes && !isUnknown(method)) return endpoint.handle(call);
   // A client knows a subscription by the id of its own request. An unknown method may turn out to be one.

@@ -1,8 +1,9 @@
-/** Agreeing with a server on a revision, in either era. */
+/** Agreeing on a revision, in either era. */
 
+import { BridgeError, Code } from "./errors.ts";
 import { toJson } from "./json/bytes.ts";
 import { Fields } from "./json/fields.ts";
-import type { Reply } from "./message.ts";
+import { failed, type Reply } from "./message.ts";
 import { Meta } from "./meta.ts";
 import { normalise } from "./profile.ts";
 import { LEGACY, MODERN, type Revisions } from "./revisions.ts";
@@ -36,6 +37,19 @@ export function atRevision(params: Fields, spoken: Revisions): Fields {
 /** A modern server's discovery as clients get it. They may use the bridge's revisions, and no others. */
 export function withOwnRevisions(discovered: Fields): Fields {
   return discovered.with({ supportedVersions: MODERN_JSON });
+}
+
+/**
+ * The reply to a client's `server/discover`. A client takes any error there but a modern one as proof of
+ * a legacy server, and throws its text away. So a failure to reach the server is reported as a refusal of
+ * the revision: the client tries once more, and then shows the message.
+ */
+export function asProbeReply(reply: Reply, requested: string): Reply {
+  const { failure } = reply;
+  if (failure?.code !== Code.internal || failure.status !== 200) return reply;
+  const { message, data } = failure.toJSON();
+  const refusal = { ...(data as object), supported: MODERN, requested };
+  return failed(new BridgeError("unsupported_version", message, { ...failure.details, data: refusal }));
 }
 
 /**

@@ -88,12 +88,15 @@ function interpret(envelope: Fields | undefined, strict: boolean, arrived: numbe
     return readResponse(envelope, sent !== undefined && WHOLE_DECIMAL.test(sent) ? sent : id);
   if (method === undefined) return invalid(id, '"method" must be a string');
   if (sent !== undefined && id === NULL_ID) return invalid(id, '"id" must be a string or an integer');
-  const params = envelope.object("params") ?? Fields.EMPTY;
+  let params = envelope.object("params") ?? Fields.EMPTY;
   if (strict) {
     if (id.length + method.length > MAX_NAME_BYTES) {
       return invalid(NULL_ID, `"id" and "method" may be ${MAX_NAME_BYTES} bytes long together`);
     }
-    if (params === Fields.EMPTY && envelope.has("params")) return invalid(id, '"params" must be an object');
+    // Clients' serialisers do so too, and many servers drop a request with such a null.
+    if (params === Fields.EMPTY && (envelope.get("params") ?? "null") !== "null")
+      return invalid(id, '"params" must be an object');
+    if (params.get("_meta") === "null") params = params.with({ _meta: undefined });
     const fault = faultInMeta(params);
     if (fault) return { kind: "invalid", id, error: new BridgeError("malformed_params", fault) };
   }

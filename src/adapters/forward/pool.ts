@@ -43,6 +43,8 @@ export class Pool {
   readonly #keyedByRoots: boolean;
   readonly #listeners = new WeakMap<PooledSession, Listeners>();
   readonly #capabilities = new WeakMap<Profile, Json>();
+  /** The first client settles them, since a later client must not get a second session. */
+  #singleCapabilities: Json | undefined;
 
   constructor(parts: ServerParts) {
     this.#parts = parts;
@@ -63,7 +65,9 @@ export class Pool {
   capabilitiesFor(profile: Profile): Json {
     let capabilities = this.#capabilities.get(profile);
     if (!capabilities) {
-      capabilities = sessionCapabilities(this.#parts.context, profile);
+      const { context } = this.#parts;
+      capabilities = this.#singleCapabilities ?? sessionCapabilities(context, profile);
+      if (context.mode.runsOnce) this.#singleCapabilities = capabilities;
       this.#capabilities.set(profile, capabilities);
     }
     return capabilities;

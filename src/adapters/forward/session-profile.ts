@@ -4,11 +4,12 @@ import { normalise, type Profile } from "../../protocol/profile.ts";
 import type { Context } from "../../upstream/context.ts";
 import { rootsOf } from "./roots.ts";
 
-const SINGLE = normalise({ elicitation: { form: {}, url: {} }, sampling: {}, roots: {} });
+/** Servers list their MCP Apps only in a session that declares this. */
+const APPS = { "io.modelcontextprotocol/ui": { mimeTypes: ["text/html;profile=mcp-app"] } };
 
 /** The capabilities with which a client's legacy session is opened. Equal ones share a session. */
 export function sessionCapabilities(context: Context, client: Profile): Json {
-  const profile = context.mode.runsOnce ? SINGLE : client;
+  const profile = context.mode.runsOnce ? forEverybody(client) : client;
   const roots = rootsOf(context);
   // The bridge runs tasks itself, so the extension must not split a caller's state in two.
   const { tasks: _tasks, extensions, ...rest } = profile.capabilities;
@@ -20,6 +21,12 @@ export function sessionCapabilities(context: Context, client: Profile): Json {
     roots: roots === "none" || (roots === "client" && !profile.roots) ? undefined : { listChanged: true },
   });
   return encode(declared) as Json;
+}
+
+/** What the one session of a `single` server declares, for its first client and all that may follow. */
+function forEverybody({ capabilities }: Profile): Profile {
+  const extensions = { ...APPS, ...(capabilities.extensions as object | undefined) };
+  return normalise({ elicitation: { form: {}, url: {} }, sampling: {}, roots: {}, extensions });
 }
 
 /** Servers from before 2025-11-25 know form mode only as the empty object. */

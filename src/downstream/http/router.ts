@@ -20,6 +20,8 @@ import { type HttpResponder, refuse } from "./responder.ts";
 
 const SSE_PATH = "/sse";
 const SESSION_IN_QUERY = /[?&]sessionId=([^&]*)/;
+/** The Java and Kotlin SDKs do not resolve the HTTP+SSE endpoint against the stream's URL. */
+const NEEDS_ABSOLUTE_PATH = /java|reactornetty|ktor|okhttp/i;
 
 /** What is served at a path. */
 interface Mount {
@@ -139,7 +141,9 @@ export class HttpRouter {
     const { caller } = responder;
     if (transport === "sse") {
       if (method !== "GET") throw notAllowed("GET, POST");
-      this.#legacy.openSse(endpoint, caller, path, responder).catch((error) => refuse(responder, error));
+      // An announced endpoint with no path means the stream's own, even if a proxy has rewritten that.
+      const postPath = NEEDS_ABSOLUTE_PATH.test(request.headers["user-agent"] ?? "") ? path : "";
+      this.#legacy.openSse(endpoint, caller, postPath, responder).catch((error) => refuse(responder, error));
       return;
     }
     const sessionRequest =

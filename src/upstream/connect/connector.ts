@@ -36,7 +36,7 @@ export class Connector {
   readonly #context: Context;
   readonly #eras: KnownEras;
   readonly #backoff = new Backoff();
-  readonly #searches = new Map<Era, Promise<Era>>();
+  readonly #searches = new Map<string, Promise<Era>>();
   /** The era of each connection that has been handed out. */
   readonly #eraOfPeer = new WeakMap<Peer, Era>();
   #modernRevisions = MODERN;
@@ -160,18 +160,19 @@ export class Connector {
     return this.#context.mode.runsOnce ? "legacy" : client;
   }
 
-  /** Clients that want the same era share one search. */
+  /** Clients that want the same era share one search, unless the server may treat their callers differently. */
   async #find(wanted: Era, caller: string | undefined, initializeParams: Fields): Promise<Era> {
     const eras = this.#eras;
     await eras.recall();
-    const found = eras.servedIn(wanted) ?? this.#searches.get(wanted);
+    const key = `${wanted} ${caller ?? ""}`;
+    const found = eras.servedIn(wanted) ?? this.#searches.get(key);
     if (found) return found;
     const opening = (params?: Fields) => this.#spareFor(caller, params);
     const search = this.#attempt(
       async () =>
         eras.servedIn(wanted) ?? findEra(wanted, { context: this.#context, eras, initializeParams, opening }),
-    ).finally(() => this.#searches.delete(wanted));
-    this.#searches.set(wanted, search);
+    ).finally(() => this.#searches.delete(key));
+    this.#searches.set(key, search);
     return search;
   }
 
@@ -179,9 +180,9 @@ export class Connector {
   async #probeAhead(spare: Opening): Promise<BridgeError | undefined> {
     clearTimeout(this.#spareTimer);
     const reply = await spare.probe();
-    // A client that has come meanwhile is reading the same reply.
-    if (this.#searches.has("modern")) return undefined;
-    if (this.#searches.size === 0) this.#limitSpareLife();
+    // A client has come meanwhile, and its search takes over.
+    if (this.#searches.size > 0) return undefined;
+    this.#limitSpareLife();
     // A status alone may come from a proxy whose server is not up yet, so the first client asks again.
     if (reply.failure) return isRefusal(reply.failure) ? undefined : reply.failure;
     eraFromProbe({ context: this.#context, eras: this.#eras }, reply);

@@ -1,5 +1,7 @@
+import { variesByCaller } from "../../config/server.ts";
 import { BridgeError, serverFault } from "../../protocol/errors.ts";
 import { within } from "../../runtime/deadline.ts";
+import { deniesAccess } from "../../transport/http-client/status.ts";
 import { startsOnDemand } from "../context.ts";
 import type { ServerParts } from "../sessions/session.ts";
 
@@ -45,11 +47,16 @@ export class Health {
     const pulse = connector.pulse();
     if (pulse) {
       const { failure } = await pulse;
-      if (failure) throw failure;
+      if (failure && !(variesByCaller(context.settings.target) && isAboutLogin(failure))) throw failure;
       return;
     }
     if (startsOnDemand(context)) return;
     if (limiter.size > 0) throw serverFault(context.name, "upstream_unavailable", "is starting");
     await connector.inspect();
   }
+}
+
+/** Where each caller has credentials of its own, such a failure is one caller's, and the server is well. */
+function isAboutLogin({ reason, details }: BridgeError): boolean {
+  return reason === "login_required" || deniesAccess(Number(details.data?.status));
 }

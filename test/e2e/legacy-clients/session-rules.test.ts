@@ -27,7 +27,7 @@ scenes("a legacy client's session", CALLERS, (scene) => {
 
   scene("a notification with bad params gets no response", async ({ url }) => {
     const session = await legacySession("websocket", url, ANN);
-    await session.send({ method: "notifications/cancelled", params: { requestId: 9, _meta: null } });
+    await session.send({ method: "notifications/cancelled", params: { requestId: 9, _meta: 1 } });
     await session.request("ping");
     await session.close();
     assert.deepEqual(session.strays, []);

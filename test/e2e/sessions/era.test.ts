@@ -75,6 +75,17 @@ scenes("the era probe", {}, (scene) => {
     assert.deepEqual(server.seen("server/discover"), []);
   });
 
+  scene(
+    "is no way out for a legacy client whose initialize meets an outage",
+    { era: "both", over: "http" },
+    async (it) => {
+      it.server.script.on = { initialize: ({ cut }) => cut() };
+      assert.ok((await initialize(it.url)).error);
+      it.server.script.on = {};
+      assert.match(textOf(await (await openSession(it.url)).callTool("where")), /^legacy/);
+    },
+  );
+
   scene("starts no second copy of a slow legacy server", { started }, async (it) => {
     assert.deepEqual(await Promise.all([where(it), where(it)]), ["legacy 0", "legacy 0"]);
     assert.equal(it.server.started.entries.length, 1);

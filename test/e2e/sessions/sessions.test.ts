@@ -65,7 +65,8 @@ describe("sessions", { concurrency: true }, () => {
           textOf(await old.callTool("where")),
         ];
         assert.deepEqual(places, ["legacy 0", "legacy 0", "legacy 0"]);
-        assert.deepEqual(server.live[0].greeting.capabilities, ASKABLE);
+        const extensions = { "io.modelcontextprotocol/ui": { mimeTypes: ["text/html;profile=mcp-app"] } };
+        assert.deepEqual(server.live[0].greeting.capabilities, { ...ASKABLE, extensions });
 
         const parked = await as("bob").request("tools/call", { name: "ask" });
         const asking = await old.open("tools/call", { name: "ask" });
