@@ -6,8 +6,9 @@
  * plainly refused the legacy one.
  */
 
+import { Code } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
-import type { Reply } from "../../protocol/message.ts";
+import { codeOf, type Reply } from "../../protocol/message.ts";
 import { modernRevisionsIn } from "../../protocol/negotiation.ts";
 import type { Era } from "../../protocol/revisions.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -48,7 +49,8 @@ async function initializeFirst({ context, eras, initializeParams, opening }: Sea
   let reply = await initialize(initializeParams);
   // One client's bad params must not decide the era of all the others.
   if (isDeclined(reply) && !rulesOutLegacy(reply)) reply = await initialize(PLAIN_INITIALIZE_PARAMS);
-  const refused = isDeclined(reply) || rulesOutLegacy(reply);
+  // An internal error may pass, so it is no reason to serve legacy clients in another era.
+  const refused = rulesOutLegacy(reply) || (isDeclined(reply) && codeOf(reply) !== Code.internal);
   if (refused && speaksModern(await (await opening()).probe())) {
     eras.learn("legacy", false);
     eras.learn("modern", true);

@@ -79,8 +79,10 @@ scenes("the era probe", {}, (scene) => {
     "is no way out for a legacy client whose initialize meets an outage",
     { era: "both", over: "http" },
     async (it) => {
-      it.server.script.on = { initialize: ({ cut }) => cut() };
-      assert.ok((await initialize(it.url)).error);
+      for (const outage of [({ cut }) => cut(), ({ fail }) => fail(-32603, "The database is down")]) {
+        it.server.script.on = { initialize: outage };
+        assert.ok((await initialize(it.url)).error);
+      }
       it.server.script.on = {};
       assert.match(textOf(await (await openSession(it.url)).callTool("where")), /^legacy/);
     },
