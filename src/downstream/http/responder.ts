@@ -19,6 +19,7 @@ import { ChurnSet } from "../../runtime/collections.ts";
 import { type Signal, Stop } from "../../runtime/stop.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { type ClientLimits, ClientOutbox } from "../../transport/client-outbox.ts";
+import type { Sink } from "../../transport/outbox.ts";
 
 export type Headers = Readonly<Record<string, string>>;
 
@@ -218,7 +219,7 @@ export class HttpResponder implements Responder {
     if (socket.destroyed) return undefined;
     if (this.#outbox || response.writableLength + length < LARGE_BYTES) return this.#outbox;
     const outbox = new ClientOutbox(this.#all.limits, this.caller.name, () => socket.destroy());
-    outbox.connect((pieces, _whole, done) => response.write(pieces.join(""), WIRE, done));
+    outbox.connect(bodySink(response));
     // A response that is queued behind another never closes, but its socket does.
     const discard = () => outbox.discard();
     this.signal.addEventListener("abort", discard);
@@ -226,4 +227,14 @@ export class HttpResponder implements Responder {
     this.#outbox = outbox;
     return outbox;
   }
+}
+
+/** It waits for `drain`, since an application's middleware, such as compression, drops a write's callback. */
+function bodySink(response: ServerResponse): Sink {
+  const waiting: (() => void)[] = [];
+  response.on("drain", () => waiting.pop()?.());
+  return (pieces, _whole, done) => {
+    if (response.write(pieces.join(""), WIRE)) done();
+    else waiting.push(done);
+  };
 }

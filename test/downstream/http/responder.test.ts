@@ -55,3 +55,12 @@ test("a stream that is not read is cut once it holds half of heldBytes, and give
   assert.equal(heldBytes.used, 0);
   await assert.rejects(text(await reader), { code: "ECONNRESET" });
 });
+
+test("a large body passes middleware that drops the callbacks of writes", { timeout: 20_000 }, async (t) => {
+  const { responder, response, reader, heldBytes } = await connect(t);
+  const write = response.write.bind(response);
+  response.write = (chunk, encoding) => write(chunk, encoding);
+  responder.send(200, ["[", "1".repeat(HELD_BYTES), "]"]);
+  assert.equal((await text(await reader)).length, HELD_BYTES + 2);
+  assert.equal(heldBytes.used, 0);
+});
