@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { type Authenticator, createAuthenticator } from "./auth/inbound/authenticator.ts";
+import type { LoginPages } from "./auth/oauth/caller/login-pages.ts";
 import { ConfigError } from "./config/error.ts";
 import type { Settings } from "./config/settings.ts";
 import { Clients } from "./downstream/clients.ts";
@@ -118,8 +119,23 @@ export class RunningBridge {
     }
     const { HttpService } = await import("./downstream/http/service.ts");
     const mcp = authenticator && { authenticator, clients };
-    this.http = new HttpService({ services, status: this.#routes, mcp }, ownPort);
+    const pages = authenticator && (await this.#loginPages(authenticator));
+    this.http = new HttpService({ services, status: this.#routes, mcp, pages }, ownPort);
     await this.http.listen(fds);
+  }
+
+  async #loginPages(authenticator: Authenticator): Promise<LoginPages | undefined> {
+    const { settings, cluster, log } = this.#services;
+    if (settings.publicUrl === undefined) return undefined;
+    const { LoginPages } = await import("./auth/oauth/caller/login-pages.ts");
+    return new LoginPages({
+      publicUrl: settings.publicUrl,
+      authenticator,
+      jwt: () => this.#services.settings.auth.jwt,
+      loginsOf: (server) => this.#routes.ownLoginsOf(server),
+      records: cluster.records,
+      log,
+    });
   }
 
   async #drainAndClose(): Promise<void> {

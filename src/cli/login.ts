@@ -6,7 +6,8 @@ import type { Settings } from "../config/settings.ts";
 import { targetFor } from "../config/target.ts";
 import { LOCAL_CALLER } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
-import { type Services, vaultOptionsFor } from "../routing/services.ts";
+import { vaultOptionsFor } from "../routing/login/route-login.ts";
+import type { Services } from "../routing/services.ts";
 
 const OUTCOMES: Readonly<Record<LoginOutcome, string>> = {
   "logged-in": "logged in",
@@ -31,6 +32,10 @@ export async function login(servers: Settings["servers"], services: Services): P
     const target = targetFor(server.target, LOCAL_CALLER);
     if (target.kind !== "url") continue;
     remote++;
+    if (target.callerIdentity) {
+      say(`${name}: each caller reaches it as itself, so there is no shared login.`);
+      continue;
+    }
     try {
       const options = vaultOptionsFor(name, target.url, server, services);
       const outcome = await logInTo(options, target.headers, (url, callback) =>

@@ -5,6 +5,7 @@ import { addFlags, flagsOf } from "../config/flags.ts";
 import { loadSettings } from "../config/load.ts";
 import type { Settings } from "../config/settings.ts";
 import { VERSION } from "../config/version.ts";
+import type { Services } from "../routing/services.ts";
 
 const USAGE_ERROR = 2;
 const EXAMPLES = `
@@ -57,15 +58,32 @@ define<{ json?: boolean }>(
   async (load, { json }) => (await import("./doctor/doctor.ts")).doctor(load(), json ? "json" : "table"),
 );
 
-define(program.command("login").description("log in to the remote servers that need OAuth"), async (load) => {
-  const [{ login }, { createLogger }, { startServices, stopServices }] = await Promise.all([
-    import("./login.ts"),
+/** Runs a command that needs the bridge's stores, but serves no client. */
+async function withServices(
+  settings: Settings,
+  run: (servers: Settings["servers"], services: Services) => Promise<number>,
+): Promise<number> {
+  const [{ createLogger }, { startServices, stopServices }] = await Promise.all([
     import("../telemetry/log.ts"),
     import("../routing/services.ts"),
   ]);
-  const settings = load();
   const services = await startServices(settings, createLogger(settings.logLevel), false);
-  return login(settings.servers, services).finally(() => stopServices(services));
-});
+  return run(settings.servers, services).finally(() => stopServices(services));
+}
+
+define(program.command("login").description("log in to the remote servers that need OAuth"), async (load) =>
+  withServices(load(), (await import("./login.ts")).login),
+);
+
+define<{ caller?: string }>(
+  program
+    .command("logout")
+    .description("forget logins to remote servers, and revoke them")
+    .option("--caller <name>", "forget this caller's own logins, and not the shared ones"),
+  (load, { caller }) =>
+    withServices(load(), async (servers, services) =>
+      (await import("./logout.ts")).logout(servers, services, caller),
+    ),
+);
 
 await program.parseAsync(process.argv.slice(0, cut));

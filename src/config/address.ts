@@ -20,6 +20,11 @@ export function isLoopback(host: string): boolean {
   return LOOPBACK.test(unbracketed(host));
 }
 
+/** Whether a URL is fit for secrets: it is HTTPS, or HTTP that stays on this machine. */
+export function isSecure({ protocol, hostname }: URL): boolean {
+  return protocol === "https:" || (protocol === "http:" && isLoopback(hostname));
+}
+
 /** The address in `http://HOST:PORT/PATH`, or undefined for any other text. */
 export function parseAddress(text: string): Address | undefined {
   const url = URL.parse(text);

@@ -3,6 +3,7 @@ import { isLoopback } from "./address.ts";
 import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { type ConfigFile, type Draft, readConfig, readConfigFile } from "./file.ts";
 import type { Flags } from "./flags.ts";
+import { checkIdentities } from "./identity.ts";
 import { Overrides } from "./overrides.ts";
 import { Bridge } from "./schema/bridge.ts";
 import { sizedLimits } from "./schema/limits.ts";
@@ -61,6 +62,8 @@ function settle(
       settleServer(name, () => overrides.server(draft()), scope, onStdio ? "client" : "none"),
     ]),
   );
+
+  checkIdentities(bridge, servers);
 
   const targets = Array.from(servers.values(), ({ target }) => target);
   const problems = targets.flatMap((target) => (target.kind === "broken" ? target.problem : []));

@@ -4,6 +4,7 @@ import { type InferOutput, parse } from "valibot";
 import { basicAuthorization } from "./address.ts";
 import { type Blame, BrokenEntry } from "./error.ts";
 import type { Draft } from "./file.ts";
+import { seesCallers } from "./identity.ts";
 import { Server } from "./schema/server.ts";
 import type { Connect, ServerSettings } from "./settings.ts";
 import { readText } from "./text.ts";
@@ -36,7 +37,8 @@ function settle({ values, blame }: Draft, scope: Scope, roots: "none" | "client"
   const target = targetOf(keys, values.connect as Connect | undefined, scope, blame);
 
   if (keys.sessions !== "per-caller" && variesByCaller(target)) {
-    throw blame(["sessions"], `must be per-caller, since the server uses ${CALLER}`);
+    const cause = seesCallers(keys.oauth) ? "sees each caller as itself" : `uses ${CALLER}`;
+    throw blame(["sessions"], `must be per-caller, since the server ${cause}`);
   }
   const { grant, clientId, clientSecret, privateKey } = keys.oauth;
   const proof = clientSecret ?? privateKey;
@@ -55,6 +57,7 @@ function settingsOf(keys: Keys, target: ServerSettings["target"], roots: "none" 
 /** Whether two callers of this server must not share a process or a connection. */
 export function variesByCaller(target: ServerSettings["target"]): boolean {
   if (target.kind !== "url" && target.kind !== "command") return false;
+  if (target.kind === "url" && target.callerIdentity) return true;
   const texts =
     target.kind === "url" ? Object.values(target.headers) : [...target.args, ...Object.values(target.env)];
   return texts.some((text) => text.includes(CALLER));
@@ -87,13 +90,14 @@ function targetOf(
 }
 
 /** A URL's user and password become the header that they stand for, so that no log shows them. */
-function remote(url: URL, { type, headers }: Keys): ServerSettings["target"] {
+function remote(url: URL, { type, headers, oauth }: Keys): ServerSettings["target"] {
   const authorization = basicAuthorization(url);
   url.username = url.password = "";
   return {
     kind: "url",
     url: url.href,
     ...((type === "http" || type === "sse") && { transport: type }),
+    ...(seesCallers(oauth) && { callerIdentity: true }),
     headers: authorization ? { authorization, ...headers } : headers,
   };
 }

@@ -8,9 +8,12 @@ const PLAIN = /^[a-z0-9][a-z0-9._@+-]{0,79}$/;
 /** Windows drops a name's last dot, and takes these names for devices. */
 const MISLEADING = /\.\.|\.$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/;
 
-/** What tells one server from another. Replicas compare its digest, so no member may be added. */
+/** What tells one server from another. Replicas compare its digest, so no member may be added for settings that 0.1.0 had. */
 export function identityOf(target: ServerSettings["target"]): object {
-  return target.kind === "url" ? { kind: "url", url: target.url, headers: target.headers } : target;
+  if (target.kind !== "url") return target;
+  const { url, headers, callerIdentity } = target;
+  // A replica that still uses a shared login must not be handed a caller's own calls.
+  return { kind: "url", url, headers, ...(callerIdentity && { callerIdentity }) };
 }
 
 /** Where a server is for one caller. Throws if its entry is broken. */
@@ -18,13 +21,16 @@ export function targetFor(target: ServerSettings["target"], caller: string): Tar
   if (target.kind === "broken")
     throw serverFault(target.server, "upstream_unavailable", `is not started: ${target.problem}`);
   if (target.kind === "in-process") return target;
+  if (target.kind === "url")
+    return { ...target, url: new URL(target.url), headers: filledFor(caller, target.headers) };
+  const args = target.args.map((arg) => arg.replaceAll(CALLER, plainText(caller)));
+  return { ...target, args, env: filledFor(caller, target.env) };
+}
+
+/** Headers or variables, with the caller's name in place of `${caller}`. */
+export function filledFor(caller: string, texts: Readonly<Record<string, string>>): Record<string, string> {
   const name = plainText(caller);
-  const fill = (text: string) => text.replaceAll(CALLER, name);
-  const fillAll = (texts: Readonly<Record<string, string>>) =>
-    Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, fill(text)]));
-  return target.kind === "url"
-    ? { ...target, url: new URL(target.url), headers: fillAll(target.headers) }
-    : { ...target, args: target.args.map(fill), env: fillAll(target.env) };
+  return Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, text.replaceAll(CALLER, name)]));
 }
 
 /**

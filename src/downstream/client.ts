@@ -152,6 +152,7 @@ export class Client implements LegacyClient {
       era: "legacy",
       profile,
       session,
+      client: this,
       signal,
       notify,
     });

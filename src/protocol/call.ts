@@ -35,6 +35,8 @@ export interface Call {
   readonly profile: Profile;
   /** What serves a legacy client's request in place of the backend: its pipe, or its translation. */
   readonly session?: Handler | undefined;
+  /** That legacy client, for a stage that has a question of its own. */
+  readonly client?: LegacyClient | undefined;
   /**
    * The request's `Mcp-Param-*` headers by lower-case name, and an unknown method's `Mcp-Name`. Set only if it
    * came over modern HTTP.

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import { ReverseSession } from "../adapters/reverse/session.ts";
-import type { ServerCredentials } from "../auth/oauth/credentials.ts";
 import type { ServerSettings } from "../config/settings.ts";
 import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
 import { notification, type Reply } from "../protocol/message.ts";
@@ -13,11 +12,12 @@ import type { Context } from "../upstream/context.ts";
 import { Access } from "./access.ts";
 import { Admission } from "./admit.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { type RouteLogin, routeLoginFor } from "./login/route-login.ts";
 import { observe } from "./observe.ts";
 import { compose, type Next, type Stage } from "./pipeline.ts";
 import { Placement } from "./placement.ts";
 import { Server } from "./server.ts";
-import { contextFor, credentialsFor, type Services } from "./services.ts";
+import { contextFor, type Services } from "./services.ts";
 
 /** How long the cancellations of a closing session's tasks get to reach the server. */
 const GOODBYE_MS = 250;
@@ -31,7 +31,7 @@ export class Route implements Endpoint {
   readonly identity: string;
   readonly context: Context;
   readonly server: Server;
-  readonly credentials: ServerCredentials | undefined;
+  readonly login: RouteLogin;
   readonly #observe: Stage;
   readonly #access: Access;
   readonly #admission: Admission;
@@ -44,20 +44,21 @@ export class Route implements Endpoint {
   #relaying = 0;
 
   constructor(name: string, settings: ServerSettings, services: Services) {
-    const credentials = credentialsFor(name, settings, services);
+    this.login = routeLoginFor(name, settings, services, (call, next) => this.#admission.admit(call, next));
+    const { logins } = this.login;
     const metrics = services.metrics.server(name, () => this.holdings);
-    this.context = contextFor(name, settings, services, { credentials, metrics, closing: this.#closing });
+    this.context = contextFor(name, settings, services, { logins, metrics, closing: this.#closing });
     this.name = name;
     this.identity = this.context.identity;
-    this.credentials = credentials;
     this.server = new Server(this.context);
     this.#access = new Access(settings.tools);
     this.#observe = observe(this.context, services.traces);
     this.#admission = new Admission(this.context);
     this.#placement = services.cluster.shared ? new Placement(this.server, this.#admission) : undefined;
     this.#backend = this.#placement ?? this.server;
-    this.#pipeline = compose([this.#observe, this.#access.decide, this.#admission.admit], (call) =>
-      (call.session ?? this.#backend).handle(call),
+    this.#pipeline = compose(
+      [this.#observe, ...this.login.stages, this.#access.decide, this.#admission.admit],
+      (call) => (call.session ?? this.#backend).handle(call),
     );
   }
 
@@ -87,12 +88,9 @@ export class Route implements Endpoint {
     return this.#observe(call, () => Promise.reject(error));
   }
 
-  async openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
-    const service =
-      (await this.server.pipe(client, record)) ?? new ReverseSession(client, this.#backend, this.context);
-    this.#sessions.set(service, client);
-    void service.closed.then(() => this.#sessions.delete(service));
-    return service;
+  openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
+    const open = () => this.#openService(client, record);
+    return this.login.own?.openSession(client, record, open) ?? open();
   }
 
   async carry(request: Promise<void>): Promise<void> {
@@ -141,7 +139,15 @@ export class Route implements Endpoint {
     await within(GOODBYE_MS, Promise.all(translated.map(({ closed }) => closed)));
     await this.server.close();
     this.#placement?.close();
-    this.credentials?.close();
+    this.login.logins?.close?.();
     this.context.metrics.close();
+  }
+
+  async #openService(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
+    const service =
+      (await this.server.pipe(client, record)) ?? new ReverseSession(client, this.#backend, this.context);
+    this.#sessions.set(service, client);
+    void service.closed.then(() => this.#sessions.delete(service));
+    return service;
   }
 }

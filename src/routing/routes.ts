@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { OwnLogins } from "../auth/oauth/caller/own-logins.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { Route } from "./route.ts";
@@ -36,6 +37,12 @@ export class Routes {
 
   get endpoints(): ReadonlyMap<string, Endpoint> {
     return this.#routes;
+  }
+
+  /** The logins of a server to which each caller logs in for itself. */
+  ownLoginsOf(server: string): OwnLogins | undefined {
+    const logins = this.#routes.get(server)?.context.logins;
+    return logins instanceof OwnLogins ? logins : undefined;
   }
 
   get draining(): boolean {

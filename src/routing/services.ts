@@ -1,6 +1,4 @@
 import { hash } from "node:crypto";
-import { createCredentials, type ServerCredentials } from "../auth/oauth/credentials.ts";
-import type { VaultOptions } from "../auth/oauth/storage/vault.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { joinCluster } from "../cluster/join.ts";
 import type { Limits, ServerSettings, Settings } from "../config/settings.ts";
@@ -28,31 +26,12 @@ export interface Services {
   readonly traces: Traces;
 }
 
-export function vaultOptionsFor(
-  name: string,
-  url: URL,
-  { oauth }: ServerSettings,
-  { settings: { credentialsKey }, cluster, log }: Services,
-): VaultOptions {
-  return { name, url, oauth, cluster, credentialsKey, log: log.child({ server: name }) };
-}
-
-export function credentialsFor(
-  name: string,
-  settings: ServerSettings,
-  services: Services,
-): ServerCredentials | undefined {
-  if (settings.target.kind !== "url") return undefined;
-  const options = vaultOptionsFor(name, new URL(settings.target.url), settings, services);
-  return createCredentials({ ...options, interactive: services.settings.listen === "stdio" });
-}
-
 /** One server's share of the services, and what is its `own`. */
 export function contextFor(
   name: string,
   settings: ServerSettings,
   { settings: { timeouts, limits, listen }, authenticated, heldBytes, cluster, log }: Services,
-  own: Pick<Context, "credentials" | "metrics" | "closing">,
+  own: Pick<Context, "logins" | "metrics" | "closing">,
 ): Context {
   const identity = hash(
     "sha256",

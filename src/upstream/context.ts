@@ -1,3 +1,4 @@
+import type { Logins } from "../auth/oauth/logins.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { variesByCaller } from "../config/server.ts";
 import type { Limits, ServerSettings, Timeouts } from "../config/settings.ts";
@@ -6,7 +7,6 @@ import type { Quota } from "../runtime/quota.ts";
 import type { Signal } from "../runtime/stop.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { ServerMetrics } from "../telemetry/metrics.ts";
-import type { Credentials } from "../transport/channel.ts";
 import type { Deadline } from "../transport/peer.ts";
 import type { SessionMode } from "./sessions/modes.ts";
 
@@ -28,7 +28,8 @@ export interface Context {
   readonly manyClients: boolean;
   readonly heldBytes: Quota;
   readonly tasks: Quota;
-  readonly credentials: Credentials | undefined;
+  /** Unset for a server that is not remote. */
+  readonly logins: Logins | undefined;
   readonly cluster: Cluster;
   readonly log: Logger;
   readonly metrics: ServerMetrics;

@@ -4,7 +4,7 @@ import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pino } from "pino";
-import { createCredentials } from "../../src/auth/oauth/credentials.ts";
+import { OAuthCredentials } from "../../src/auth/oauth/credentials.ts";
 import { logInTo } from "../../src/auth/oauth/login.ts";
 import { standAlone } from "../../src/cluster/alone.ts";
 import { AGREEING_BROWSER, startAuthorizationServer } from "../support/authorization-server.ts";
@@ -41,7 +41,7 @@ export async function oauthRig(t) {
 
   /** One process's credentials. `call` uses them as a transport does, and gives the last status. */
   function bridge(options?) {
-    const credentials = createCredentials(optionsFor(server.url, logs, options));
+    const credentials = new OAuthCredentials(optionsFor(server.url, logs, options));
     t.after(() => credentials.close());
     async function call(name = "read") {
       const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name } });

@@ -22,7 +22,7 @@ test("the JSON Schema is current", () => {
 });
 
 test("the manual has every flag, and every key with its numeric default", () => {
-  const rows = ["configuration", "oauth"].flatMap((page) =>
+  const rows = ["configuration", "oauth", "team"].flatMap((page) =>
     readFileSync(`docs/${page}.md`, "utf8").split("\n"),
   );
   for (const { long } of addFlags(new Command()).options) {

@@ -23,6 +23,7 @@ interface Family {
   clientId: string;
   scope: string;
   resource: string | null;
+  subject?: string;
 }
 
 export async function serve(listener: RequestListener) {
@@ -58,6 +59,8 @@ export async function startAuthorizationServer() {
     metadata: {} as Record<string, unknown>,
     /** Replaces parameters of the redirect. */
     redirect: {} as Record<string, string>,
+    /** Who is at the browser. */
+    person: "somebody",
     /** Replaces members of a token response. */
     tokens: {} as Record<string, unknown>,
     /** Whether Basic authentication is form-encoded, as RFC 6749 wants. */
@@ -94,7 +97,12 @@ export async function startAuthorizationServer() {
     if (!client || client.redirectUris?.includes(redirectUri) === false)
       return refuse("invalid_client", clientId);
     const code = secret("code");
-    const family = { clientId, scope: request.get("scope") ?? "", resource: request.get("resource") };
+    const family = {
+      clientId,
+      scope: request.get("scope") ?? "",
+      resource: request.get("resource"),
+      subject: behaviour.person,
+    };
     codes.set(code, { family, request });
     const query = { code, state: String(request.get("state")), iss: issuer, ...behaviour.redirect };
     return Response.redirect(`${redirectUri}?${new URLSearchParams(query)}`);
@@ -157,10 +165,17 @@ export async function startAuthorizationServer() {
     });
   }
 
+  function revoke(form: URLSearchParams) {
+    const family = refreshTokens.get(String(form.get("token")))?.family;
+    if (family) ended.add(family);
+    return new Response();
+  }
+
   async function answer({ pathname, searchParams }: URL, body: string, authorization?: string) {
     if (pathname === "/register") return register(JSON.parse(body));
     if (pathname === "/authorize") return authorize(searchParams);
     if (pathname === "/token") return token(new URLSearchParams(body), authorization);
+    if (pathname === "/revoke") return revoke(new URLSearchParams(body));
     if (pathname === "/jwks") return Response.json({ keys: [await exportJWK(keys.publicKey)] });
     if (pathname !== "/.well-known/oauth-authorization-server") return new Response("No", { status: 404 });
     return Response.json({
@@ -168,6 +183,7 @@ export async function startAuthorizationServer() {
       authorization_endpoint: `${issuer}/authorize`,
       token_endpoint: `${issuer}/token`,
       registration_endpoint: `${issuer}/register`,
+      revocation_endpoint: `${issuer}/revoke`,
       jwks_uri: `${issuer}/jwks`,
       response_types_supported: ["code"],
       code_challenge_methods_supported: ["S256"],
@@ -200,8 +216,10 @@ export async function startAuthorizationServer() {
       return family && !ended.has(family) ? family : undefined;
     },
     expireAccessTokens: () => accessTokens.clear(),
-    revokeEverything() {
-      for (const { family } of refreshTokens.values()) ended.add(family);
+    /** Or only one person's grants. */
+    revokeEverything(subject?: string) {
+      for (const { family } of refreshTokens.values())
+        if ((subject ?? family.subject) === family.subject) ended.add(family);
     },
     /** A JWT for a caller of the bridge. A claim that is undefined is left out. */
     sign(claims: Record<string, unknown>) {

@@ -1,22 +1,25 @@
 // oidc-provider, a certified authorization server, with a sign-in page that asks only for a name.
 
+import { randomUUID } from "node:crypto";
 import { text } from "node:stream/consumers";
-import { exportJWK, generateKeyPair } from "jose";
-import Provider from "oidc-provider";
+import { exportJWK, generateKeyPair, jwtVerify, SignJWT } from "jose";
+import Provider, { errors } from "oidc-provider";
 import { serve } from "./authorization-server.ts";
+
+export const TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange";
 
 const SIGN_IN = `<!doctype html><title>Sign in</title>
 <form method="post"><label>Name <input name="name"></label><button>Sign in</button></form>`;
 
 export type IdentityProvider = Awaited<ReturnType<typeof startIdentityProvider>>;
 
-/** `clients` are those that are registered already. */
-export async function startIdentityProvider(clients: object[] = []) {
+/** `clients` are those that are registered already. A token for a resource under `jwtAudience` is a JWT. */
+export async function startIdentityProvider(clients: object[] = [], jwtAudience?: string) {
   const { origin: issuer, close } = await serve((request, reply) =>
     request.url?.startsWith("/interaction/") ? interact(request, reply) : callback(request, reply),
   );
-  const { privateKey } = await generateKeyPair("RS256", { extractable: true });
-  const jwtFor = new Set<string>();
+  const { privateKey, publicKey } = await generateKeyPair("RS256", { extractable: true });
+  const refusedSubjects = new Set<string>();
   const provider = new Provider(issuer, {
     clients,
     jwks: { keys: [await exportJWK(privateKey)] },
@@ -39,12 +42,36 @@ export async function startIdentityProvider(clients: object[] = []) {
       resourceIndicators: {
         getResourceServerInfo: (_context, resource) => ({
           scope: "read write",
-          accessTokenFormat: jwtFor.has(resource) ? "jwt" : "opaque",
+          ...(resource.startsWith(jwtAudience) && { accessTokenFormat: "jwt", audience: jwtAudience }),
         }),
       },
     },
   });
   const callback = provider.callback();
+
+  // It leaves RFC 8693 to its users. It has authenticated the client by the time that this runs.
+  provider.registerGrantType(
+    TOKEN_EXCHANGE,
+    async (context) => {
+      const { client, params } = context.oidc;
+      const subject = await jwtVerify(params.subject_token, publicKey).catch(() => undefined);
+      if (!subject || refusedSubjects.has(String(subject.payload.sub)))
+        throw new errors.InvalidGrant("not exchanged");
+      const token = new provider.AccessToken({
+        client,
+        accountId: subject.payload.sub,
+        scope: params.scope,
+        aud: params.resource,
+      });
+      context.body = {
+        access_token: await token.save(),
+        token_type: "Bearer",
+        expires_in: 3600,
+        issued_token_type: params.subject_token_type,
+      };
+    },
+    ["subject_token", "subject_token_type", "scope", "resource"],
+  );
 
   /** Asks for a name once in each browser, and consents to everything. */
   async function interact(request, reply) {
@@ -73,8 +100,14 @@ export async function startIdentityProvider(clients: object[] = []) {
   return {
     issuer,
     provider,
-    /** Tokens for these resources are JWTs. */
-    jwtFor,
+    /** Their JWTs are not exchanged. */
+    refusedSubjects,
+    /** A JWT as it would issue one, without the person's sign-in. */
+    jwtOf: (sub: string) =>
+      new SignJWT({ iss: issuer, sub, aud: jwtAudience, jti: randomUUID() })
+        .setExpirationTime("1h")
+        .setProtectedHeader({ alg: "RS256" })
+        .sign(privateKey),
     /** Of each token request that it granted. */
     grantTypes,
     close,

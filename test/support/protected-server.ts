@@ -1,7 +1,11 @@
 // The official SDK's server behind OAuth. Its tool "write" needs the scope "write", and the rest "read".
+// The tool "whoami" gives the subject of the token.
 
+import { randomUUID } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { text } from "node:stream/consumers";
+import { McpServer as LegacyServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js";
 import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import { serve } from "./authorization-server.ts";
 
@@ -14,27 +18,53 @@ interface TokenIssuer {
   issuer: string;
   introspect(token: string): TokenFacts | undefined | Promise<TokenFacts | undefined>;
 }
-type TokenFacts = { resource: unknown; scope: string };
+type TokenFacts = { resource: unknown; scope: string; subject?: string };
 
-const handler = createMcpHandler(() => {
-  const server = new McpServer({ name: "protected", version: "1.0.0" });
+const INFO = { name: "protected", version: "1.0.0" };
+
+function withTools(server, subject: string | undefined) {
   for (const name of ["read", "write"]) {
     server.registerTool(name, {}, () => ({ content: [{ type: "text", text: `${name} done` }] }));
   }
+  server.registerTool("whoami", {}, () => ({ content: [{ type: "text", text: String(subject) }] }));
   return server;
-});
+}
+
+const modern = (request: Request, subject?: string) =>
+  createMcpHandler(() => withTools(new McpServer(INFO), subject)).fetch(request);
+
+/** The v1 SDK's server. A session is its opener's, and nobody else may use it. */
+function legacySessions() {
+  const sessions = new Map<
+    string,
+    { subject?: string; transport: WebStandardStreamableHTTPServerTransport }
+  >();
+  return async (request: Request, subject?: string) => {
+    const id = request.headers.get("mcp-session-id");
+    if (id !== null) {
+      const session = sessions.get(id);
+      return session && session.subject === subject
+        ? session.transport.handleRequest(request)
+        : new Response(null, { status: 404 });
+    }
+    const transport = new WebStandardStreamableHTTPServerTransport({
+      sessionIdGenerator: randomUUID,
+      onsessioninitialized: (id) => void sessions.set(id, { subject, transport }),
+    });
+    await withTools(new LegacyServer(INFO), subject).connect(transport);
+    return transport.handleRequest(request);
+  };
+}
 
 /** Without an authorization server, it refuses everything and offers no OAuth. */
-export async function startProtectedServer(authorizationServer?: TokenIssuer) {
+export async function startProtectedServer(authorizationServer?: TokenIssuer, era = "modern") {
+  const handle = era === "modern" ? modern : legacySessions();
   /** A test may change these at any time. */
   const behaviour = { authorizationServer, refusesAll: false, metadata: {} as Record<string, unknown> };
   const seen: IncomingHttpHeaders[] = [];
 
-  async function refusal(authorization: string | undefined, scope: string) {
+  function refusal(token: TokenFacts | undefined, scope: string) {
     if (!behaviour.authorizationServer) return new Response("Who are you?", { status: 401 });
-    const token = await behaviour.authorizationServer.introspect(
-      authorization?.slice("Bearer ".length) ?? "",
-    );
     const challenge = `Bearer scope="${scope}", resource_metadata="${origin}${METADATA_PATH}"`;
     if (token?.resource !== url || behaviour.refusesAll) {
       return new Response(null, { status: 401, headers: { "WWW-Authenticate": challenge } });
@@ -56,16 +86,16 @@ export async function startProtectedServer(authorizationServer?: TokenIssuer) {
       headers: headers as Record<string, string>,
       body: body || null,
     });
-    return (
-      (await refusal(headers.authorization, body.includes('"write"') ? "write" : "read")) ??
-      handler.fetch(request)
+    const token = await behaviour.authorizationServer?.introspect(
+      headers.authorization?.slice("Bearer ".length) ?? "",
     );
+    return refusal(token, body.includes('"write"') ? "write" : "read") ?? handle(request, token?.subject);
   }
 
   const { origin, close } = await serve(async (request, reply) => {
     const { url: path = "", method = "GET", headers } = request;
     const response = await answer(path, method, headers, await text(request));
-    reply.writeHead(response.status, Object.fromEntries(response.headers));
+    reply.writeHead(response.status, Object.fromEntries(response.headers)).flushHeaders();
     for await (const chunk of response.body ?? []) reply.write(chunk);
     reply.end();
   });

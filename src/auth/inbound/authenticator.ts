@@ -25,6 +25,8 @@ export interface Authenticator {
   readonly expiring: boolean;
   /** The caller. Throws or rejects with a 400 or 401, or with a 503 if the issuer's keys are out of reach. */
   identify(request: IncomingMessage): Caller | Promise<Caller>;
+  /** Whose bearer token this is, if it is valid. It rejects if the issuer's keys are out of reach. */
+  holderOf(token: string): Promise<Caller | undefined>;
   /** The protected resource metadata that the request asks for, if JWTs are configured. */
   metadata(request: IncomingMessage): object | undefined;
 }
@@ -41,7 +43,13 @@ type Verify = (token: string) => Promise<Validity>;
 
 export async function createAuthenticator(auth: AuthSettings, log: Logger): Promise<Authenticator> {
   if (!auth.jwt && !auth.callerHeader && Object.keys(auth.tokens).length === 0) {
-    return { enabled: false, expiring: false, identify: () => ANONYMOUS, metadata: () => undefined };
+    return {
+      enabled: false,
+      expiring: false,
+      identify: () => ANONYMOUS,
+      holderOf: async () => undefined,
+      metadata: () => undefined,
+    };
   }
   const verify = auth.jwt && (await import("./jwt.ts")).createJwtVerifier(auth.jwt, log);
   return new Callers(auth, verify);
@@ -82,6 +90,12 @@ class Callers implements Authenticator {
     if (person === undefined) return holder;
     const onBehalf = ({ name }: Caller) => callerNamed(personCaller(person, name, this.#tokenCallers));
     return holder instanceof Promise ? holder.then(onBehalf) : onBehalf(holder);
+  }
+
+  async holderOf(token: string): Promise<Caller | undefined> {
+    const named = this.#tokens.get(digestOf(token));
+    const validity = named ? undefined : await this.#verify?.(token);
+    return validity?.kind === "valid" ? validity.caller : named;
   }
 
   metadata(request: IncomingMessage): object | undefined {

@@ -18,7 +18,7 @@ export async function logInByBrowser(
   request: Pick<ConsentRequest, "authority" | "scope" | "vault">,
   closing: AbortSignal,
 ): Promise<Grant | "overtaken" | undefined> {
-  const { name, log } = options;
+  const { oauth, log } = options;
   const { vault } = request;
   const before = headerOf(vault.grant);
   const overtaken = new AbortController();
@@ -32,10 +32,10 @@ export async function logInByBrowser(
     return openBrowser(url);
   };
   try {
-    return await obtainConsent(options, { ...request, visit, signal });
+    return await obtainConsent(oauth, { ...request, visit, signal });
   } catch (error) {
     if (overtaken.signal.aborted) return "overtaken";
-    throw loginRequired(name, BridgeError.from(error).message);
+    throw loginRequired(options, BridgeError.from(error).message);
   } finally {
     clearInterval(poll);
   }

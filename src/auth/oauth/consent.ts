@@ -1,17 +1,15 @@
 // The authorization code flow: the one way to a token that takes a person.
 
 import { once } from "node:events";
+import type { OAuthSettings } from "../../config/settings.ts";
 import { type Callback, listenForCallback } from "./callback.ts";
 import type { Authority } from "./provider/authority.ts";
 import { OAuthClient, Unregistered } from "./provider/client.ts";
 import { InsecureEndpoint } from "./provider/endpoints.ts";
 import type { Grant } from "./storage/grants.ts";
-import type { Vault, VaultOptions } from "./storage/vault.ts";
+import type { Vault } from "./storage/vault.ts";
 
 const CONSENT_MS = 600_000;
-const NO_REFRESH_TOKEN =
-  "The provider gave no refresh token, so this login ends when its token expires. Some want offline_access " +
-  "in oauth.scope, or access_type=offline in oauth.authorizationParams";
 
 export interface ConsentRequest {
   readonly authority: Authority;
@@ -24,7 +22,7 @@ export interface ConsentRequest {
 
 /** Logs in and stores the grant. There is none if the server proves to offer no OAuth. */
 export async function obtainConsent(
-  { oauth, log }: VaultOptions,
+  oauth: OAuthSettings,
   request: ConsentRequest,
 ): Promise<Grant | undefined> {
   const { authority, scope, vault } = request;
@@ -34,7 +32,6 @@ export async function obtainConsent(
     const { url, pending } = await client.requestAuthorization(scope, callback);
     const grant = await client.redeem(pending, await responseTo(url, callback, request));
     await vault.saveLogin(grant);
-    if (grant.expiresAt !== undefined && grant.refreshToken === undefined) log.warn(NO_REFRESH_TOKEN);
     return grant;
   } catch (error) {
     if (!authority.published && (error instanceof Unregistered || error instanceof InsecureEndpoint))

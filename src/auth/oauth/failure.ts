@@ -1,7 +1,12 @@
 import { BridgeError } from "../../protocol/errors.ts";
 
-export function loginRequired(name: string, cause?: string): BridgeError {
-  const message = `${name} needs a login${cause ? ` (${cause})` : ""}. Run "mcp-bridge login" with the bridge's options`;
+export function loginRequired(
+  { name, caller }: { name: string; caller?: string },
+  cause?: string,
+): BridgeError {
+  const advice =
+    caller === undefined ? `Run "mcp-bridge login" with the bridge's options` : 'Call its tool "connect"';
+  const message = `${name} needs a login${cause ? ` (${cause})` : ""}. ${advice}`;
   return new BridgeError("login_required", message, { retryable: true });
 }
 

@@ -7,7 +7,7 @@ import type { Refusal } from "../../transport/channel.ts";
 import { logInByBrowser } from "./browser-login.ts";
 import { loginRequired, oauthFailure } from "./failure.ts";
 import { type Authority, checkIssuer, demandOf, discover, scopeFor } from "./provider/authority.ts";
-import { OAuthClient } from "./provider/client.ts";
+import { OAuthClient, type SubjectToken } from "./provider/client.ts";
 import { ProviderRefusal } from "./provider/refusal.ts";
 import {
   type Demand,
@@ -18,7 +18,7 @@ import {
   type Stored,
   withGrant,
 } from "./storage/grants.ts";
-import type { Vault, VaultOptions } from "./storage/vault.ts";
+import { isUnattended, type Vault, type VaultOptions } from "./storage/vault.ts";
 
 /**
  * How long a failure answers for like refusals, so that a stream of calls is not one of discoveries or
@@ -29,6 +29,8 @@ const SETBACK_MS = { passing: 2000, lasting: 30_000 };
 export interface CredentialsOptions extends VaultOptions {
   /** Whether a person sits at this machine, so that a browser can be opened. */
   readonly interactive: boolean;
+  /** For the grant token_exchange. */
+  readonly subjectToken?: () => Promise<SubjectToken>;
 }
 
 interface Setback {
@@ -97,7 +99,7 @@ export class Renewal {
     const authority = await discover(this.#options, demand.resourceMetadata, this.#vault.grant);
     if (await this.#superseded(sent)) return true;
     const known = grantFor(this.#vault.stored, authority);
-    const unattended = oauth.grant === "client_credentials";
+    const unattended = isUnattended(oauth);
     if (!known && !authority.published && (!interactive || unattended || this.#vault.grant)) return false;
     checkIssuer(authority, oauth, this.#vault.stored);
 
@@ -112,7 +114,7 @@ export class Renewal {
     }
 
     const scope = scopeFor(authority, oauth.scope, known?.requestedScope, demand.scope);
-    if (unattended) return this.#adopt(await new OAuthClient(authority, oauth).clientCredentials(scope));
+    if (unattended) return this.#adopt(await this.#obtainUnattended(authority, scope));
     if (!interactive) return this.#deferLogin(sent, demand);
     this.#login ??= this.#logIn(authority, scope).finally(() => {
       this.#login = undefined;
@@ -136,8 +138,8 @@ export class Renewal {
         if (grant !== this.#vault.grant) await this.#save(withGrant(this.#vault.stored, grant));
         return true;
       }
-      if (this.#options.oauth.grant === "client_credentials") {
-        return this.#adopt(await client.clientCredentials(grant.requestedScope));
+      if (isUnattended(this.#options.oauth)) {
+        return this.#adopt(await this.#obtainUnattended(authority, grant.requestedScope));
       }
       try {
         if (grant.refreshToken) return await this.#adopt(await client.refresh(grant, grant.refreshToken));
@@ -152,6 +154,12 @@ export class Renewal {
       }
       return false;
     });
+  }
+
+  async #obtainUnattended(authority: Authority, scope: string | undefined): Promise<Grant> {
+    const { oauth, subjectToken } = this.#options;
+    const client = new OAuthClient(authority, oauth);
+    return subjectToken ? client.exchange(await subjectToken(), scope) : client.clientCredentials(scope);
   }
 
   async #adopt(grant: Grant): Promise<true> {
@@ -176,7 +184,7 @@ export class Renewal {
       await vault.locked(note).catch((error: unknown) => this.#warn(error));
     }
     if (headerOf(vault.grant) !== sent) return true;
-    throw loginRequired(this.#options.name);
+    throw loginRequired(this.#options);
   }
 
   async #logIn(authority: Authority, scope: string | undefined): Promise<boolean> {

@@ -1,6 +1,8 @@
 import { pino } from "pino";
+import { SharedLogin } from "../../auth/oauth/shared-login.ts";
 import type { ServerSettings } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
+import { vaultOptionsFor } from "../../routing/login/route-login.ts";
 import { Route } from "../../routing/route.ts";
 import type { Services } from "../../routing/services.ts";
 import type { Logger } from "../../telemetry/log.ts";
@@ -17,6 +19,9 @@ export async function examine(
   settings: ServerSettings,
   services: Services,
 ): Promise<ServerReport> {
+  const { target } = settings;
+  if (target.kind === "url" && target.callerIdentity)
+    return examineIssuer(name, new URL(target.url), settings, services);
   const stderr = new Set<string>();
   const route = new Route(name, settings, { ...services, log: stderrInto(stderr) });
   const progress = new Progress(`the server "${name}"`, services.settings.timeouts.startMs);
@@ -34,11 +39,36 @@ export async function examine(
   return { name, login, ok: false, reason, message, fix, noise, stderr: lines };
 }
 
-async function loginOf({ context, credentials }: Route): Promise<Login | undefined> {
+/** The doctor is no caller, so it has no token for a server that sees each caller as itself. */
+async function examineIssuer(
+  name: string,
+  url: URL,
+  settings: ServerSettings,
+  services: Services,
+): Promise<ServerReport> {
+  const { findIssuer } = await import("../../auth/oauth/login.ts");
+  const login = "per-caller";
+  try {
+    return {
+      name,
+      login,
+      ok: true,
+      issuer: await findIssuer(vaultOptionsFor(name, url, settings, services)),
+    };
+  } catch (error) {
+    const { reason, message } = BridgeError.from(error);
+    const fix = "Check url and the oauth settings, and that the server and its provider run.";
+    return { name, login, ok: false, reason, message, fix, noise: 0, stderr: [] };
+  }
+}
+
+async function loginOf({ context }: Route): Promise<Login | undefined> {
   const { target } = context.settings;
   if (target.kind === "url" && "authorization" in target.headers) return "own-header";
   // A store that is out of reach has a line of its own in the report.
-  return credentials?.state().catch(() => "none" as const);
+  return context.logins instanceof SharedLogin
+    ? context.logins.state().catch(() => "none" as const)
+    : undefined;
 }
 
 /** The log has a child's stderr with its secrets masked. A set, since each start says the same again. */

@@ -30,13 +30,19 @@ export type ServerReport = {
   readonly name: string;
   /** Absent for a stdio server. */
   readonly login: Login | undefined;
-} & (Healthy | Broken);
+} & (Healthy | Broken | ForCallers);
 
-export type Login = "none" | "own-header" | "logged-in" | "expired" | "required";
+export type Login = "none" | "own-header" | "logged-in" | "expired" | "required" | "per-caller";
 
 interface Broken extends Fault {
   readonly noise: number;
   readonly stderr: readonly string[];
+}
+
+/** Only its callers can reach it, each as itself. The doctor has found who issues their tokens. */
+interface ForCallers {
+  readonly ok: true;
+  readonly issuer: string;
 }
 
 export interface Healthy {

@@ -27,6 +27,7 @@ export function render({ servers, redis, issuer, warnings }: Report): string {
 }
 
 function rowOf(server: ServerReport): string[] {
+  if ("issuer" in server) return [server.name, "ok", "-", "-", "-", "-", "-", "-", server.login ?? "-"];
   const facts = server.ok
     ? ["ok", server.era, server.revision, server.transport, `${server.startMs} ms`, `${server.tools.length}`]
     : ["BROKEN", "-", "-", "-", "-", "-"];
@@ -34,6 +35,11 @@ function rowOf(server: ServerReport): string[] {
 }
 
 function notesOn(server: ServerReport): Note[] {
+  if ("issuer" in server)
+    return wrapped(
+      "login",
+      `Each caller gets its own token from ${server.issuer}, so the doctor cannot list the tools.`,
+    );
   const notes = server.ok ? toolNotes(server) : adviceNotes(server);
   if (server.ok && server.advice) notes.push(...adviceNotes(server.advice));
   if (!server.ok) notes.push(...server.stderr.map((line, at): Note => [at === 0 ? "stderr" : "", line]));

@@ -5,12 +5,19 @@ import { LOCAL_CALLER } from "../../protocol/call.ts";
 import { HEADER_NAME } from "../../protocol/mirror.ts";
 import { isRange } from "../address.ts";
 import { dictionary, httpUrl, key, matching, section, text } from "../values.ts";
+import { oauthParameters } from "./oauth.ts";
 
 const jwt = v.pipe(
   section({
     issuer: v.pipe(text, v.description("The iss claim that a token must have.")),
     audience: v.pipe(text, v.description("The aud claim that a token must have: the bridge's public URL.")),
     jwksUri: key("Where the issuer's keys are. Found from the issuer's metadata by default.", httpUrl),
+    clientId: key("The client with which a browser signs in at the issuer, to prove whose it is.", text),
+    clientSecret: key("That client's secret, if it has one.", text),
+    signInParams: key(
+      "Parameters of that sign-in, such as scope. An empty one is left out.",
+      oauthParameters("scope", "resource"),
+    ),
   }),
   v.check(
     ({ issuer, jwksUri }) => jwksUri !== undefined || v.is(httpUrl, issuer),

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { parseAddress } from "../address.ts";
+import { isSecure, parseAddress } from "../address.ts";
 import { choice, key, matching, parsed, text, url } from "../values.ts";
 import { auth } from "./auth.ts";
 import { limits, timeouts } from "./limits.ts";
@@ -17,6 +17,13 @@ export const Bridge = v.object({
   adminListen: key(
     "A separate http://HOST:PORT for health checks and metrics.",
     parsed(parseAddress, "must be a URL such as http://127.0.0.1:9090"),
+  ),
+  publicUrl: key(
+    "The origin at which browsers reach the bridge, for callers' own logins.",
+    parsed(
+      parsePublicUrl,
+      "must be an origin with no path, such as https://mcp.example.com; http:// only on loopback",
+    ),
   ),
   allowedHosts: key(
     "More names that the Host header may hold.",
@@ -47,6 +54,12 @@ export const Bridge = v.object({
   timeouts: key("Timeouts, in milliseconds.", timeouts, {}),
   limits: key("Limits, for each replica.", limits, {}),
 });
+
+/** Logins pass through it, and the specification allows them no plain HTTP. */
+function parsePublicUrl(text: string): string | undefined {
+  const url = URL.parse(text);
+  return url && isSecure(url) && url.href === `${url.origin}/` ? url.origin : undefined;
+}
 
 /** An origin as browsers send it. `URL.origin` is "null" for an extension's scheme. */
 function parseOrigin(text: string): string | undefined {

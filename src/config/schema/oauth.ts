@@ -1,7 +1,7 @@
 /** The keys under a server's `oauth`: how the bridge logs in to it. */
 
 import * as v from "valibot";
-import { isLoopback } from "../address.ts";
+import { isSecure } from "../address.ts";
 import {
   choice,
   dictionary,
@@ -17,31 +17,31 @@ import {
 
 const redirectUri = matching((text) => {
   const url = URL.parse(text);
-  return (
-    !url?.hash && (url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname)))
-  );
+  return url !== null && !url.hash && isSecure(url);
 }, "must be an https:// URL, or one on loopback such as http://localhost:8787/callback");
 
 /** What the bridge sets itself, or has another key for. */
 const OWN_PARAMETER =
-  /^(?:client_(?:id|secret|assertion\w*)|code\w*|grant_type|redirect_uri|refresh_token|resource|response_type|scope|state|subject_token)$/;
+  /^(?:client_(?:id|secret|assertion\w*)|code|code_challenge\w*|code_verifier|grant_type|redirect_uri|refresh_token|resource|response_type|scope|state|subject_token)$/;
 
-const parameters = dictionary(
-  v.pipe(
-    text,
-    v.check(
-      (name) => !OWN_PARAMETER.test(name),
-      ({ input }) => `must not set ${input}, which the bridge sets itself`,
-    ),
-  ),
-  scalar,
-);
+/** More parameters for a request to an authorization server. Of the bridge's own, only the `open` ones. */
+export function oauthParameters(...open: string[]) {
+  const isFree = v.check(
+    (name: string) => open.includes(name) || !OWN_PARAMETER.test(name),
+    ({ input }) => `must not set ${input}, which the bridge sets itself`,
+  );
+  return dictionary(v.pipe(text, isFree), scalar);
+}
 
 const keys = section({
   grant: key(
     "How to get a token.",
-    choice(["authorization_code", "client_credentials"]),
+    choice(["authorization_code", "client_credentials", "token_exchange"]),
     "authorization_code",
+  ),
+  identity: key(
+    "Whose login the server sees: one that all callers share, or each caller's own.",
+    choice(["shared", "caller"]),
   ),
   issuer: key("The only authorization server to use, exactly as its metadata names it.", httpUrl),
   metadataUrl: key("Where the authorization server's metadata is. It may name any issuer.", httpUrl),
@@ -62,8 +62,8 @@ const keys = section({
     "The resource parameter, or false for none. By default, the one in the server's metadata.",
     v.union([text, v.literal(false)], "must be a URI, or false"),
   ),
-  authorizationParams: key("More parameters for the authorization request.", parameters),
-  tokenParams: key("More parameters for token requests.", parameters),
+  authorizationParams: key("More parameters for the authorization request.", oauthParameters()),
+  tokenParams: key("More parameters for token requests.", oauthParameters()),
   redirectUri: key(
     "The redirect URI that the client is registered for. On loopback, one without a port gets callbackPort.",
     redirectUri,
@@ -75,6 +75,18 @@ const keys = section({
 
 export const oauth = v.pipe(
   keys,
+  v.check(
+    ({ grant, identity }) => identity !== "caller" || grant !== "client_credentials",
+    'cannot have the identity "caller" with the grant client_credentials, which stands for no person',
+  ),
+  v.check(
+    ({ grant, identity }) => identity !== "shared" || grant !== "token_exchange",
+    'cannot have the identity "shared" with the grant token_exchange, which stands for each caller',
+  ),
+  v.check(
+    ({ grant, clientId }) => grant !== "token_exchange" || clientId !== undefined,
+    'needs "clientId" for the grant token_exchange',
+  ),
   v.check(
     ({ privateKey, keyId, certificate, assertionAudience }) =>
       privateKey !== undefined || (keyId ?? certificate ?? assertionAudience) === undefined,

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 import { METADATA_PATH } from "../../auth/inbound/resource.ts";
+import type { LoginPages } from "../../auth/oauth/caller/login-pages.ts";
 import { isLoopback } from "../../config/address.ts";
 import type { Address } from "../../config/settings.ts";
 import { ANONYMOUS } from "../../protocol/call.ts";
@@ -24,6 +25,8 @@ export interface HandlerOptions {
   readonly admin: boolean;
   /** Set if it serves the endpoints. */
   readonly mcp?: Reception;
+  /** Set if it serves the pages of callers' own logins. They check for themselves where a request comes from. */
+  readonly pages?: LoginPages;
 }
 
 /** Answers the requests that come to one HTTP port, whoever listens on it. */
@@ -71,6 +74,7 @@ export class HttpHandler {
     const responder = this.#responders.for(response);
     try {
       const mount = this.#paths.find(request.url ?? "");
+      if (!mount && this.#options.pages?.serve(request, response)) return;
       this.#origins.check(request, !mount);
       this.#origins.share(request, response);
       if (request.method === "OPTIONS") responder.send(204, []);

@@ -35,13 +35,14 @@ export class Dialer {
 
   /** `caller` is undefined for a connection that is nobody's in particular. */
   async dial(caller: string | undefined): Promise<Peer> {
-    const { name, settings, log, limits, credentials } = this.#context;
+    const { name, settings, log, limits, logins } = this.#context;
     // Some servers lock a file or a port, so a process does not start while the one that it replaces is ending.
     for (const [peer, owner] of settings.target.kind === "command" ? [...this.#peers] : []) {
       if (!peer.open && (owner === undefined || owner === caller)) await peer.channel.close();
     }
     this.signal.throwIfAborted();
     if (this.#slowStarts.givenUp) throw this.#slowStarts.givenUp;
+    const credentials = logins?.credentials(caller);
     const options = { name, log, limits, credentials, onNoise: () => this.#noise++ };
     const peer = new Peer(await dial(targetFor(settings.target, caller ?? ""), options), UNATTENDED);
     this.#peers.set(peer, caller);

@@ -120,7 +120,7 @@ export class ModernConnection {
     const publicHit = this.#cache.get(common);
     if (publicHit) return publicHit;
     // A login may have made the bridge somebody else to the server.
-    const own = `${common} ${call.caller.name} ${await this.#parts.context.credentials?.authorization()}`;
+    const own = `${common} ${call.caller.name} ${await this.#parts.context.logins?.credentials(call.caller.name)?.authorization()}`;
     const hit = this.#cache.get(own);
     if (hit) return hit;
     const { epoch } = this.#cache;

@@ -78,6 +78,23 @@ export async function discover(
   return { issuer, resource, metadata, resourceMetadata, described: own !== undefined, published, scopes };
 }
 
+/** Who issued a grant. The server is not asked, since it may be gone, or name another by now. */
+export async function issuerOf({ issuer, resource }: Grant, oauth: OAuthSettings): Promise<Authority> {
+  const search = new DocumentSearch();
+  const found = await providerMetadata(search, issuer, oauth);
+  if (!found && search.outage) throw new Error(search.outage);
+  const metadata = found?.issuer === issuer ? found : undefined;
+  return {
+    issuer,
+    resource,
+    metadata,
+    resourceMetadata: undefined,
+    described: false,
+    published: true,
+    scopes: [],
+  };
+}
+
 /**
  * A configured client belongs to one authorization server, and its secret must go to no other. That is
  * `oauth.issuer`, or else one that has given this client a token before.

@@ -22,7 +22,7 @@ const REGISTERED_METHODS = ["none", "client_secret_basic", "client_secret_post"]
 type Parameters = Readonly<Record<string, string | undefined>>;
 
 /** Where the browser comes back, and how its answer is recognised. */
-interface Redirect {
+export interface Redirect {
   readonly redirectUri: string;
   readonly state: string;
 }
@@ -33,6 +33,13 @@ export interface PendingAuthorization {
   readonly codeVerifier: string;
   readonly redirectUri: string;
   readonly scope: string | undefined;
+}
+
+/** A caller's JWT, to be exchanged. */
+export interface SubjectToken {
+  readonly token: string;
+  /** Milliseconds since 1970. */
+  readonly expiresAt: number;
 }
 
 /** A login failed before it had a client to log in with. */
@@ -119,12 +126,42 @@ export class OAuthClient {
     );
   }
 
+  /** RFC 8693. The token is renewed when the one that it stands for expires, at the latest. */
+  async exchange({ token, expiresAt }: SubjectToken, scope: string | undefined): Promise<Grant> {
+    const request = {
+      grant_type: "urn:ietf:params:oauth:grant-type:token-exchange",
+      subject_token: token,
+      subject_token_type: "urn:ietf:params:oauth:token-type:access_token",
+      scope,
+    };
+    const grant = await this.#requestGrant({ id: this.#oauth.clientId ?? "" }, request, scope);
+    return {
+      ...grant,
+      refreshToken: undefined,
+      expiresAt: Math.min(grant.expiresAt ?? expiresAt, expiresAt),
+    };
+  }
+
+  /** RFC 7009. False if the provider offers no revocation. */
+  async revoke({ client, refreshToken, accessToken }: Grant): Promise<boolean> {
+    const url = endpointOf("revocation", this.#authority, this.#oauth);
+    if (!url) return false;
+    const revoke = (token: string, token_type_hint: string) =>
+      this.#postAs(client, url, { token, token_type_hint });
+    if (refreshToken) await revoke(refreshToken, "refresh_token");
+    // Many providers revoke only refresh tokens, or have just revoked this one along with it.
+    await revoke(accessToken, "access_token").catch((error) => {
+      if (!refreshToken) throw error;
+    });
+    return true;
+  }
+
   async refresh(grant: Grant, refreshToken: string): Promise<Grant> {
     // Without a resource, only the scope tells Entra which API the token is for. Other providers refuse one.
     const scope = this.#resource === undefined ? grant.requestedScope : undefined;
     const request = { grant_type: "refresh_token", refresh_token: refreshToken, scope };
     const next = await this.#requestGrant(grant.client, request, grant.requestedScope, grant.scope);
-    return { ...next, refreshToken: next.refreshToken ?? refreshToken };
+    return { ...next, loginId: grant.loginId, refreshToken: next.refreshToken ?? refreshToken };
   }
 
   get #resource(): string | undefined {

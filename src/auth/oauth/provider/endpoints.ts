@@ -1,6 +1,6 @@
 // Requests to an authorization server's endpoints.
 
-import { isLoopback } from "../../../config/address.ts";
+import { isSecure } from "../../../config/address.ts";
 import type { OAuthSettings } from "../../../config/settings.ts";
 import { isTransient } from "../../../transport/http-client/status.ts";
 import { fetchDocument } from "../../fetch-document.ts";
@@ -31,8 +31,7 @@ export function endpointOf(
   const address = metadata ? metadata[`${kind}_endpoint`] : DEFAULT_PATHS[kind];
   if (address === undefined) return undefined;
   const url = new URL(address, metadata ? undefined : issuer);
-  if (url.protocol === "https:" || (url.protocol === "http:" && (allowHttp || isLoopback(url.hostname))))
-    return url;
+  if (isSecure(url) || (allowHttp && url.protocol === "http:")) return url;
   throw new InsecureEndpoint(
     `the ${kind} endpoint is neither HTTPS nor on loopback; oauth.allowHttp allows plain HTTP`,
   );

@@ -22,6 +22,7 @@ export function fileStore(id: string): CredentialStore {
       await writeFile(draft, text, { mode: 0o600, flag: "wx", flush: true });
       await rename(draft, path);
     },
+    remove: () => rm(path, { force: true }),
     async tryLock() {
       await mkdir(folder, { recursive: true, mode: 0o700 });
       return tryLockFile(path);

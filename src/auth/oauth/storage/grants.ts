@@ -19,6 +19,8 @@ const GrantSchema = v.object({
   resource: v.string(),
   /** Where the server's challenge said that its metadata is. */
   resourceMetadata: v.optional(v.pipe(v.string(), v.url())),
+  /** Random, new with each login, and kept through refreshes. Release 0.1.0 did not record it. */
+  loginId: v.optional(v.string()),
   /** Whether the token endpoint came from metadata. Release 0.1.0 did not record it. */
   hadMetadata: v.optional(v.boolean()),
   client: ClientSchema,

@@ -1,0 +1,32 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BridgeError } from "../../protocol/errors.ts";
+import { announceChange } from "./caller/own-logins.ts";
+import { issuerOf } from "./provider/authority.ts";
+import { OAuthClient } from "./provider/client.ts";
+import type { Grant } from "./storage/grants.ts";
+import { FRESH_MS, Vault, type VaultOptions } from "./storage/vault.ts";
+
+export type LogoutOutcome = "none" | "revoked" | "forgotten";
+
+/** Forgets a login, and revokes it if its provider can. When this settles, running bridges have dropped it. */
+export async function logOutOf(options: VaultOptions): Promise<LogoutOutcome> {
+  const grants = await new Vault(options).forget();
+  if (grants.length === 0) return "none";
+  const revoke = async (grant: Grant) =>
+    new OAuthClient(await issuerOf(grant, options.oauth), options.oauth).revoke(grant);
+  const [revocations] = await Promise.all([
+    Promise.allSettled(grants.map(revoke)),
+    announceChange(options),
+    sleep(FRESH_MS),
+  ]);
+  const failure = revocations.find((revocation) => revocation.status === "rejected");
+  if (failure) {
+    const cause = BridgeError.from(failure.reason).message;
+    throw new Error(`${options.name}: the login is forgotten, but could not be revoked: ${cause}`, {
+      cause: failure.reason,
+    });
+  }
+  return revocations.every((revocation) => revocation.status === "fulfilled" && revocation.value)
+    ? "revoked"
+    : "forgotten";
+}

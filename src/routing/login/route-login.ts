@@ -1,0 +1,79 @@
+import { tokenCaller } from "../../auth/inbound/caller-names.ts";
+import { OwnLogins } from "../../auth/oauth/caller/own-logins.ts";
+import { TokenExchange } from "../../auth/oauth/caller/token-exchange.ts";
+import type { Logins } from "../../auth/oauth/logins.ts";
+import { type BrowserUse, SharedLogin } from "../../auth/oauth/shared-login.ts";
+import type { VaultOptions } from "../../auth/oauth/storage/vault.ts";
+import type { ServerSettings } from "../../config/settings.ts";
+import { filledFor } from "../../config/target.ts";
+import { LOCAL_CALLER } from "../../protocol/call.ts";
+import type { Stage } from "../pipeline.ts";
+import type { Services } from "../services.ts";
+import { LoginStage } from "./login-stage.ts";
+
+/** What a route needs for the identity that its server sees. */
+export interface RouteLogin {
+  /** Unset for a server that is not remote. */
+  readonly logins?: Logins;
+  /** For the route's pipeline, ahead of the tool policy. */
+  readonly stages: readonly Stage[];
+  /** Set if each caller logs in for itself. It is among the stages, and must also open the legacy sessions. */
+  readonly own?: LoginStage;
+  /** Set if the login is shared. An endpoint that merges servers puts it ahead of the route, to list `connect`. */
+  readonly shared?: LoginStage;
+}
+
+export function vaultOptionsFor(
+  name: string,
+  url: URL,
+  { oauth }: ServerSettings,
+  { settings: { credentialsKey, auth }, cluster, log }: Services,
+): VaultOptions {
+  // A server must not be able to name the place to which callers' JWTs are sent.
+  const issuer = oauth.issuer ?? (oauth.grant === "token_exchange" ? auth.jwt?.issuer : undefined);
+  return {
+    name,
+    url,
+    oauth: { ...oauth, issuer },
+    cluster,
+    credentialsKey,
+    log: log.child({ server: name }),
+  };
+}
+
+export function routeLoginFor(
+  name: string,
+  settings: ServerSettings,
+  services: Services,
+  admit: Stage,
+): RouteLogin {
+  const { target, oauth } = settings;
+  if (target.kind !== "url") return { stages: [] };
+  const options = vaultOptionsFor(name, new URL(target.url), settings, services);
+
+  if (oauth.grant === "token_exchange") {
+    const logins = new TokenExchange(options);
+    const presentJwt: Stage = (call, next) => {
+      const ready = logins.ready(call.caller);
+      return ready === true ? next(call) : ready.then(() => next(call));
+    };
+    return { logins, stages: [presentJwt] };
+  }
+  if (oauth.identity === "caller") {
+    const logins = new OwnLogins({
+      ...options,
+      publicUrl: services.settings.publicUrl,
+      headersFor: (caller) => filledFor(caller, target.headers),
+      hasToken: (caller) =>
+        Object.keys(services.settings.auth.tokens).some((name) => tokenCaller(name) === caller),
+    });
+    const own = new LoginStage(name, logins, admit);
+    return { logins, stages: [own.stage], own };
+  }
+  const logins = new SharedLogin(options, filledFor(LOCAL_CALLER, target.headers), browserUse(services));
+  return { logins, stages: [], shared: new LoginStage(name, logins, admit) };
+}
+
+function browserUse({ settings }: Services): BrowserUse {
+  return settings.listen === "stdio" ? "at-once" : "never";
+}

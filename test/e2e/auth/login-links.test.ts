@@ -1,0 +1,233 @@
+// Callers' own logins on one bridge: the link, its pages, and logging out.
+
+import assert from "node:assert/strict";
+import { readdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { test } from "node:test";
+import { createBridge } from "../../../src/index.ts";
+import { redirectFrom, startAuthorizationServer } from "../../support/authorization-server.ts";
+import { cookieBrowser, runLogout, startFront } from "../../support/logins.ts";
+import { modernClient } from "../../support/modern-client.ts";
+import { until } from "../../support/polling.ts";
+import { startProtectedServer } from "../../support/protected-server.ts";
+import { newStateHome } from "../../support/state-directory.ts";
+
+const TOKENS = { ann: "token-of-ann", ben: "token-of-ben" };
+const URL_MODE = { capabilities: { elicitation: { url: {} } } };
+const CALLBACK = "/oauth/callback/";
+
+async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern" } = {}) {
+  const state = newStateHome();
+  process.env.XDG_STATE_HOME = state;
+  const [issuer, front] = [await startAuthorizationServer(), await startFront(1)];
+  const server = await startProtectedServer(issuer, era);
+  const config = {
+    publicUrl: front.origin,
+    auth,
+    mcpServers: { crm: { url: server.url, oauth: { identity: "caller" }, ...crm } },
+  };
+  const configFile = join(state, "config.json");
+  await writeFile(configFile, JSON.stringify(config));
+  const bridge = await createBridge({ ...config, listen: "http://127.0.0.1:0/mcp" }, { log: { write() {} } });
+  front.leadTo([bridge]);
+  t.after(async () => {
+    await bridge.close();
+    await front.stop();
+    server.close();
+    issuer.close();
+  });
+
+  function as(name, headers = { authorization: `Bearer ${TOKENS[name]}` }) {
+    const client = modernClient(front.url, { headers });
+    const say = async (tool) => (await client.callTool(tool)).result.content[0].text;
+    const link = async (tool = "connect") => (await say(tool)).match(/http\S+/)[0];
+    async function logIn(tool?) {
+      issuer.behaviour.person = name;
+      assert.equal((await cookieBrowser().enter(await link(tool), TOKENS[name])).title, "Connected to crm");
+    }
+    const tools = async () => (await client.request("tools/list")).result.tools.map(({ name }) => name);
+    return { ...client, say, link, logIn, tools };
+  }
+  const stored = () => readdir(join(state, "mcp-bridge", "credentials")).catch(() => []);
+  return { issuer, server, front, as, stored, logout: (...args) => runLogout(configFile, args) };
+}
+
+test("a client without URL mode gets the link in a result, and nothing reaches the server before the login", async (t) => {
+  const { as, server } = await setUp(t);
+  const ann = as("ann");
+  const { result } = await ann.request("tools/list");
+  assert.deepEqual(
+    [result.tools.map(({ name }) => name), result.ttlMs, result.cacheScope],
+    [["connect"], 0, "private"],
+  );
+  assert.equal((await ann.callTool("read")).result.isError, true);
+  const links = await Promise.all([ann.link(), ann.link("read")]);
+  const { error } = await ann.request("prompts/get", { name: "any" });
+  assert.deepEqual([error.data.reason, error.data.url, links[1]], ["login_required", links[0], links[0]]);
+  assert.deepEqual(server.seen, []);
+
+  await ann.logIn();
+  assert.deepEqual([await ann.say("whoami"), await as("ben").tools()], ["ann", ["connect"]]);
+  assert.match(await ann.say("connect"), /You are logged in/);
+});
+
+test("the tool policy never hides connect, and holds for the call that goes on after the login", async (t) => {
+  const { as, server } = await setUp(t, { crm: { tools: { allow: ["whoami"] } } });
+  const ann = as("ann");
+  assert.deepEqual(await ann.tools(), ["connect"]);
+  const { requestState, inputRequests } = (await ann.callTool("read", {}, URL_MODE)).result;
+  await cookieBrowser().enter(inputRequests.connect.params.url, TOKENS.ann);
+  const retry = {
+    name: "read",
+    arguments: {},
+    requestState,
+    inputResponses: { connect: { action: "accept" } },
+  };
+  assert.match((await ann.request("tools/call", retry, URL_MODE)).error.message, /Unknown tool/);
+  assert.ok(server.seen.every((headers) => headers["mcp-name"] !== "read"));
+  assert.deepEqual(await ann.tools(), ["whoami"]);
+});
+
+test("a call ends when its question is declined, or its login is refused at the provider", async (t) => {
+  const { as, issuer, stored } = await setUp(t);
+  const ann = as("ann");
+  const { requestState, inputRequests } = (await ann.callTool("read", {}, URL_MODE)).result;
+  const answer = (action) =>
+    ann.request(
+      "tools/call",
+      { name: "read", arguments: {}, requestState, inputResponses: { connect: { action } } },
+      URL_MODE,
+    );
+  assert.match((await answer("decline")).result.content[0].text, /did not open the page/);
+
+  const waiting = answer("accept");
+  issuer.behaviour.redirect = {
+    code: "",
+    error: "access_denied",
+    error_description: "<script>alert(1)</script>",
+  };
+  const { html, headers } = await cookieBrowser().enter(inputRequests.connect.params.url, TOKENS.ann);
+  assert.match(html, /access_denied: &#60;script&#62;/);
+  assert.match(headers.get("content-security-policy"), /default-src 'none'/);
+  assert.match((await waiting).result.content[0].text, /login failed/);
+  assert.deepEqual(await stored(), []);
+});
+
+test("a link refuses a stranger, a wrong token and another site's form, and then still serves its owner", async (t) => {
+  const { as, issuer, stored } = await setUp(t);
+  const link = await as("ann").link();
+  const { open, enter } = cookieBrowser();
+  assert.match((await open(link)).html, /<input name="token"/);
+  for (const [page, title] of [
+    [await enter(link, TOKENS.ben), "This link is for someone else"],
+    [await enter(link, "a guess"), "That token is not valid"],
+    [await enter(link, TOKENS.ann + " ".repeat(40_000)), "That token is not valid"],
+    [
+      await enter(link, TOKENS.ann, { headers: { origin: "https://other.example" } }),
+      "This form came from another site",
+    ],
+  ]) {
+    assert.deepEqual([page.status, page.title], [403, title]);
+  }
+  assert.equal((await open(link.slice(0, -1))).title, "This link is not valid");
+  assert.deepEqual([issuer.seen.paths, await stored()], [[], []]);
+  assert.equal((await enter(link, TOKENS.ann)).status, 200);
+  assert.equal((await enter(link, TOKENS.ann)).title, "This link has been used already");
+});
+
+test("the provider's answer counts only in the browser that proved itself, at its own address, once", async (t) => {
+  const { as, issuer, stored } = await setUp(t);
+  const own = cookieBrowser();
+  const { location } = await own.enter(await as("ann").link(), TOKENS.ann, { stopAt: issuer.issuer });
+  const callback = await redirectFrom(location);
+  assert.equal((await cookieBrowser().open(callback)).title, "This login began in another browser");
+  assert.equal((await own.open(callback.replace(`${CALLBACK}crm`, `${CALLBACK}other`))).status, 403);
+  assert.deepEqual([issuer.seen.tokenRequests, await stored()], [[], []]);
+  assert.equal((await own.open(callback)).title, "Connected to crm");
+  assert.equal((await own.open(callback)).title, "This link has been used already");
+  assert.equal(issuer.seen.registrations[0].redirect_uris[0], callback.split("?")[0]);
+});
+
+test("a link or an answer that comes late is refused, and the next call gives a new link", async (t) => {
+  const { as, stored } = await setUp(t);
+  const { open, enter } = cookieBrowser();
+  const { location } = await enter(await as("ben").link(), TOKENS.ben, { stopAt: `${CALLBACK}crm?` });
+  const link = await as("ann").link();
+  t.mock.timers.enable({ apis: ["Date"], now: Date.now() + 600_001 });
+  for (const page of [await enter(link, TOKENS.ann), await open(location)]) {
+    assert.deepEqual([page.status, page.title], [410, "This link has expired"]);
+  }
+  assert.deepEqual(await stored(), []);
+  assert.notEqual(await as("ann").link(), link);
+});
+
+test("a proxy's header proves a browser, and a token alone cannot prove a person whom it names", async (t) => {
+  const { as } = await setUp(t, { auth: { callerHeader: "X-User", tokens: TOKENS } });
+  const headers = { authorization: `Bearer ${TOKENS.ann}`, "x-user": "alice" };
+  const link = await as("ann/alice", headers).link();
+  assert.equal((await cookieBrowser().open(link)).title, "This browser is not known");
+  assert.equal((await cookieBrowser().enter(link, TOKENS.ann)).title, "This link is for someone else");
+  assert.equal((await cookieBrowser({ ...headers, "x-user": "bob" }).open(link)).status, 403);
+  assert.equal((await cookieBrowser(headers).open(link)).title, "Connected to crm");
+});
+
+test("an anonymous caller gets no link", async (t) => {
+  const { as } = await setUp(t, { auth: { anonymous: true, tokens: TOKENS } });
+  assert.match((await as("nobody", {}).callTool("connect")).error.message, /this caller is anonymous/);
+});
+
+for (const era of ["modern", "legacy"]) {
+  test(`a revoked login or a lacking scope leads to a new link, and affects nobody else on a ${era} server`, async (t) => {
+    const { as, issuer, front } = await setUp(t, { era });
+    const [ann, ben] = [as("ann"), as("ben")];
+    await ann.logIn();
+    await ben.logIn();
+    issuer.revokeEverything("ann");
+    const [lost, name] = await Promise.all([ann.say("whoami"), ben.say("whoami")]);
+    assert.match(lost, /needs a login. Open http/);
+    assert.deepEqual([name, await ann.tools()], ["ben", ["connect"]]);
+    await ann.logIn();
+    assert.equal(await ann.say("whoami"), "ann");
+
+    await ben.logIn("write");
+    assert.equal(await ben.say("write"), "write done");
+    assert.equal(issuer.seen.authorizations.at(-1).get("scope"), "read write");
+    issuer.revokeEverything();
+    assert.equal((await fetch(`${front.origin}/readyz`)).status, 200);
+  });
+}
+
+test("logout forgets one caller's login in a running bridge, even if the provider cannot revoke it", async (t) => {
+  const { as, issuer, stored, logout } = await setUp(t);
+  const [ann, ben] = [as("ann"), as("ben")];
+  await ann.logIn();
+  await ben.logIn();
+  issuer.behaviour.metadata = { revocation_endpoint: undefined };
+  assert.match((await logout()).output, /use --caller/);
+  assert.match((await logout("--caller", "nobody")).output, /crm: has no login of "nobody"/);
+  assert.equal(await ann.say("whoami"), "ann");
+  assert.match(
+    (await logout("--caller", "ann")).output,
+    /crm: logged out. The provider offers no revocation/,
+  );
+  assert.deepEqual(
+    [await ann.tools(), await ben.say("whoami"), (await stored()).length],
+    [["connect"], "ben", 1],
+  );
+
+  issuer.behaviour.intercept = () => new Response(null, { status: 503 });
+  const { code, output } = await logout("--caller", "ben");
+  assert.deepEqual([code, await stored()], [1, []]);
+  assert.match(output, /forgotten, but could not be revoked.*503/);
+});
+
+test("a listen that began without a login hears of it, and is acknowledged once", async (t) => {
+  const { as } = await setUp(t);
+  const ann = as("ann");
+  const listen = await ann.listen({ toolsListChanged: true });
+  await ann.logIn();
+  await until(() => listen.notifications.some(({ method }) => method === "notifications/tools/list_changed"));
+  assert.equal(await ann.say("whoami"), "ann");
+  assert.equal(listen.notifications.filter(({ method }) => method.endsWith("acknowledged")).length, 1);
+  listen.close();
+});
