@@ -146,12 +146,14 @@ export class OpenCall {
     const { taskAfterMs } = context.settings;
     const mayBeTask = call.profile.tasks && this.method === "tools/call";
     const timeOut = () => this.abandon(failed(deadline(context, "callMs").error()));
-    // With no room for a task, it goes on as the plain call that it is.
-    const tryTask = () => context.tasks.fits(this.caller) && this.#endRound("task");
     this.#unwatch();
     this.profile = call.profile;
     this.#releases.push(clock.schedule(context.timeouts.callMs, timeOut));
-    if (mayBeTask && taskAfterMs !== undefined) this.#releases.push(clock.schedule(taskAfterMs, tryTask));
+    if (mayBeTask && taskAfterMs !== undefined) {
+      // With no room for a task, it goes on as the plain call that it is.
+      const tryTask = () => context.tasks.fits(this.caller) && this.#endRound("task");
+      this.#releases.push(clock.schedule(taskAfterMs, tryTask));
+    }
     return new Promise((settle) => {
       this.#watcher = { kind: "round", calls: [], mayBeTask, settle };
       this.join(call);
