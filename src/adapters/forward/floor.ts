@@ -18,6 +18,7 @@ import type { Guess } from "../../protocol/translate/to-modern.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { ChurnMap, ChurnSet } from "../../runtime/collections.ts";
 import { type AskHistory, SHORTEST_TURN_MS, type Stretch, type Tool } from "./ask-history.ts";
+import type { Barrier } from "./barrier.ts";
 import { longestRepeat } from "./repeats.ts";
 
 /** The longest turn, and the longest wait behind slow turns. */
@@ -84,7 +85,7 @@ interface Undecided<Call> {
 export class Floor<Call extends Contender> {
   readonly #history: AskHistory;
   readonly #clock: Clock;
-  readonly #barrier: { after(task: () => void): void };
+  readonly #barrier: Pick<Barrier, "after">;
   /** Those that may be doing something, oldest first: running, cancelled, or parked on a guess. */
   readonly #active = new ChurnSet<Ticket<Call>>();
   readonly #parked = new ChurnSet<Ticket<Call>>();
@@ -98,8 +99,7 @@ export class Floor<Call extends Contender> {
   /** Whether it has seen more than one caller. */
   #mixed = false;
 
-  /** `barrier` runs a task once all that the server has written so far has arrived. */
-  constructor(history: AskHistory, clock: Clock, barrier: { after(task: () => void): void }) {
+  constructor(history: AskHistory, clock: Clock, barrier: Pick<Barrier, "after">) {
     this.#history = history;
     this.#clock = clock;
     this.#barrier = barrier;

@@ -8,6 +8,7 @@ const SHORTEST_ARGUMENT = 3;
 const MAX_ARGUMENTS = 32;
 const MAX_ARGUMENT_BYTES = 4096;
 const MAX_TEXT = 16 * 1024;
+const MAX_OCCURRENCES = 16;
 const WORD_CHARACTER = /[\p{L}\p{N}_]/u;
 
 /** The strings among a call's arguments, nested ones included, and the URI of a read. */
@@ -40,7 +41,9 @@ export function longestRepeat(text: string, strings: readonly string[]): number 
 }
 
 function standsIn(text: string, string: string): boolean {
-  for (let at = text.indexOf(string); at >= 0; at = text.indexOf(string, at + 1)) {
+  for (let at = -1, tries = 0; tries < MAX_OCCURRENCES; tries++) {
+    at = text.indexOf(string, at + 1);
+    if (at < 0) break;
     if (!WORD_CHARACTER.test(text.charAt(at - 1) + text.charAt(at + string.length))) return true;
   }
   return false;
