@@ -176,7 +176,10 @@ export const CLIENTS: Record<string, Client> = {
     async drive(server, calls) {
       const { createMCPClient, ElicitationRequestSchema } = load("@ai-sdk/mcp");
       const { Experimental_StdioMCPTransport: Stdio } = load("@ai-sdk/mcp/mcp-stdio");
-      const transport = "url" in server ? { type: "http", ...server } : new Stdio(server);
+      // On stdio it would take a server that needs more than a second to start for a legacy one.
+      const patient = { waitsForProtocolVersionDiscovery: true };
+      const transport =
+        "url" in server ? { type: "http", ...server } : Object.assign(new Stdio(server), patient);
       const client = await createMCPClient({ transport, capabilities: { elicitation: {} } });
       client.onElicitationRequest(ElicitationRequestSchema, () => ACCEPT);
       const tools = await client.tools();

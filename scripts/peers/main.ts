@@ -1,5 +1,6 @@
 // Compares real servers and clients through the bridge with a direct connection, and prints the tables of
-// docs/compatibility.md. Each argument selects the rows whose names contain it.
+// docs/compatibility.md. An argument selects the server of that name, or else the rows
+// whose names contain it.
 
 import { mkdirSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
@@ -20,7 +21,8 @@ const COMPARED = ["lists", "calls", "state", "questions", "processes"];
 
 const filters = process.argv.slice(2).map((filter) => filter.toLowerCase());
 const wanted = (name: string) =>
-  filters.length === 0 || filters.some((filter) => name.toLowerCase().includes(filter));
+  filters.length === 0 ||
+  filters.some((filter) => (filter in SERVERS ? name === filter : name.toLowerCase().includes(filter)));
 const selected = [
   { subject: "server", all: SERVERS, columns: ["era", ...COMPARED, "setting"] },
   { subject: "client", all: CLIENTS, columns: ["era", ...COMPARED] },
