@@ -9,6 +9,8 @@ export interface Memory {
 }
 
 export function readMemory(): Memory {
+  // macOS counts its caches as used, so that next to nothing ever looks free.
+  if (process.platform === "darwin") return { total: totalmem(), available: totalmem() / 2 };
   const limit = process.constrainedMemory() || Infinity;
   if (limit >= totalmem()) return { total: totalmem(), available: freemem() };
   return { total: limit, available: Math.min(freemem(), process.availableMemory() + cachedFiles()) };

@@ -12,9 +12,10 @@ import { EVICTABLE_MS, type Evictable, GRACE_MS, isAbandoned, victimFor, type Wa
 const MAX_CONNECTIONS = 10_000;
 const MAX_PROCESSES = 1000;
 const MAX_PROCESSES_PER_CALLER = 32;
-/** What a process that has yet to start is expected to need, and the share of memory that stays free. */
+/** What a process that has yet to start is expected to need, and how much memory stays free. */
 const PROCESS_BYTES = 64 * 1024 * 1024;
 const FREE_SHARE = 0.1;
+const MOST_FREE_BYTES = 512 * 1024 * 1024;
 
 const STARTS_AT_ONCE = Math.max(4, availableParallelism());
 /** A process that takes longer to start is waiting for something, so the next one need not wait for it. */
@@ -55,6 +56,9 @@ export class SessionLimiter {
   readonly #leaving = new Set<Evictable>();
   readonly #queue = new Set<Queued>();
   readonly #sweeper: NodeJS.Timeout;
+  /** How many processes have ended for those who wait. As many may start, however short memory is. */
+  #replaceable = 0;
+  #memory: (Memory & { readonly until: number }) | undefined;
   #recheck: { readonly ms: number; readonly timer: NodeJS.Timeout } | undefined;
 
   constructor(context: Context, memory = readMemory) {
@@ -78,8 +82,12 @@ export class SessionLimiter {
   /** How many sessions there can be now. */
   get capacity(): number {
     if (!this.#processes || this.#context.limits.sessions) return this.#limit;
-    const { total, available } = this.#readMemory();
-    const more = Math.floor((available - total * FREE_SHARE) / PROCESS_BYTES) - this.#starting.size;
+    const now = performance.now();
+    if (!this.#memory || now > this.#memory.until)
+      this.#memory = { ...this.#readMemory(), until: now + RECHECK_MS };
+    const { total, available } = this.#memory;
+    const spare = available - Math.min(total * FREE_SHARE, MOST_FREE_BYTES);
+    const more = Math.max(Math.floor(spare / PROCESS_BYTES) - this.#starting.size, this.#replaceable);
     return Math.min(Math.max(this.size + more, 1), this.#limit);
   }
 
@@ -125,8 +133,11 @@ export class SessionLimiter {
    * If a tool ran in one, it returns a promise of their end.
    */
   makeWayFor({ caller, client }: Evictable): Promise<unknown> | undefined {
+    const own = this.#byCaller.get(caller);
+    // A server that can run so many times has no lock to fight over.
+    if (!own || own.size > MAX_PROCESSES_PER_CALLER) return undefined;
     const awaited: Promise<void>[] = [];
-    for (const session of this.#byCaller.get(caller) ?? []) {
+    for (const session of own) {
       // Where it is not known from where the newcomer connects, the one that left stands in for it.
       if (session.leftAt === undefined || !(client?.loopback ?? session.client?.loopback)) continue;
       const ended = this.#endUnlessBack(session, session.leftAt);
@@ -164,7 +175,7 @@ export class SessionLimiter {
       } else if (this.#mayStart(caller)) waiter.settle(this.#place(waiter.session));
       else if (now - waiter.arrived < startMs) waiter.since = now;
       else {
-        const message = `Too many processes wait to start. Raise timeouts.startMs, or use shared sessions`;
+        const message = "Too many processes wait to start. Raise timeouts.startMs, or use shared sessions";
         waiter.settle(new BridgeError("overloaded", message, TRY_SOON));
       }
     }
@@ -208,6 +219,7 @@ export class SessionLimiter {
   }
 
   #place(session: Evictable): Place {
+    if (this.#replaceable > 0) this.#replaceable--;
     const own = this.#byCaller.get(session.caller) ?? new Set();
     this.#byCaller.set(session.caller, own.add(session));
     let released = () => {};
@@ -219,12 +231,14 @@ export class SessionLimiter {
     );
     const started = () => {
       clearTimeout(turn);
+      this.#memory = undefined;
       if (this.#starting.delete(session)) this.#serveIn(0);
     };
     const turn = this.#processes ? setTimeout(started, START_TURN_MS).unref() : undefined;
     if (turn) this.#starting.add(session);
     const release = () => {
       started();
+      if (this.#leaving.has(session) && this.#replaceable < this.#queue.size) this.#replaceable++;
       for (const holder of [this.#sessions, this.#leaving, own]) holder.delete(session);
       if (own.size === 0) this.#byCaller.delete(session.caller);
       released();

@@ -170,6 +170,23 @@ describe("sessions", { concurrency: true }, () => {
     );
   });
 
+  scenes("when room is needed for long", { ...CALLERS, limits, timeouts: { queueMs: 100_000 } }, (scene) => {
+    scene(
+      "another caller's session ends after 30 idle seconds, and that caller is told once",
+      async ({ as, server }) => {
+        const began = performance.now();
+        await where(as("ann"));
+        await where(as("bob"));
+        await as("cy").request("tools/list");
+        assert.ok(performance.now() - began >= 30_000);
+        const { status, error } = await as("ann").callTool("where");
+        assert.deepEqual([status, error.data], [200, { reason: "state_lost", retryable: false }]);
+        assert.equal(server.seen("where").length, 2);
+        assert.deepEqual([await where(as("ann")), await where(as("bob"))], ["legacy 3", "legacy 1"]);
+      },
+    );
+  });
+
   scenes("with no room", { ...CALLERS, limits, timeouts: { queueMs: 300 } }, (scene) => {
     scene("a newcomer gets 503 with Retry-After, and nobody loses state", async ({ as, url }) => {
       await where(as("ann"));

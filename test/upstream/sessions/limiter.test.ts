@@ -11,6 +11,7 @@ const { signal } = new AbortController();
 function rig(t, { kind = "command", limits = {}, authenticated = true, mib = 1e6 } = {}) {
   const lines = [];
   const write = (fields, msg) => lines.push({ ...fields, msg });
+  const machine = { takenMib: 0 };
   let running = 0;
   const limiter = new SessionLimiter(
     {
@@ -20,7 +21,7 @@ function rig(t, { kind = "command", limits = {}, authenticated = true, mib = 1e6
       limits,
       authenticated,
     },
-    () => ({ total: mib * MIB, available: (mib - 64 * running) * MIB }),
+    () => ({ total: mib * MIB, available: (mib - machine.takenMib - 64 * running) * MIB }),
   );
   t.after(() => limiter.close());
   const start = async (caller, more = {}) => {
@@ -38,7 +39,7 @@ function rig(t, { kind = "command", limits = {}, authenticated = true, mib = 1e6
       if (error) return error.message;
     }
   };
-  return { limiter, start, fill, lines };
+  return { limiter, start, fill, lines, machine };
 }
 
 for (const [title, options, callerAt, refusal] of [
@@ -63,6 +64,15 @@ for (const [title, options, callerAt, refusal] of [
 ]) {
   test(title, async (t) => assert.match(await rig(t, options).fill(callerAt), refusal));
 }
+
+test("when other programs take the memory, a newcomer costs one idle session and not all", async (t) => {
+  const { limiter, start, machine } = rig(t, { mib: 1024 });
+  for (const caller of ["ann", "bob", "cy"]) await start(caller, { idleSince: performance.now() - 60_000 });
+  machine.takenMib = 800;
+  await sleep(150);
+  await start("dee");
+  assert.equal(limiter.size, 3);
+});
 
 test("a few processes start at a time, and one caller never has every turn", async (t) => {
   const { limiter } = rig(t);
