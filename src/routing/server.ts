@@ -1,6 +1,7 @@
 import { Forward } from "../adapters/forward/forward.ts";
 import { Pool } from "../adapters/forward/pool.ts";
 import { initializeParamsFrom, Pipe } from "../adapters/pipe/pipe.ts";
+import { variesByCaller } from "../config/server.ts";
 import type { Call, Handler, LegacyClient } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { failed, type Reply } from "../protocol/message.ts";
@@ -34,9 +35,11 @@ export class Server implements Handler {
 
   constructor(context: Context) {
     this.context = context;
-    this.connector = new Connector(context);
+    const { target } = context.settings;
+    const backoffs = new Backoffs({ remote: target.kind === "url", variesByCaller: variesByCaller(target) });
+    this.connector = new Connector(context, backoffs);
     this.#limiter = new SessionLimiter(context);
-    this.#parts = { context, connector: this.connector, limiter: this.#limiter, backoffs: new Backoffs() };
+    this.#parts = { context, connector: this.connector, limiter: this.#limiter, backoffs };
     this.#health = new Health(this.#parts);
     this.#pool = new Pool(this.#parts);
     this.#legacy = new Forward(context, this.#pool);

@@ -41,6 +41,13 @@ export class Backoff {
   }
 }
 
+interface ServerFacts {
+  /** An attempt costs only a connection. */
+  readonly remote: boolean;
+  /** It is started in another way for each caller. */
+  readonly variesByCaller: boolean;
+}
+
 /**
  * The backoffs toward one server. Each caller has its own, so that one who opens session after session
  * starts no storm and delays nobody else. A server that starts for nobody has one for all.
@@ -48,7 +55,12 @@ export class Backoff {
 export class Backoffs {
   readonly #byCaller = new BoundedMap<string, Backoff>(MAX_CALLERS);
   readonly #witnesses = new Set<string>();
+  readonly #server: ServerFacts;
   #common = new Backoff();
+
+  constructor(server: ServerFacts) {
+    this.#server = server;
+  }
 
   /** Like `Backoff.wait`. */
   async wait(caller: string, signal: AbortSignal): Promise<void> {
@@ -67,14 +79,17 @@ export class Backoffs {
     backoff.fail(cause, cheap);
   }
 
-  /** Notes that a process which is the same for every caller did not come up. */
-  failedToStart(caller: string, cause: BridgeError): void {
+  failedToOpen(caller: string, cause: BridgeError): void {
+    const { remote, variesByCaller } = this.#server;
+    this.fail(caller, cause, remote);
+    // A refused `initialize` and a caller's own settings say nothing about how others would fare.
+    if (remote || variesByCaller || cause.details.data?.refusal) return;
     if (this.#witnesses.size < WITNESSES) this.#witnesses.add(caller);
     // Starts that fail side by side count as one.
     if (this.#witnesses.size === WITNESSES && this.#common.remaining() === 0) this.#common.fail(cause, false);
   }
 
-  started(): void {
+  opened(): void {
     this.#witnesses.clear();
     this.#common = new Backoff();
   }

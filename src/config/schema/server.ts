@@ -64,7 +64,7 @@ export const Server = v.object({
     choice(["per-caller", "shared", "single"]),
     "per-caller",
   ),
-  poolSize: key("How many shared sessions there may be for each profile.", count, 4),
+  poolSize: key("How many shared sessions serve quick calls, for each set of client capabilities.", count, 4),
   roots: key(
     "The roots that the server is given. By default none on a network listener, and client on stdio.",
     v.union(

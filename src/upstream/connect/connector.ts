@@ -4,7 +4,7 @@ import { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { modernRevisionsIn } from "../../protocol/negotiation.ts";
 import { type Era, MODERN, type Revisions } from "../../protocol/revisions.ts";
-import { Backoff, unrun } from "../../runtime/backoff.ts";
+import { type Backoffs, unrun } from "../../runtime/backoff.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../context.ts";
 import { Dialer } from "./dialer.ts";
@@ -35,7 +35,7 @@ export class Connector {
   readonly dialer: Dialer;
   readonly #context: Context;
   readonly #eras: KnownEras;
-  readonly #backoff = new Backoff();
+  readonly #backoffs: Backoffs;
   readonly #searches = new Map<string, Promise<Era>>();
   /** The era of each connection that has been handed out. */
   readonly #eraOfPeer = new WeakMap<Peer, Era>();
@@ -46,7 +46,8 @@ export class Connector {
   /** Work that uses the spare. It takes turns, so that two processes never run where one would do. */
   #preparing: Promise<unknown> = Promise.resolve();
 
-  constructor(context: Context) {
+  constructor(context: Context, backoffs: Backoffs) {
+    this.#backoffs = backoffs;
     this.dialer = new Dialer(context);
     this.#context = context;
     this.#eras = new KnownEras(context);
@@ -68,8 +69,7 @@ export class Connector {
 
   /** The same, asking the server if need be. The client's legacy session would have `initializeParams`. */
   eraFor(client: Era, caller: string | undefined, initializeParams: Fields): Promise<Era> {
-    const owner = variesByCaller(this.#context.settings.target) ? caller : undefined;
-    return this.#find(this.#wantedBy(client), owner, initializeParams);
+    return this.#find(this.#wantedBy(client), caller, initializeParams);
   }
 
   /** Starts nothing until this has resolved. */
@@ -129,7 +129,7 @@ export class Connector {
   async inspect(): Promise<void> {
     const era =
       this.#eras.servedIn("legacy") ?? (await this.#find("modern", undefined, PLAIN_INITIALIZE_PARAMS));
-    await this.#attempt(async () => {
+    await this.#attempt(undefined, async () => {
       const spare = this.#spare?.peer.open ? this.#spare : await this.#spareFor(undefined, undefined);
       const { failure } = await spare.pulse(era);
       // A legacy HTTP server refuses a request from outside a session, which shows that it is there.
@@ -167,8 +167,10 @@ export class Connector {
     const key = `${wanted} ${caller ?? ""}`;
     const found = eras.servedIn(wanted) ?? this.#searches.get(key);
     if (found) return found;
-    const opening = (params?: Fields) => this.#spareFor(caller, params);
+    const owner = variesByCaller(this.#context.settings.target) ? caller : undefined;
+    const opening = (params?: Fields) => this.#spareFor(owner, params);
     const search = this.#attempt(
+      caller,
       async () =>
         eras.servedIn(wanted) ?? findEra(wanted, { context: this.#context, eras, initializeParams, opening }),
     ).finally(() => this.#searches.delete(key));
@@ -196,14 +198,14 @@ export class Connector {
   }
 
   /** `#prepare` for work that shows whether the server can be reached. Failures are spaced out. */
-  #attempt<T>(work: () => Promise<T>): Promise<T> {
+  #attempt<T>(caller: string | undefined, work: () => Promise<T>): Promise<T> {
     return this.#prepare(async () => {
-      await this.#backoff.wait(this.dialer.signal);
+      await this.#backoffs.wait(caller ?? "", this.dialer.signal);
       try {
         return await work();
       } catch (error) {
         await this.#dropSpare();
-        this.#backoff.fail(BridgeError.from(error), this.#context.settings.target.kind === "url");
+        this.#backoffs.failedToOpen(caller ?? "", BridgeError.from(error));
         throw unrun(error);
       }
     });

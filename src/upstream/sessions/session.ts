@@ -1,4 +1,3 @@
-import { variesByCaller } from "../../config/server.ts";
 import type { LegacyClient } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { detached } from "../../protocol/json/bytes.ts";
@@ -235,7 +234,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
       const handshaken = await connector
         .open(this.caller, this.#options.initializeParams, signal)
         .catch((error) => this.#failedToOpen(BridgeError.from(error)));
-      backoffs.started();
+      backoffs.opened();
       place.started();
       this.#peer = handshaken.peer;
       this.#vacated = this.#watch(handshaken.peer).then(place.release);
@@ -249,12 +248,9 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   #failedToOpen(cause: BridgeError): never {
     if (this.closed) throw cause;
     const { context, backoffs } = this.#parts;
-    const { target } = context.settings;
+
     context.log.warn({ reason: cause.reason }, cause.message);
-    backoffs.fail(this.#culprit, cause, target.kind === "url");
-    // A refused `initialize` and a caller's own settings say nothing about how others would fare.
-    if (target.kind === "command" && !variesByCaller(target) && !cause.details.data?.refusal)
-      backoffs.failedToStart(this.#culprit, cause);
+    backoffs.failedToOpen(this.#culprit, cause);
     throw cause;
   }
 

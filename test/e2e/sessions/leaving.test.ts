@@ -114,6 +114,16 @@ describe("legacy clients that leave", { concurrency: true }, () => {
       },
     );
 
+    scene(
+      "a remote server that forgot the session is noted in the result",
+      { over: "http" },
+      async ({ url, remote }) => {
+        const old = await visit(url);
+        remote.forget();
+        assert.equal((await old.callTool("where")).result._meta[LOST], "forgotten");
+      },
+    );
+
     scene("a crash before any tool has run loses nothing", async ({ url, server }) => {
       const old = await openSession(url, ANN);
       const listing = old.request("prompts/list");

@@ -23,33 +23,35 @@ scenes("many callers", CALLERS, (scene) => {
     });
   }
 
-  scene(
-    "share one backoff from a server that crashes at start, until it recovers",
-    { settings: { era: "legacy" }, started: ({ crash }) => crash() },
-    async ({ as, server }) => {
-      for (const { error } of await crowd(as)) assert.match(error.message, /exited with code 3/);
-      assert.ok(
-        server.started.entries.length < 20 + 5 * availableParallelism(),
-        `${server.started.entries.length} starts`,
-      );
-      server.script.started = undefined;
-      await until(async () => (await as("late").callTool("where")).result);
-    },
-  );
+  for (const era of ["legacy", "auto"]) {
+    scene(
+      `share one backoff from a server that crashes at start, until it recovers (era ${era})`,
+      { settings: { era }, started: ({ crash }) => crash() },
+      async ({ as, server }) => {
+        for (const { error } of await crowd(as)) assert.match(error.message, /exited with code 3/);
+        assert.ok(
+          server.started.entries.length < 20 + 5 * availableParallelism(),
+          `${server.started.entries.length} starts`,
+        );
+        server.script.started = undefined;
+        await until(async () => (await as("late").callTool("where")).result);
+      },
+    );
 
-  scene(
-    "are not held back by one whose initialize crashes the server",
-    { settings: { era: "legacy" } },
-    async ({ as, url, server }) => {
-      server.script.on = {
-        initialize: (message) =>
-          message.params.capabilities.poison ? message.session.crash() : server.routine(message),
-      };
-      const poisoned = { headers: { "x-user": "eve" }, capabilities: { poison: {} } };
-      for (let tries = 0; tries < 8; tries++) assert.ok((await initialize(url, poisoned)).error);
-      textOf(await as("ann").callTool("where"));
-    },
-  );
+    scene(
+      `are not held back by one whose initialize crashes the server (era ${era})`,
+      { settings: { era } },
+      async ({ as, url, server }) => {
+        server.script.on = {
+          initialize: (message) =>
+            message.params.capabilities.poison ? message.session.crash() : server.routine(message),
+        };
+        const poisoned = { headers: { "x-user": "eve" }, capabilities: { poison: {} } };
+        for (let tries = 0; tries < 8; tries++) assert.ok((await initialize(url, poisoned)).error);
+        textOf(await as("ann").callTool("where"));
+      },
+    );
+  }
 
   scene(
     "are not held back by those for whom their own settings fail",
