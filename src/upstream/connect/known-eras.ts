@@ -1,9 +1,8 @@
 import { resolve } from "node:path";
-import { z } from "zod";
 import { StateFiles, type StateFormat } from "../../cluster/state-files.ts";
 import type { ServerSettings } from "../../config/settings.ts";
 import { identityOf } from "../../config/target.ts";
-import { canonical } from "../../protocol/json/bytes.ts";
+import { canonical, isRecord } from "../../protocol/json/bytes.ts";
 import type { Era } from "../../protocol/revisions.ts";
 import type { Context } from "../context.ts";
 
@@ -15,7 +14,10 @@ const ANSWERS: StateFormat<{ modern: boolean }> = {
   folder: "eras",
   version: 1,
   maxAgeMs: 24 * 60 * 60 * 1000,
-  parse: (stored) => z.object({ modern: z.boolean() }).parse(stored),
+  parse(stored) {
+    if (isRecord(stored) && typeof stored.modern === "boolean") return { modern: stored.modern };
+    throw new TypeError("Not an answer to the probe");
+  },
 };
 
 const OTHER = { modern: "legacy", legacy: "modern" } as const;
