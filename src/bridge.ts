@@ -16,6 +16,8 @@ import type { Logger } from "./telemetry/log.ts";
 
 /** The least time that the last responses get to reach their clients. */
 const FLUSH_MS = 2000;
+/** The settings that a reload takes up. */
+const RELOADED = new Set(["servers", "merged", "merge", "search", "merges", "main", "warnings"]);
 const SECTIONS = new Set(["auth", "timeouts", "limits"]);
 
 /** What a bridge has from the program that runs it. */
@@ -79,12 +81,10 @@ export class RunningBridge {
     if (next.listen === "stdio" && this.#settings.listen !== "stdio")
       throw new ConfigError("listen can become stdio only by a restart");
     if (this.#closed) throw new ConfigError("The bridge is closed");
-    const settings = changedKeys(this.#settings, next).filter(
-      (key) => key !== "servers" && key !== "warnings",
-    );
+    const settings = changedKeys(this.#settings, next).filter((key) => !RELOADED.has(key));
     for (const warning of next.warnings) log.warn("%s", warning);
     if (settings.length > 0) log.warn({ settings }, "these settings need a restart");
-    const update = this.#routes.update(next.servers);
+    const update = this.#routes.update(next);
     this.http?.remount();
     log.info({ ...update, servers: this.http?.urls }, "reloaded");
   }
@@ -104,17 +104,18 @@ export class RunningBridge {
   async #open(authenticator: Authenticator | undefined, { ownPort, fds = {} }: Host): Promise<void> {
     const services = this.#services;
     const clients = this.#clients;
-    const { listen, adminListen, servers } = this.#settings;
+    const { listen, adminListen } = this.#settings;
     if (services.cluster.shared) {
       const { serveRelayed } = await import("./downstream/legacy/http.ts");
       this.#serveRelayed = (endpoint) => serveRelayed(services.cluster, clients, endpoint);
     }
-    this.#routes.update(servers);
+    this.#routes.update(this.#settings);
+    const { main } = this.#routes;
 
     // The servers start while the side that faces the clients loads.
-    if (listen === "stdio") {
+    if (listen === "stdio" && main) {
       const { serveStdio } = await import("./downstream/stdio.ts");
-      this.clientLeft = serveStdio(services, this.#routes.endpoints, clients);
+      this.clientLeft = serveStdio(services, main, clients);
       if (!adminListen) return;
     }
     const { HttpService } = await import("./downstream/http/service.ts");

@@ -9,9 +9,10 @@ export function banner(
   urls: readonly [name: string, url: string][],
   admin: string,
   auth: AuthSettings,
+  toPaste = urls,
 ): string {
   const headers = headersFor(auth);
-  const entries = urls.map(([name, url]) => {
+  const entries = toPaste.map(([name, url]) => {
     const entry = { type: "http", url: url.replace(EVERY_INTERFACE, "127.0.0.1"), headers };
     const json = `${JSON.stringify(name)}: ${JSON.stringify(entry, undefined, 1).replace(/\n */g, " ")}`;
     // JSON leaves these controls raw, and a terminal would obey them.

@@ -1,4 +1,5 @@
 /** The command line's flags, and the variable that stands in for each. */
+
 import { type Command, Option } from "commander";
 import { ConfigError } from "./error.ts";
 
@@ -12,7 +13,9 @@ interface Flag {
 const FLAGS = {
   upstream: { value: "server", help: 'the server: "stdio:COMMAND", http(s)://... or ws(s)://...' },
   config: { value: "file", help: "the configuration file; ./bridge.config.json if no server is given" },
-  server: { value: "name", help: "use only this server of the file" },
+  server: { value: "name", help: "use only this server, or this merged endpoint, of the file" },
+  merge: { help: "serve all servers as one at /mcp, as --listen stdio does" },
+  search: { help: "offer that endpoint's tools through a search, and not as a list" },
   listen: { value: "address", help: "http://HOST:PORT/PATH or stdio; http://127.0.0.1:8808/mcp by default" },
   adminListen: { value: "address", help: "a separate http://HOST:PORT for health checks and metrics" },
   allowAnonymous: { help: "listen beyond loopback without authentication" },

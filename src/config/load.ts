@@ -4,11 +4,12 @@ import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { type ConfigFile, type Draft, readConfig, readConfigFile } from "./file.ts";
 import type { Flags } from "./flags.ts";
 import { checkIdentities } from "./identity.ts";
+import { checkMerged, endpointsOf, isThisBridge, membersOf } from "./merged.ts";
 import { Overrides } from "./overrides.ts";
 import { Bridge } from "./schema/bridge.ts";
 import { sizedLimits } from "./schema/limits.ts";
 import { settleServer } from "./server.ts";
-import type { AuthSettings, Limits, Settings } from "./settings.ts";
+import type { AuthSettings, Limits, ServerSettings, Settings } from "./settings.ts";
 import { validate } from "./values.ts";
 import { expand } from "./variables.ts";
 
@@ -56,12 +57,16 @@ function settle(
   const drafts = upstream ? new Map([["default", () => upstream]]) : file.servers;
   if (drafts.size === 0) throw new ConfigError(`${path} has no enabled server; add one under "mcpServers"`);
   const onStdio = bridge.listen === "stdio";
-  const servers = new Map(
-    select(drafts, overrides, onStdio).map(([name, draft]) => [
-      name,
-      settleServer(name, () => overrides.server(draft()), scope, onStdio ? "client" : "none"),
-    ]),
-  );
+  const remarks: string[] = [];
+  const keys = upstream ? { ...bridge, merged: {} } : bridge;
+  checkMerged(keys, [...drafts.keys()], blame, (remark) => remarks.push(remark));
+  const servers = new Map<string, ServerSettings>();
+  for (const [name, draft] of select(drafts, overrides, keys)) {
+    const server = settleServer(name, () => overrides.server(draft()), scope, onStdio ? "client" : "none");
+    if (!isThisBridge(server, path, keys)) servers.set(name, server);
+    else remarks.push(`The server ${JSON.stringify(name)} is this bridge itself, and is skipped`);
+  }
+  if (servers.size === 0) throw new ConfigError(`${path} has no server but this bridge itself`);
 
   checkIdentities(bridge, servers);
 
@@ -78,7 +83,9 @@ function settle(
     ...bridge,
     limits: withShares({ ...bridge.limits, ...sizedLimits(bridge.limits) }, blame),
     servers,
-    warnings: file.warnings,
+    ...endpointsOf(keys, [...servers.keys()], overrides.flags.server, blame),
+    file: path,
+    warnings: [...file.warnings, ...remarks],
   };
 }
 
@@ -99,19 +106,19 @@ function noFile(): ConfigFile {
   };
 }
 
+/** The servers that `--server` leaves: one, or those of a merged endpoint. */
 function select(
   drafts: ConfigFile["servers"],
   overrides: Overrides,
-  onStdio: boolean,
+  keys: Pick<Settings, "merged">,
 ): [string, () => Draft][] {
   const { server } = overrides.flags;
-  const names = Array.from(drafts.keys(), (name) => JSON.stringify(name)).join(", ");
-  const chosen = [...drafts].filter(([name]) => server === undefined || name === server);
-  if (chosen.length === 0) throw overrides.fault("server", `must name an enabled server: ${names}`);
-  if (onStdio && chosen.length > 1) {
-    throw new ConfigError(`Listening on stdio serves one server. Use --server to pick one of ${names}`);
-  }
-  return chosen;
+  const names = [...drafts.keys()];
+  const wanted = server === undefined ? names : [server, ...membersOf(server, keys, names)];
+  const chosen = [...drafts].filter(([name]) => wanted.includes(name));
+  if (chosen.length > 0) return chosen;
+  const choices = [...names, ...Object.keys(keys.merged)].map((name) => JSON.stringify(name));
+  throw overrides.fault("server", `must name an enabled server: ${choices.join(", ")}`);
 }
 
 /** Whether callers from beyond loopback are authenticated, or are welcome without that. */

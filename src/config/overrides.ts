@@ -48,7 +48,7 @@ export class Overrides {
   }
 
   bridge(draft: Draft): Draft {
-    for (const name of ["listen", "adminListen", "redis", "logLevel"] as const) {
+    for (const name of ["listen", "adminListen", "redis", "logLevel", "merge", "search"] as const) {
       draft = this.#set(draft, name, [name], this.flags[name]);
     }
     return this.#set(draft, "allowAnonymous", ["auth", "anonymous"], this.flags.allowAnonymous);

@@ -24,6 +24,12 @@ export interface Settings extends BridgeKeys {
   readonly limits: Limits;
   /** The enabled servers, by name. */
   readonly servers: ReadonlyMap<string, ServerSettings>;
+  /** The merged endpoints that are served, by name, each with the names of its servers. */
+  readonly merges: ReadonlyMap<string, { readonly servers: readonly string[]; readonly search: boolean }>;
+  /** The server or merged endpoint that is served on stdio, or at the path without a name. */
+  readonly main: string | undefined;
+  /** The configuration file, if there is one. */
+  readonly file: string | undefined;
   /** What is odd about the configuration and stops nothing, such as an unknown key. Each is a sentence. */
   readonly warnings: readonly string[];
 }

@@ -1,3 +1,4 @@
+import { type Declared, declaredIn, LegacySession } from "../adapters/legacy-session.ts";
 import type { Call, Caller, Handler, LegacyClient } from "../protocol/call.ts";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import type { Fields } from "../protocol/json/fields.ts";
@@ -19,7 +20,6 @@ import { OVERHEAD, type Quota, type Reservation } from "../runtime/quota.ts";
 import type { Signal } from "../runtime/stop.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
-import { type Declared, declaredIn, LegacySession } from "./legacy/session.ts";
 import { serveModern } from "./modern.ts";
 
 /** A channel toward a client. One that can lose its stream and live on says how it stands. */

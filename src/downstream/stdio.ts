@@ -7,11 +7,9 @@ import type { Clients } from "./clients.ts";
 /** Serves the one endpoint to the client that started the bridge. Resolves once that has gone. */
 export async function serveStdio(
   { clientLimits }: Services,
-  endpoints: ReadonlyMap<string, Endpoint>,
+  endpoint: Endpoint,
   clients: Clients,
 ): Promise<void> {
-  for (const endpoint of endpoints.values()) {
-    const channel = clientStdio(process.stdin, process.stdout, clientLimits);
-    await clients.add(endpoint, ANONYMOUS, channel).client.peer.ended;
-  }
+  const channel = clientStdio(process.stdin, process.stdout, clientLimits);
+  await clients.add(endpoint, ANONYMOUS, channel).client.peer.ended;
 }

@@ -35,6 +35,8 @@ export interface Call {
   readonly profile: Profile;
   /** What serves a legacy client's request in place of the backend: its pipe, or its translation. */
   readonly session?: Handler | undefined;
+  /** Set on a merged endpoint, which notes here the server that it has sent the request to. */
+  readonly routed?: { server: string | undefined };
   /** That legacy client, for a stage that has a question of its own. */
   readonly client?: LegacyClient | undefined;
   /**

@@ -1,3 +1,4 @@
+import { BridgeError } from "./errors.ts";
 import { type Json, toJson } from "./json/bytes.ts";
 import type { Changes, Fields } from "./json/fields.ts";
 import { MODERN } from "./revisions.ts";
@@ -47,4 +48,11 @@ export function modernMeta(capabilities: Json, clientInfo: Json | undefined, log
     [Meta.clientInfo]: clientInfo,
     [Meta.logLevel]: logLevel,
   };
+}
+
+/** The level that a `logging/setLevel` asks for. Throws if it is none. */
+export function checkLogLevel(params: Fields): string {
+  const level = params.string("level");
+  if (level !== undefined && LOG_LEVELS.includes(level)) return level;
+  throw new BridgeError("invalid_params", `"level" must be one of ${LOG_LEVELS.join(", ")}`);
 }

@@ -5,6 +5,7 @@ import { Fields } from "../protocol/json/fields.ts";
 import { type Notification, notification, type Reply } from "../protocol/message.ts";
 import { ACKNOWLEDGED, type ChangingList, LISTEN } from "../protocol/subscriptions.ts";
 import { keepTools } from "../protocol/tool-list.ts";
+import { matchesGlob } from "../runtime/glob.ts";
 import type { Next, Stage } from "./pipeline.ts";
 
 /** Decides what exists for a caller, and tells those who listen when that changes. */
@@ -85,25 +86,7 @@ export class ToolPolicy {
 
   allows(name: string | undefined): boolean {
     if (name === undefined) return false;
-    const fits = (glob: string) => matches(glob, name);
+    const fits = (glob: string) => matchesGlob(glob, name);
     return (this.#allow?.some(fits) ?? true) && !this.#deny.some(fits);
   }
-}
-
-/**
- * `*` is any text and `?` one character. As a regular expression, several stars could take for ever on
- * a long name.
- */
-function matches(glob: string, name: string): boolean {
-  let inGlob = 0;
-  let star = -1;
-  let resume = 0;
-  for (let inName = 0; inName < name.length; ) {
-    if (glob[inGlob] === "*") [star, resume] = [inGlob++, inName];
-    else if (glob[inGlob] === "?" || glob[inGlob] === name[inName])
-      [inGlob, inName] = [inGlob + 1, inName + 1];
-    else if (star < 0) return false;
-    else [inGlob, inName] = [star + 1, ++resume];
-  }
-  return /^\**$/.test(glob.slice(inGlob));
 }

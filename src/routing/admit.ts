@@ -15,13 +15,17 @@ export class Admission {
   readonly #heldBytes: Quota;
   /** What new calls leave free. Parked calls and tasks give memory back only if a later request gets in. */
   readonly #headroom: number;
-  readonly #tasks: Quota;
+  readonly #tasks: Pick<Quota, "used">;
   readonly #calls: Quota;
   readonly #listeners: Quota;
   readonly #listens = new Set<Stop>();
   #draining = false;
 
-  constructor({ limits, heldBytes, tasks }: Pick<Context, "limits" | "heldBytes" | "tasks">) {
+  constructor({
+    limits,
+    heldBytes,
+    tasks,
+  }: Pick<Context, "limits" | "heldBytes"> & { tasks: Pick<Quota, "used"> }) {
     this.#heldBytes = heldBytes;
     this.#headroom = Math.min(heldBytes.total, heldBytes.perCaller) / 8;
     this.#tasks = tasks;

@@ -5,24 +5,33 @@ import type { Traces } from "../telemetry/spans.ts";
 import type { Context } from "../upstream/context.ts";
 import type { Stage } from "./pipeline.ts";
 
-/** The first stage: it counts, traces and logs each request. Whatever is thrown behind it becomes a reply. */
+/** A server or a merged endpoint, as its requests are counted and logged. */
+export type Observed = Pick<Context, "name" | "metrics" | "log">;
+
+/**
+ * The first stage: it counts, traces and logs each request. Whatever is thrown behind it becomes a reply. On a
+ * merged endpoint a request counts for the server that it was `routed` to.
+ */
 export function observe(
-  { name, metrics, log }: Pick<Context, "name" | "metrics" | "log">,
+  own: Observed,
   traces: Traces,
+  memberNamed?: (name: string) => Observed | undefined,
 ): Stage {
-  const logRefusal = refusalLog(log);
+  const logRefusal = refusalLog(own.log);
   return async (call, next) => {
     const { method, era } = call;
     const started = performance.now();
     const traced = traces.exporting || call.params.meta.has("baggage");
-    const span = traced ? traces.start(name, method, call.params) : undefined;
+    const span = traced ? traces.start(own.name, method, call.params) : undefined;
     let reply: Reply;
     try {
       reply = await next(span ? { ...call, params: span.params } : call);
     } catch (error) {
       reply = failed(error);
     }
-    span?.end(reply);
+    const routedTo = call.routed?.server;
+    const { name, metrics, log } = (routedTo !== undefined && memberNamed?.(routedTo)) || own;
+    span?.end(reply, name);
 
     const ms = performance.now() - started;
     const outcome = outcomeOf(reply);

@@ -1,7 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Member } from "../adapters/merge/member.ts";
 import { ReverseSession } from "../adapters/reverse/session.ts";
 import type { ServerSettings } from "../config/settings.ts";
 import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
+import { canonical } from "../protocol/json/bytes.ts";
 import { notification, type Reply } from "../protocol/message.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
 import { CHANGING_LISTS } from "../protocol/subscriptions.ts";
@@ -23,7 +25,7 @@ import { contextFor, type Services } from "./services.ts";
 const GOODBYE_MS = 250;
 
 /** The settings that a running server can take up. A change to any other restarts it. */
-const LIVE_KEYS = { tools: 0, asks: 0, poolSize: 0, taskAfterMs: 0, taskOnly: 0 };
+const LIVE_KEYS = { tools: 0, asks: 0, prefix: 0, poolSize: 0, taskAfterMs: 0, taskOnly: 0 };
 
 /** One configured server as its clients see it: the pipeline, and what stands behind it. */
 export class Route implements Endpoint {
@@ -32,6 +34,8 @@ export class Route implements Endpoint {
   readonly context: Context;
   readonly server: Server;
   readonly login: RouteLogin;
+  /** The same server, as merged endpoints use it. */
+  readonly member: Member;
   readonly #observe: Stage;
   readonly #access: Access;
   readonly #admission: Admission;
@@ -39,6 +43,7 @@ export class Route implements Endpoint {
   /** Takes modern requests: a modern client's, and those that a legacy client's are turned into. */
   readonly #backend: Handler;
   readonly #pipeline: Next;
+
   readonly #sessions = new Map<LegacyService, LegacyClient>();
   readonly #closing = new Stop();
   #relaying = 0;
@@ -56,10 +61,10 @@ export class Route implements Endpoint {
     this.#admission = new Admission(this.context);
     this.#placement = services.cluster.shared ? new Placement(this.server, this.#admission) : undefined;
     this.#backend = this.#placement ?? this.server;
-    this.#pipeline = compose(
-      [this.#observe, ...this.login.stages, this.#access.decide, this.#admission.admit],
-      (call) => (call.session ?? this.#backend).handle(call),
-    );
+    const dispatch: Next = (call) => (call.session ?? this.#backend).handle(call);
+    const stages = [...this.login.stages, this.#access.decide, this.#admission.admit];
+    this.#pipeline = compose([this.#observe, ...stages], dispatch);
+    this.member = this.#asMember(compose(stages, dispatch), compose(this.login.stages, dispatch));
   }
 
   get holdings(): Holdings {
@@ -141,6 +146,36 @@ export class Route implements Endpoint {
     this.#placement?.close();
     this.login.logins?.close?.();
     this.context.metrics.close();
+  }
+
+  /** On a merged endpoint a missing login shows as the tool `connect`, even if all callers share that login. */
+  #asMember(serve: Next, consult: Next): Member {
+    const { name, context } = this;
+    const { shared, logins } = this.login;
+    const offerLogin = shared ? [shared.stage] : [];
+    const admission = this.#admission;
+    return {
+      name,
+      get prefix() {
+        return context.settings.prefix ?? `${name}__`;
+      },
+      get closing() {
+        return admission.draining;
+      },
+      serve: compose(offerLogin, serve),
+      consult: compose(offerLogin, consult),
+      screen: async (call, answer) => this.#access.decide(call, answer),
+      admits: () => true,
+      openSession: (client, record) => {
+        const open = () => this.openSession(client, record);
+        return shared?.openSession(client, record, open) ?? open();
+      },
+      async listsDependOn(caller) {
+        const { settings } = context;
+        const directory = (settings.target.kind === "command" && settings.target.cwd) || process.cwd();
+        return canonical([name, settings, directory, await logins?.digest(caller.name)]);
+      },
+    };
   }
 
   async #openService(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {

@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { OwnLogins } from "../auth/oauth/caller/own-logins.ts";
+import { ALL } from "../config/merged.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { MergedRoute } from "./merged-route.ts";
 import { Route } from "./route.ts";
 import type { Services } from "./services.ts";
 
@@ -13,6 +15,8 @@ const POLL_MS = 20;
  */
 const PARKED_ALONE_MS = 5000;
 
+type AnyRoute = Route | MergedRoute;
+
 /** What an update did, as lists of names. */
 type Update = Record<"added" | "changed" | "restarted" | "removed", string[]>;
 
@@ -22,21 +26,34 @@ type Serve = (endpoint: Endpoint) => () => void;
 /** The routes of a running bridge, as the settings come and go. */
 export class Routes {
   readonly #routes = new Map<string, Route>();
+  readonly #merged = new Map<string, MergedRoute>();
   readonly #services: Services;
   readonly #serve: Serve;
-  readonly #stopServing = new WeakMap<Route, () => void>();
+  readonly #stopServing = new WeakMap<AnyRoute, () => void>();
   /** Replaced or removed, and finishing their calls. */
-  readonly #retiring = new Map<Route, Promise<void>>();
+  readonly #retiring = new Map<AnyRoute, Promise<void>>();
   readonly #hurry = new AbortController();
   #draining = false;
+  #main: string | undefined;
 
   constructor(services: Services, serve: Serve) {
     this.#services = services;
     this.#serve = serve;
   }
 
+  /** What has a path of its own, by name. */
   get endpoints(): ReadonlyMap<string, Endpoint> {
-    return this.#routes;
+    return new Map<string, Endpoint>([
+      ...this.#routes,
+      ...[...this.#merged].filter(([name]) => name !== ALL),
+    ]);
+  }
+
+  /** What is served on stdio, or at the path without a name. */
+  get main(): Endpoint | undefined {
+    return this.#main === undefined
+      ? undefined
+      : (this.#merged.get(this.#main) ?? this.#routes.get(this.#main));
   }
 
   /** The logins of a server to which each caller logs in for itself. */
@@ -50,7 +67,7 @@ export class Routes {
   }
 
   /** Makes the routes match the servers. A server is restarted only if its new settings need that. */
-  update(servers: Settings["servers"]): Update {
+  update({ servers, merges, main }: Settings): Update {
     const added = [...servers.keys()].filter((name) => !this.#routes.has(name));
     const update: Update = { added, changed: [], restarted: [], removed: [] };
     for (const [name, route] of this.#routes) {
@@ -73,7 +90,14 @@ export class Routes {
       this.#routes.delete(name);
       this.#retiring.set(route, this.#retire(route));
     }
-    for (const [name, settings] of servers) if (!this.#routes.has(name)) this.#add(name, settings);
+    // A merged endpoint starts a server only when it must.
+    const onDemand = new Set(
+      [...merges.values()].flatMap(({ servers }) => (servers.length > 1 ? servers : [])),
+    );
+    for (const [name, settings] of servers)
+      if (!this.#routes.has(name)) this.#add(name, settings, !onDemand.has(name));
+    this.#updateMerged(merges, update.changed);
+    this.#main = main;
     return update;
   }
 
@@ -84,7 +108,7 @@ export class Routes {
     const parkedMs = cluster.shared ? settings.timeouts.drainMs : PARKED_ALONE_MS;
     await Promise.all([
       ...this.#retiring.values(),
-      ...[...this.#routes.values()].map((route) => this.#finish(route, parkedMs)),
+      ...this.#all.map((route) => this.#finish(route, parkedMs)),
     ]);
   }
 
@@ -95,32 +119,53 @@ export class Routes {
 
   async close(): Promise<void> {
     this.hurry();
-    await Promise.all([
-      ...this.#retiring.values(),
-      ...[...this.#routes.values()].map((route) => route.close()),
-    ]);
+    await Promise.all([...this.#retiring.values(), ...this.#all.map((route) => route.close())]);
   }
 
-  #add(name: string, settings: ServerSettings): void {
+  get #all(): AnyRoute[] {
+    return [...this.#merged.values(), ...this.#routes.values()];
+  }
+
+  #updateMerged(merges: Settings["merges"], changed: readonly string[]): void {
+    for (const [name, route] of this.#merged) {
+      if (merges.has(name)) continue;
+      this.#merged.delete(name);
+      this.#retiring.set(route, this.#retire(route));
+    }
+    for (const [name, { servers, search }] of merges) {
+      const known = this.#merged.get(name);
+      const route = known ?? new MergedRoute(name, this.#services);
+      route.update(
+        servers.flatMap((server) => this.#routes.get(server) ?? []),
+        search,
+        changed,
+      );
+      this.#merged.set(name, route);
+      if (!known) this.#stopServing.set(route, this.#serve(route));
+    }
+  }
+
+  #add(name: string, settings: ServerSettings, warm: boolean): void {
     const route = new Route(name, settings, this.#services);
     const earlier = [...this.#retiring].filter(([retiring]) => retiring.name === name);
     this.#routes.set(name, route);
 
-    route.server.warm(Promise.all(earlier.map(([, closed]) => closed)));
+    route.server.connector.waitFor(Promise.all(earlier.map(([, closed]) => closed)));
+    if (warm) route.server.warm();
     const [predecessor] = earlier.at(-1) ?? [];
-    if (predecessor) route.server.succeed(predecessor.server);
+    if (predecessor instanceof Route) route.server.succeed(predecessor.server);
     this.#stopServing.set(route, this.#serve(route));
   }
 
   /** No retry can reach a route that has lost its path, so only its calls in flight are waited for. */
-  async #retire(route: Route): Promise<void> {
+  async #retire(route: AnyRoute): Promise<void> {
     await this.#finish(route, 0);
     await route.close();
     this.#stopServing.get(route)?.();
     this.#retiring.delete(route);
   }
 
-  async #finish(route: Route, parkedMs: number): Promise<void> {
+  async #finish(route: AnyRoute, parkedMs: number): Promise<void> {
     const started = performance.now();
     route.drain();
     // Twice in a row, so that the last reply has time to leave.

@@ -67,12 +67,8 @@ export class Server implements Handler {
     return this.#health.fault();
   }
 
-  /**
-   * The start-up check, once the server's earlier self is `gone`. A failure is logged, and the first
-   * call tries again.
-   */
-  warm(gone: Promise<unknown>): void {
-    this.connector.waitFor(gone);
+  /** The start-up check. A failure is logged, and the first call tries again. */
+  warm(): void {
     if (startsOnDemand(this.context)) return;
     this.connector.warm().catch((error) => {
       const { reason, message } = BridgeError.from(error);

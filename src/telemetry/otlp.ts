@@ -75,7 +75,8 @@ export async function exportTraces(
       });
       return {
         params: params.withMeta(context),
-        end(reply) {
+        end(reply, servedBy = server) {
+          span.setAttribute("mcp_bridge.server", servedBy);
           const failure = describeFailure(reply);
           // The status gets no description, since a server's message may quote the arguments.
           if (failure) span.setAttributes(failure).setStatus({ code: SpanStatusCode.ERROR });

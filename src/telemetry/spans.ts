@@ -4,7 +4,8 @@ import type { Reply } from "../protocol/message.ts";
 interface Span {
   /** The request's params as they go on: with this span as `traceparent`, and only the allowed baggage. */
   readonly params: Fields;
-  end(reply: Reply): void;
+  /** On a merged endpoint the server is known only now. */
+  end(reply: Reply, server?: string): void;
 }
 
 export interface Traces {

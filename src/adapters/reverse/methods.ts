@@ -3,7 +3,7 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import { EMPTY_REPLY, type Reply } from "../../protocol/message.ts";
-import { LOG_LEVELS } from "../../protocol/meta.ts";
+import { checkLogLevel } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { restamped } from "../../protocol/subscriptions.ts";
 import { legacyError, legacyResult } from "../../protocol/translate/to-legacy.ts";
@@ -88,11 +88,7 @@ export class Methods {
   }
 
   #setLevel(params: Fields): Reply {
-    const level = params.string("level");
-    if (level === undefined || !LOG_LEVELS.includes(level)) {
-      throw new BridgeError("invalid_params", `"level" must be one of ${LOG_LEVELS.join(", ")}`);
-    }
-    this.#requester.logLevel = toJson(level);
+    this.#requester.logLevel = toJson(checkLogLevel(params));
     return EMPTY_REPLY;
   }
 

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { isSecure, parseAddress } from "../address.ts";
-import { choice, key, matching, parsed, text, url } from "../values.ts";
+import { choice, dictionary, key, matching, parsed, section, text, url } from "../values.ts";
 import { auth } from "./auth.ts";
 import { limits, timeouts } from "./limits.ts";
 
@@ -13,6 +13,23 @@ export const Bridge = v.object({
       "must be stdio or a URL such as http://127.0.0.1:8808/mcp (for https, put a proxy in front)",
     ),
     "http://127.0.0.1:8808/mcp",
+  ),
+  merge: key(
+    "Serves all servers as one at the path without a name, as listening on stdio does.",
+    v.boolean(),
+    false,
+  ),
+  search: key("Offers the tools of that endpoint through a search, and not as a list.", v.boolean(), false),
+  merged: key(
+    "More merged endpoints, by name.",
+    dictionary(
+      matching((name) => !/^\.{0,2}$|\p{Surrogate}/u.test(name), "holds a name that cannot be in a URL"),
+      section({
+        servers: v.pipe(v.array(text), v.description("The names of its servers, or globs of them.")),
+        search: key("Offers its tools through a search, and not as a list.", v.boolean(), false),
+      }),
+    ),
+    {},
   ),
   adminListen: key(
     "A separate http://HOST:PORT for health checks and metrics.",

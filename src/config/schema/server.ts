@@ -84,6 +84,10 @@ export const Server = v.object({
     }),
     {},
   ),
+  prefix: key(
+    "What the names of its tools, prompts and events begin with on a merged endpoint. <server>__ by default.",
+    matching((prefix) => /^[\w-]{0,50}$/.test(prefix), "must be 50 letters, digits, _ and - at most"),
+  ),
   taskAfterMs: key(
     "A call that runs this long becomes a task, for clients that have tasks.",
     milliseconds(0),

@@ -8,6 +8,8 @@ const ADMIN_PATH = /^\/(?:healthz|metrics|readyz(?:\/[^/]+)?)$/;
 /** The bridge, as health checks see it. */
 export interface Status {
   readonly endpoints: ReadonlyMap<string, Endpoint>;
+  /** What is also served at the path without a name. */
+  readonly main: Endpoint | undefined;
   readonly draining: boolean;
 }
 

@@ -17,6 +17,8 @@ import { type HttpResponder, HttpResponders, refuse } from "./responder.ts";
 import { HttpRouter, Paths, pathOf } from "./router.ts";
 import { declineUpgrade, lastResponse } from "./upgrade.ts";
 
+const NOTHING: Status = { endpoints: new Map(), main: undefined, draining: false };
+
 export interface HandlerOptions {
   readonly address: Address;
   readonly services: Services;
@@ -43,7 +45,7 @@ export class HttpHandler {
     this.#origins = new Origins(services.settings, isLoopback(address.host));
     this.#responders = new HttpResponders(services.clientLimits, services.log);
     this.#router = mcp && new HttpRouter(services, mcp.authenticator, mcp.clients);
-    this.#paths = new Paths(address.path, new Map());
+    this.#paths = new Paths(address.path, mcp ? options.status : NOTHING);
   }
 
   /** The shortest path of an endpoint. */
@@ -51,8 +53,9 @@ export class HttpHandler {
     return this.#paths.of(endpoint);
   }
 
-  mount(endpoints: ReadonlyMap<string, Endpoint>): void {
-    this.#paths = new Paths(this.#options.address.path, endpoints);
+  /** Serves the endpoints as a reload has left them. */
+  remount(): void {
+    this.#paths = new Paths(this.#options.address.path, this.#options.status);
   }
 
   drain(): void {
@@ -112,10 +115,9 @@ export class HttpHandler {
   }
 
   #notFound(): BridgeError {
-    const { mcp, address } = this.#options;
-    return new BridgeError(
-      "not_found",
-      mcp ? `No such path; each server is at ${address.path}/<name>` : "No such path",
-    );
+    const { mcp, address, status } = this.#options;
+    const merging = status.main ? "" : `. With --merge, all are at ${address.path}`;
+    const advice = mcp ? `; each server is at ${address.path}/<name>${merging}` : "";
+    return new BridgeError("not_found", `No such path${advice}`);
   }
 }

@@ -15,6 +15,7 @@ import type { Clients } from "../clients.ts";
 import { type Body, LegacyHttp } from "../legacy/http.ts";
 import type { SessionRequest } from "../legacy/session-request.ts";
 import { acceptsStream, serveModernHttp } from "../modern.ts";
+import type { Status } from "./admin.ts";
 import { readBody } from "./body.ts";
 import { type HttpResponder, refuse } from "./responder.ts";
 
@@ -30,18 +31,17 @@ interface Mount {
   readonly path: string;
 }
 
-/** Where each server is: under its name, and a lone one also without. */
+/** Where each server is: under its name. The main one, a lone server or all merged, needs no name. */
 export class Paths {
   readonly #mounts = new Map<string, Mount>();
 
-  constructor(base: string, endpoints: ReadonlyMap<string, Endpoint>) {
-    for (const [name, endpoint] of endpoints) {
-      const named = `/${encodeURIComponent(name)}`;
-      for (const suffix of endpoints.size === 1 ? ["", named] : [named]) {
-        this.#mounts.set(SSE_PATH + suffix, { endpoint, transport: "sse", path: SSE_PATH + suffix });
-        this.#mounts.set(base + suffix, { endpoint, transport: "mcp", path: base + suffix });
-      }
-    }
+  constructor(base: string, { endpoints, main }: Status) {
+    const add = (suffix: string, endpoint: Endpoint) => {
+      this.#mounts.set(SSE_PATH + suffix, { endpoint, transport: "sse", path: SSE_PATH + suffix });
+      this.#mounts.set(base + suffix, { endpoint, transport: "mcp", path: base + suffix });
+    };
+    if (main) add("", main);
+    for (const [name, endpoint] of endpoints) add(`/${encodeURIComponent(name)}`, endpoint);
   }
 
   find(url: string): Mount | undefined {

@@ -30,7 +30,6 @@ export class HttpService {
     const handler = new HttpHandler({ ...options, address, admin: !adminListen });
     this.#main = { handler, address };
     this.embedded = new Embedded(handler, isLoopback(address.host));
-    this.remount();
   }
 
   get url(): string | undefined {
@@ -69,7 +68,7 @@ export class HttpService {
 
   /** Serves the endpoints as they are now. */
   remount(): void {
-    this.#main?.handler.mount(this.#options.status.endpoints);
+    this.#main?.handler.remount();
   }
 
   drain(): void {

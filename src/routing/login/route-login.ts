@@ -75,5 +75,7 @@ export function routeLoginFor(
 }
 
 function browserUse({ settings }: Services): BrowserUse {
-  return settings.listen === "stdio" ? "at-once" : "never";
+  if (settings.listen !== "stdio") return "never";
+  // A merged list must not open a tab for each server.
+  return settings.merges.size > 0 ? "on-connect" : "at-once";
 }

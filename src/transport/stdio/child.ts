@@ -95,6 +95,7 @@ export class ChildChannel extends ServerDuplex implements Channel {
 /** What programs need in order to run at all. Every other variable may be a secret of the bridge's. */
 const SAFE = [
   /^(?:PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TEMP|TMP)$/,
+  /^MCP_BRIDGE_ANCESTORS$/,
   /^(?:LANG|LANGUAGE|LC_\w+|TZ)$/,
   /^(?:DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|XDG_\w+)$/,
   /^(?:HTTP|HTTPS|ALL|NO)_PROXY$/,

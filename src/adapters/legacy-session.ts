@@ -1,5 +1,5 @@
-import type { Call, Handler, LegacyClient, LegacyService } from "../../protocol/call.ts";
-import { Fields } from "../../protocol/json/fields.ts";
+import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
+import { Fields } from "../protocol/json/fields.ts";
 import {
   failed,
   INITIALIZED,
@@ -7,14 +7,13 @@ import {
   NULL_ID,
   notification,
   type Reply,
-} from "../../protocol/message.ts";
-import { profileOf } from "../../protocol/profile.ts";
-import { negotiate } from "../../protocol/revisions.ts";
-import type { SessionRecord } from "../../protocol/session-record.ts";
-import { announcedLists, type ChangingList } from "../../protocol/subscriptions.ts";
-import { afterLoss, markLoss } from "../../protocol/tool-state.ts";
-import type { Endpoint } from "../../routing/endpoint.ts";
-import { Stop } from "../../runtime/stop.ts";
+} from "../protocol/message.ts";
+import { profileOf } from "../protocol/profile.ts";
+import { negotiate } from "../protocol/revisions.ts";
+import type { SessionRecord } from "../protocol/session-record.ts";
+import { announcedLists, type ChangingList } from "../protocol/subscriptions.ts";
+import { afterLoss, markLoss } from "../protocol/tool-state.ts";
+import { Stop } from "../runtime/stop.ts";
 
 /** What a legacy client said in `initialize`, as each of its calls carries it. */
 export type Declared = Pick<Call, "revision" | "profile">;
@@ -26,11 +25,16 @@ export function declaredIn(initialize: Fields): Declared {
   };
 }
 
+export interface SessionOpener {
+  /** What serves a legacy client with this record, from its `initialize` on. */
+  openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService>;
+}
+
 type State =
   | { readonly kind: "down" }
   /** The promise resolves to the reply to `initialize`. */
   | { readonly kind: "opening"; readonly over: Promise<Reply> }
-  | { readonly kind: "open"; readonly service: LegacyService };
+  | { readonly kind: "open"; readonly service: LegacyService; readonly handshake: Reply };
 
 /**
  * A legacy client's session with the bridge. It outlives the service behind it: whenever it has none, it
@@ -38,12 +42,12 @@ type State =
  */
 export class LegacySession implements Handler {
   readonly record: SessionRecord;
-  readonly #client: LegacyClient & { readonly endpoint: Endpoint };
+  readonly #client: LegacyClient & { readonly endpoint: SessionOpener };
   readonly #closing = new Stop();
   #state: State = { kind: "down" };
   #announced: readonly ChangingList[] = [];
 
-  constructor(client: LegacyClient & { readonly endpoint: Endpoint }, record: SessionRecord) {
+  constructor(client: LegacyClient & { readonly endpoint: SessionOpener }, record: SessionRecord) {
     this.#client = client;
     this.record = record;
   }
@@ -57,9 +61,15 @@ export class LegacySession implements Handler {
     return this.#open(call, async () => {});
   }
 
+  /** The reply to `initialize` of the present service, which is opened if there is none. */
+  async handshake(): Promise<Reply> {
+    if (this.#state.kind === "open") return this.#state.handshake;
+    return this.#state.kind === "opening" ? this.#state.over : this.#reopen();
+  }
+
   async handle(call: Call): Promise<Reply> {
     while (this.#state.kind !== "open") {
-      const handshake = await (this.#state.kind === "opening" ? this.#state.over : this.#reopen());
+      const handshake = await this.handshake();
       if (!handshake.result) return handshake;
     }
     const { toolState } = this.record;
@@ -120,7 +130,9 @@ export class LegacySession implements Handler {
       .catch(failed)
       .then((reply) => {
         const current = this.#state === opening;
-        if (current) this.#state = service && reply.result ? { kind: "open", service } : { kind: "down" };
+        if (current)
+          this.#state =
+            service && reply.result ? { kind: "open", service, handshake: reply } : { kind: "down" };
         if (!current || !reply.result) close();
         if (reply.result) this.#announced = announcedLists(reply.result);
         return reply;

@@ -1,0 +1,109 @@
+/** Makes one list of the servers' lists. */
+
+import { BridgeError } from "../../protocol/errors.ts";
+import { fromJson, type Json, jsonArray, toJson, WIRE } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import { contentsOf, type Item, type Kind } from "./kinds.ts";
+import { type Member, markedUri, mergedName } from "./member.ts";
+import { withText } from "./rewrite.ts";
+import type { ListSource } from "./source.ts";
+
+/** One server's share of a merged list. */
+export interface ListPart {
+  readonly source: ListSource;
+  readonly list: Fields;
+}
+
+/** A server, and its own name for something. */
+export interface Located {
+  readonly source: ListSource;
+  readonly key: string;
+  /** Unset if no list has it. */
+  readonly item?: Item | undefined;
+}
+
+/** For each server whose list has not ended: its name, and its own cursor. */
+export type MergedCursor = [server: string, cursor: string][];
+
+export interface Joined {
+  readonly result: Fields;
+  /** The names that were left out, each with the servers that gave it. */
+  readonly clashes: ReadonlyMap<string, string[]>;
+}
+
+/** By a server's list and then its prefix, which a reload may change. */
+const named = new WeakMap<Fields, Map<string, Map<string, Item[]>>>();
+
+/** A server's items by their merged names. Two names of one server, such as `a.b` and `a_b`, may become one. */
+function byMergedName(kind: Kind, { source: { member }, list }: ListPart): Map<string, Item[]> {
+  const known = named.get(list)?.get(member.prefix);
+  if (known) return known;
+  const items = new Map<string, Item[]>();
+  for (const item of contentsOf(kind, list).items.values()) {
+    const name = mergedName(member, item.key);
+    items.set(name, [...(items.get(name) ?? []), item]);
+  }
+  named.set(list, (named.get(list) ?? new Map()).set(member.prefix, items));
+  return items;
+}
+
+export function targetsNamed(kind: Kind, parts: readonly ListPart[], name: string): Located[] {
+  return parts.flatMap((part) =>
+    (byMergedName(kind, part).get(name) ?? []).map((item) => ({ source: part.source, key: item.key, item })),
+  );
+}
+
+/** `uris` says under which URI a server's resource is served, if no other part has that URI too. */
+export function joinLists(
+  kind: Kind,
+  parts: readonly ListPart[],
+  uris: { listed(member: Member, uri: string): string },
+): Joined {
+  const claims = new Map<string, number>();
+  const entries = new Map<string, { member: Member; item: Item }[]>();
+  const cursor: MergedCursor = [];
+  for (const {
+    source: { member },
+    list,
+  } of parts) {
+    const contents = contentsOf(kind, list);
+    for (const uri of contents.uris) claims.set(uri, (claims.get(uri) ?? 0) + 1);
+    for (const item of contents.items.values()) {
+      const name = kind.key === "name" ? mergedName(member, item.key) : markedUri(member, item.key);
+      entries.set(name, [...(entries.get(name) ?? []), { member, item }]);
+    }
+    const next = list.string("nextCursor");
+    if (next) cursor.push([member.name, next]);
+  }
+
+  const items: Json[] = [];
+  const clashes = new Map<string, string[]>();
+  for (const [name, [entry, ...rivals]] of entries) {
+    if (!entry) continue;
+    const { member, item } = entry;
+    const served = (uri: string) =>
+      claims.get(uri) === 1 ? uris.listed(member, uri) : markedUri(member, uri);
+    const fields = item.uris.length > 0 ? kind.withUris(item.fields, served) : item.fields;
+    if (rivals.length > 0)
+      clashes.set(
+        name,
+        [entry, ...rivals].map(({ member }) => member.name),
+      );
+    else items.push((kind.key === "name" ? withText(fields, "name", () => name) : fields).json);
+  }
+  const result = Fields.EMPTY.with({ [kind.items]: jsonArray(items), nextCursor: formatCursor(cursor) });
+  return { result, clashes };
+}
+
+/** A cursor holds all that its next page needs, so any replica can serve that. */
+export function formatCursor(cursor: MergedCursor): Json | undefined {
+  return cursor.length > 0 ? toJson(Buffer.from(JSON.stringify(cursor)).toString("base64url")) : undefined;
+}
+
+export function parseCursor(text: string): MergedCursor {
+  const cursor = fromJson(Buffer.from(text, "base64url").toString(WIRE) as Json);
+  const isPair = (pair: unknown) =>
+    Array.isArray(pair) && pair.length === 2 && pair.every((part) => typeof part === "string");
+  if (Array.isArray(cursor) && cursor.length > 0 && cursor.every(isPair)) return cursor;
+  throw new BridgeError("invalid_params", "The cursor is not one that this endpoint gave");
+}

@@ -1,0 +1,252 @@
+import type { Call, Caller, LegacyClient, LegacyService } from "../../protocol/call.ts";
+import { methodNotFound } from "../../protocol/errors.ts";
+import { jsonArray } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import { elementsOf } from "../../protocol/json/scanner.ts";
+import {
+  EMPTY_REPLY,
+  type Id,
+  INITIALIZED,
+  type Notification,
+  NULL_ID,
+  notification,
+  type Reply,
+} from "../../protocol/message.ts";
+import { checkLogLevel, Meta } from "../../protocol/meta.ts";
+import { factsOf } from "../../protocol/methods.ts";
+import { negotiate } from "../../protocol/revisions.ts";
+import { SessionRecord } from "../../protocol/session-record.ts";
+import { type ChangingList, changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { initializeResult } from "../../protocol/translate/to-legacy-handshake.ts";
+import { within } from "../../runtime/deadline.ts";
+import { aborted, type Signal, Stop } from "../../runtime/stop.ts";
+import { declaredIn, LegacySession } from "../legacy-session.ts";
+import { formatCursor, parseCursor } from "./join.ts";
+import { type Member, markedTaskId, servedUri, unmarkTaskId } from "./member.ts";
+import { describeMerged, serveMerged } from "./merge.ts";
+import { withEach, withRelatedTask, withTaskId, withText } from "./rewrite.ts";
+import { FIRST_WAIT_MS, type MemberSession, WAIT_MS } from "./source.ts";
+import { MergedView, type MergeState } from "./view.ts";
+
+/**
+ * A legacy client's session on a merged endpoint. Behind it the client has a session of its own on each server,
+ * just as at that server's own path. Each is opened when it is first needed.
+ */
+export class MergedSession implements LegacyService {
+  readonly view: MergedView;
+  /** Each server's route waits for its own tasks. */
+  readonly awaitedTasks = 0;
+  readonly #closing = new Stop();
+  readonly closed = aborted(this.#closing);
+  readonly #shared: MergeState;
+  readonly #client: LegacyClient;
+  readonly #record: SessionRecord;
+  readonly #members = new Map<string, MemberClient>();
+
+  constructor(shared: MergeState, client: LegacyClient, record: SessionRecord) {
+    const declared = declaredIn(record.initialize);
+    this.#shared = shared;
+    this.#client = client;
+    this.#record = record;
+    this.view = new MergedView(shared, {
+      // Servers list by the client's name too, such as tools for one editor alone.
+      key: JSON.stringify([
+        client.caller.name,
+        declared.revision,
+        declared.profile.json,
+        record.initialize.object("clientInfo")?.string("name"),
+      ]),
+      callOf: (method, params = Fields.EMPTY) => ({
+        ...declared,
+        id: NULL_ID,
+        method,
+        params,
+        caller: client.caller,
+        client,
+        era: "legacy",
+        signal: this.#closing,
+        notify() {},
+      }),
+      sessionOn: (member) => this.#sessionOn(member),
+    });
+  }
+
+  get busy(): boolean {
+    return [...this.#members.values()].some(({ session }) => session.busy);
+  }
+
+  async handle(call: Call): Promise<Reply> {
+    switch (call.method) {
+      case "initialize":
+        return { result: await this.#initialize(call) };
+      case "ping":
+        return EMPTY_REPLY;
+      case "logging/setLevel":
+        return this.#setLevel(call);
+      case "tasks/list":
+        return this.#listTasks(call);
+      default:
+        if (factsOf(call.method).only === "modern") throw methodNotFound();
+        return serveMerged(this.view, { ...call, session: this }, this.#shared.search);
+    }
+  }
+
+  notification(message: Notification): void {
+    // Each server gets its own `initialized`, right after its handshake.
+    if (message.method !== INITIALIZED)
+      for (const { session } of this.#members.values()) session.notification(message);
+    else this.view.watchers.add(this);
+  }
+
+  announce({ method }: ChangingList): void {
+    this.#client.notify(notification(method));
+  }
+
+  /** Follows a reload to the servers as they are now. */
+  reloaded(): void {
+    for (const [name, client] of this.#members) {
+      const member = this.#shared.members.find((member) => member.name === name);
+      if (member) client.moveTo(member);
+      else client.end();
+    }
+    this.view.reloaded();
+  }
+
+  close(): void {
+    this.#closing.abort();
+    this.view.watchers.clear();
+    for (const { session } of this.#members.values()) session.close();
+  }
+
+  #sessionOn(member: Member): MemberClient {
+    const known = this.#members.get(member.name);
+    if (known) return known;
+    const record = new SessionRecord(this.#record.initialize);
+    record.logLevel = this.#record.logLevel;
+    const client = new MemberClient(this.#client, member, record, this.view, () =>
+      this.#members.delete(member.name),
+    );
+    if (this.#closing.aborted) client.session.close();
+    this.#members.set(member.name, client);
+    return client;
+  }
+
+  async #initialize(call: Call): Promise<Fields> {
+    const revision = negotiate(call.revision);
+    const described = await describeMerged(this.view, call);
+    return initializeResult(
+      described.withMeta({ [Meta.serverInfo]: described.get("serverInfo") }),
+      revision,
+      "",
+    );
+  }
+
+  async #setLevel(call: Call): Promise<Reply> {
+    checkLogLevel(call.params);
+    const told = this.view.opened.map(async (source) => {
+      this.#members.get(source.member.name)?.session.record.note(call);
+      if (source.awake && source.offers("logging")) await source.consult(call);
+    });
+    await within(WAIT_MS, Promise.all(told));
+    return EMPTY_REPLY;
+  }
+
+  /** The first page of each server's tasks, and then their later pages one at a time. */
+  async #listTasks(call: Call): Promise<Reply> {
+    const given = call.params.string("cursor");
+    const [first, ...rest] = given ? parseCursor(given) : [];
+    const sources = this.view.opened.filter(
+      ({ used, member }) => used && (!first || member.name === first[0]),
+    );
+    const pages = sources.map(async (source) => {
+      const asked = source.consult({ ...call, params: Fields.of({ cursor: first?.[1] }) });
+      const page = (await within(FIRST_WAIT_MS, asked))?.result ?? Fields.EMPTY;
+      const next = page.string("nextCursor");
+      if (next) rest.push([source.member.name, next]);
+      return (
+        elementsOf(
+          withEach(page, "tasks", (task) => withText(task, "taskId", source.markTask)).get("tasks"),
+        ) ?? []
+      );
+    });
+    const tasks = jsonArray((await Promise.all(pages)).flat());
+    return { result: Fields.EMPTY.with({ tasks, nextCursor: formatCursor(rest) }) };
+  }
+}
+
+/** The client as one server sees it. What that server sends gets the names that the client knows. */
+class MemberClient implements LegacyClient, MemberSession {
+  endpoint: Member;
+  readonly session: LegacySession;
+  readonly subscribed = new Map<string, string>();
+  readonly #client: LegacyClient;
+  readonly #view: MergedView;
+  readonly #ended: () => void;
+  readonly #markTask = (id: string) => markedTaskId(this.endpoint, id);
+
+  constructor(
+    client: LegacyClient,
+    member: Member,
+    record: SessionRecord,
+    view: MergedView,
+    ended: () => void,
+  ) {
+    this.endpoint = member;
+    this.session = new LegacySession(this, record);
+    this.#client = client;
+    this.#view = view;
+    this.#ended = ended;
+  }
+
+  get caller(): Caller {
+    return this.#client.caller;
+  }
+
+  get hasStream(): boolean {
+    return this.#client.hasStream;
+  }
+
+  get leftAt(): number | undefined {
+    return this.#client.leftAt;
+  }
+
+  get loopback(): boolean | undefined {
+    return this.#client.loopback;
+  }
+
+  handle(call: Call): Promise<Reply> {
+    return this.session.handle(call);
+  }
+
+  handshake(): Promise<Reply> {
+    return this.session.handshake();
+  }
+
+  async ask(method: string, params: Fields, signal: Signal, related?: Id): Promise<Reply> {
+    const reply = await this.#client.ask(method, withRelatedTask(params, this.#markTask), signal, related);
+    return reply.result ? { result: withRelatedTask(reply.result, (id) => unmarkTaskId(id)[1]) } : reply;
+  }
+
+  notify({ method, params }: Notification, related?: Id): void {
+    const changed = changedBy(method);
+    if (changed) this.#view.opened.find(({ session }) => session === this)?.heard(changed);
+    const served =
+      method === RESOURCE_UPDATED
+        ? withText(params, "uri", (uri) => servedUri(this.endpoint, this.subscribed, uri))
+        : withTaskId(params, this.#markTask, method === "notifications/tasks/status");
+    this.#client.notify(notification(method, served), related);
+  }
+
+  moveTo(member: Member): void {
+    if (member === this.endpoint) return;
+    this.endpoint = member;
+    this.session.moved();
+  }
+
+  /** One server's session ends, and the client's goes on. */
+  end(): void {
+    this.session.close();
+    this.#ended();
+    this.#view.forget(this.endpoint);
+  }
+}

@@ -1,0 +1,193 @@
+import type { Cluster } from "../../cluster/cluster.ts";
+import type { Call } from "../../protocol/call.ts";
+import { BridgeError } from "../../protocol/errors.ts";
+import { detached } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import { failed } from "../../protocol/message.ts";
+import { CHANGING_LISTS, type ChangingList } from "../../protocol/subscriptions.ts";
+import { BoundedMap } from "../../runtime/collections.ts";
+import type { Logger } from "../../telemetry/log.ts";
+import { joinLists, type ListPart, type Located, targetsNamed } from "./join.ts";
+import { contentsOf, type Kind, TOOLS } from "./kinds.ts";
+import { type Member, mayName, tagOf, unmarkTaskId, withoutPrefix } from "./member.ts";
+import type { RememberedLists } from "./remembered.ts";
+import { ListSource, type MemberSession, type Viewer } from "./source.ts";
+import { UriOwners } from "./uris.ts";
+
+const MAX_RESOLVED = 20_000;
+
+/** What all the views of one merged endpoint share. */
+export interface MergeState extends Pick<Viewer, "log" | "remembered" | "share"> {
+  readonly identity: string;
+  readonly cluster: Cluster;
+  /** A reload replaces the array. */
+  readonly members: readonly Member[];
+  readonly search: boolean;
+}
+
+/** What differs between a view of modern requests and that of a legacy session. */
+export interface ViewOwner extends Pick<Viewer, "callOf" | "key"> {
+  sessionOn(member: Member): MemberSession | undefined;
+}
+
+/** Somebody who wants to hear of changes: a listen, or a legacy session. */
+export interface Watcher {
+  announce(list: ChangingList): void;
+  woke?(source: ListSource): Promise<unknown>;
+}
+
+/** A merged list. It stands for as long as its parts are the same objects. */
+export interface Listing {
+  readonly parts: readonly ListPart[];
+  readonly result: Fields;
+}
+
+/** A merged endpoint as one client sees it. Clients differ in their era, capabilities, sessions and rights. */
+export class MergedView implements Viewer {
+  readonly key: string;
+  readonly log: Logger;
+  readonly remembered: RememberedLists;
+  readonly share: Viewer["share"];
+  readonly callOf: Viewer["callOf"];
+  readonly watchers = new Set<Watcher>();
+  readonly uris: UriOwners;
+  readonly #shared: MergeState;
+  readonly #owner: ViewOwner;
+  readonly #sources = new Map<Member, ListSource>();
+  readonly #listings = new Map<Kind, Listing>();
+  /** The names that have been called, so that a call need not look at any list. */
+  readonly #resolved = new Map<Kind, BoundedMap<string, Located>>();
+
+  constructor(shared: MergeState, owner: ViewOwner) {
+    ({ log: this.log, remembered: this.remembered, share: this.share } = shared);
+    ({ key: this.key, callOf: this.callOf } = owner);
+    this.uris = new UriOwners(shared, this);
+    this.#shared = shared;
+    this.#owner = owner;
+  }
+
+  /** The sources that have been looked at. */
+  get opened(): ListSource[] {
+    return [...this.#sources.values()];
+  }
+
+  /** The sources that exist for the caller, in the order of the settings. */
+  sources({ caller }: Call, wanted: (member: Member) => boolean = () => true): ListSource[] {
+    const { members, cluster } = this.#shared;
+    // Among replicas a call may land elsewhere than the listen that must hear of its effects.
+    const lazy = members.length > 1 && !cluster.shared;
+    return members
+      .filter((member) => wanted(member) && member.admits(caller))
+      .map((member) => {
+        const source =
+          this.#sources.get(member) ?? new ListSource(member, this, this.#owner.sessionOn(member), lazy);
+        this.#sources.set(member, source);
+        return source;
+      });
+  }
+
+  /** What each of these servers lists, as far as the caller may see it. */
+  async parts(call: Call, kind: Kind, fresh: boolean, sources = this.sources(call)): Promise<ListPart[]> {
+    const asked = { ...this.callOf(kind.method), caller: call.caller };
+    const parts = sources.map(async (source) => {
+      const answer = async () => ({ result: (await source.list(kind, fresh)) ?? Fields.EMPTY });
+      const { result } = await source.member.screen(asked, answer).catch(failed);
+      return result?.size ? [{ source, list: result }] : [];
+    });
+    return (await Promise.all(parts)).flat();
+  }
+
+  async listing(call: Call, kind: Kind): Promise<Listing> {
+    const parts = await this.parts(call, kind, true);
+    const last = this.#listings.get(kind);
+    const same = ({ source, list }: ListPart, at: number) =>
+      last?.parts[at]?.list === list && last.parts[at]?.source === source;
+    if (last?.parts.length === parts.length && parts.every(same)) return last;
+    const { result, clashes } = joinLists(kind, parts, this.uris);
+    if (clashes.size > 0 && result.json !== last?.result.json) {
+      const names = Object.fromEntries([...clashes].slice(0, 20));
+      this.log.warn(
+        { [kind.items]: names },
+        "left out names that stand twice in the merged list; give a server another prefix",
+      );
+    }
+    const listing = { parts, result: this.share(kind.method, result) };
+    this.#listings.set(kind, listing);
+    return listing;
+  }
+
+  /** Where a name was found before. */
+  resolved(kind: Kind, name: string): Located | undefined {
+    return this.#resolved.get(kind)?.get(name);
+  }
+
+  /** Finds the server of a tool, prompt or event. Only the servers whose prefix fits the name are looked at. */
+  async resolve(call: Call, kind: Kind, name: string): Promise<Located> {
+    const candidates = this.sources(call, (member) => mayName(member, name));
+    const resolved = this.#resolved.get(kind) ?? new BoundedMap<string, Located>(MAX_RESOLVED);
+    this.#resolved.set(kind, resolved);
+    for (const fresh of [false, true]) {
+      const found = targetsNamed(kind, await this.parts(call, kind, fresh, candidates), name);
+      if (found.length > 1)
+        throw unknown(kind, `${name}, which stands for several; give a server another prefix`);
+      if (found[0]) {
+        resolved.set(detached(name), found[0]);
+        return found[0];
+      }
+    }
+    const app = kind === TOOLS ? await this.#toolOfApp(call, name) : undefined;
+    if (app) return app;
+    // The server says for itself that it has no such thing, or that it is down.
+    const [source] = candidates.sort((a, b) => b.member.prefix.length - a.member.prefix.length);
+    if (!source) throw unknown(kind, name);
+    return { source, key: withoutPrefix(source.member, name) };
+  }
+
+  ownerOfTask(call: Call, id: string): Located | undefined {
+    const [tag, key] = unmarkTaskId(id);
+    const [source] = this.sources(call, (member) => tagOf(member) === tag);
+    return source && { source, key };
+  }
+
+  changed(kind: Kind, late: boolean): void {
+    this.#resolved.delete(kind);
+    if (late && kind.announcedBy) this.announce(kind.announcedBy);
+  }
+
+  woke(source: ListSource): Promise<unknown> {
+    return Promise.all([...this.watchers].map((watcher) => watcher.woke?.(source)));
+  }
+
+  announce(list: ChangingList): void {
+    for (const watcher of this.watchers) watcher.announce(list);
+  }
+
+  forget(member: Member): void {
+    this.#sources.delete(member);
+    this.#resolved.clear();
+  }
+
+  /** Lets go of the servers that a reload has removed or replaced, and announces every list. */
+  reloaded(): void {
+    for (const member of this.#sources.keys())
+      if (!this.#shared.members.includes(member)) this.#sources.delete(member);
+    this.#resolved.clear();
+    this.#listings.clear();
+    for (const list of CHANGING_LISTS) this.announce(list);
+  }
+
+  /** An MCP App knows its tools by their own names. Of several apps, the one that was opened last is meant. */
+  async #toolOfApp(call: Call, name: string): Promise<Located | undefined> {
+    const found = (await this.parts(call, TOOLS, false)).flatMap(({ source, list }) => {
+      const { items, uris } = contentsOf(TOOLS, list);
+      return uris.size > 0 && items.has(name) ? { source, key: name, item: items.get(name) } : [];
+    });
+    return found.length === 1
+      ? found[0]
+      : found.find(({ source }) => source.member.name === this.uris.lastApp);
+  }
+}
+
+function unknown({ items }: Kind, name: string): BridgeError {
+  return new BridgeError("invalid_params", `Unknown ${items.slice(0, -1)}: ${name.slice(0, 200)}`);
+}

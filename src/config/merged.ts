@@ -1,0 +1,99 @@
+/** Which servers each merged endpoint has, and which endpoint is served with no name. */
+
+import { realpathSync } from "node:fs";
+import { resolve } from "node:path";
+import { matchesGlob } from "../runtime/glob.ts";
+import { isLoopback } from "./address.ts";
+import type { Blame } from "./error.ts";
+import type { ServerSettings, Settings } from "./settings.ts";
+
+/** The name of the endpoint that merges all servers, in logs and metrics. It has no path of its own. */
+export const ALL = "*";
+
+type Keys = Pick<Settings, "listen" | "merged" | "merge" | "search">;
+
+/** The names that a merged endpoint's globs pick. */
+export function membersOf(
+  name: string,
+  { merged }: Pick<Keys, "merged">,
+  names: readonly string[],
+): string[] {
+  const globs = Object.hasOwn(merged, name) ? merged[name]?.servers : undefined;
+  return names.filter((server) => globs?.some((glob) => matchesGlob(glob, server)));
+}
+
+/** Throws for a name that is taken, and warns of a glob that picks nothing, as it does when its server is disabled. */
+export function checkMerged(
+  { merged }: Keys,
+  names: readonly string[],
+  blame: Blame,
+  warn: (sentence: string) => void,
+): void {
+  for (const [name, { servers }] of Object.entries(merged)) {
+    if (names.includes(name) || name === ALL)
+      throw blame(["merged", name], "has the name of a server; rename one of them");
+    if (membersOf(name, { merged }, names).length === 0)
+      throw blame(["merged", name, "servers"], "names no enabled server");
+    servers.forEach((glob, at) => {
+      if (!names.some((server) => matchesGlob(glob, server)))
+        warn(blame(["merged", name, "servers", at], "names no enabled server").message);
+    });
+  }
+}
+
+/** `chosen` is what `--server` names. */
+export function endpointsOf(
+  keys: Keys,
+  names: readonly string[],
+  chosen: string | undefined,
+  blame: Blame,
+): Pick<Settings, "merges" | "main"> {
+  const { listen, merged, merge, search } = keys;
+  const named = Object.entries(merged).filter(([name]) =>
+    chosen === undefined ? listen !== "stdio" : name === chosen,
+  );
+  const merges = new Map(
+    named.map(([name, own]) => [
+      name,
+      { servers: membersOf(name, keys, names), search: own.search || (search && name === chosen) },
+    ]),
+  );
+  if (chosen !== undefined && merges.has(chosen)) return { merges, main: chosen };
+  if (names.length === 1 && !search) return { merges, main: names[0] };
+  if (names.length === 1 || merge || listen === "stdio")
+    return { merges: merges.set(ALL, { servers: [...names], search }), main: ALL };
+  if (search) throw blame(["search"], 'is for the endpoint of all servers; add --merge, or "merge": true');
+  return { merges, main: undefined };
+}
+
+/**
+ * Whether an entry is this very bridge: its command on the same file, or its own address. A copy of a client's
+ * file has such an entry once the client has been pointed at the bridge.
+ */
+export function isThisBridge(
+  { target }: ServerSettings,
+  file: string | undefined,
+  { listen, merged }: Keys,
+): boolean {
+  if (target.kind === "url") {
+    const { hostname, port, pathname } = new URL(target.url);
+    if (listen === "stdio" || !isLoopback(hostname) || Number(port) !== listen.port) return false;
+    const paths = ["", ...Object.keys(merged).map((name) => `/${encodeURIComponent(name)}`)];
+    return paths.some((path) => [listen.path + path, `/sse${path}`].includes(pathname.replace(/\/$/, "")));
+  }
+  if (target.kind !== "command" || file === undefined) return false;
+  const words = [target.command, ...target.args].flatMap((word) => word.split(/(?<=^--config)=/));
+  const named = words.includes("--config")
+    ? words[words.indexOf("--config") + 1]
+    : target.env.MCP_BRIDGE_CONFIG;
+  const isSame = (one: string | undefined, other: string | undefined) => {
+    try {
+      return realpathSync(resolve(target.cwd ?? "", one ?? "")) === realpathSync(other ?? "");
+    } catch {
+      return false;
+    }
+  };
+  // With a server of its own it is an ordinary server that borrows the file's other keys.
+  if (named === undefined || words.includes("--upstream") || !isSame(named, file)) return false;
+  return words.some((word) => word.includes("mcp-bridge") || isSame(word, process.argv[1]));
+}
