@@ -23,7 +23,8 @@ export async function startIdentityProvider(clients: object[] = [], jwtAudience?
   const provider = new Provider(issuer, {
     clients,
     jwks: { keys: [await exportJWK(privateKey)] },
-    cookies: { keys: ["cookie-key"] },
+    // A browser shares cookies between the ports of a host.
+    cookies: { keys: ["cookie-key"], names: { session: `session-${new URL(issuer).port}` } },
     scopes: ["openid", "offline_access", "read", "write"],
     ttl: Object.fromEntries(
       ["AccessToken", "ClientCredentials", "Grant", "IdToken", "Interaction", "RefreshToken", "Session"].map(
