@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { Links } from "../../src/auth/oauth/caller/links.ts";
+import { TokenExchange } from "../../src/auth/oauth/caller/token-exchange.ts";
 import { Vault } from "../../src/auth/oauth/storage/vault.ts";
 import { standAlone } from "../../src/cluster/alone.ts";
 import { emptyState, oauthRig, optionsFor } from "./rig.ts";
@@ -11,6 +13,7 @@ const fixture = (name) => readFile(new URL(`fixtures/${name}`, import.meta.url),
 const { version: _, ...STORED } = JSON.parse(await fixture("credentials-v1.json"));
 const SERVER = "https://crm.example/mcp";
 const ID = "726a775b0116ca436b5614ae135a9a12";
+const ALICE_ID = "9ed1705a45521f54fa71f562176055d1";
 
 const replicas = () => ({ ...standAlone("replica"), shared: true });
 
@@ -41,6 +44,36 @@ test("an encrypted record in format 1 opens with its key, and with no other", as
   assert.match(logs.join(), /credentialsKey does not open them/);
   await stranger.locked(() => stranger.save({ grants: [], unmet: {} }));
   assert.equal(await cluster.records.get(`credentials:${ID}`), sealed);
+});
+
+test("a caller's own file in format 1 is found for that caller alone", async (t) => {
+  const folder = await emptyState(t);
+  await mkdir(folder, { recursive: true });
+  await writeFile(join(folder, `${ALICE_ID}.json`), await fixture("credentials-v1.json"));
+  assert.deepEqual((await opened({ caller: "alice" })).stored, STORED);
+  for (const caller of ["bob", undefined]) assert.equal((await opened({ caller })).grant, undefined);
+});
+
+test("a login link's record in format 1 opens with the link's id", async () => {
+  const { records } = replicas();
+  await records.put("login-link:fixture", (await fixture("login-link-v1.sealed.txt")).trim(), 600_000);
+  const link = { server: "crm", caller: "alice", proof: "jwt", step: "new", expiresAt: 1 };
+  assert.deepEqual(await new Links(records).read("fixture"), link);
+});
+
+test("a caller's JWT that another replica stored in format 1 is the one that is exchanged", async (t) => {
+  const { issuer, server } = await oauthRig(t);
+  const cluster = replicas();
+  const sealed = (await fixture("caller-jwt-v1.sealed.txt")).trim();
+  await cluster.records.put(`credentials:${ALICE_ID}:jwt`, sealed, 600_000);
+  // The record's key holds the server's URL, which must be the fixture's.
+  const url = Object.defineProperty(new URL(server.url), "href", { value: SERVER });
+  const oauth = { grant: "token_exchange" };
+  const logins = new TokenExchange(
+    optionsFor(SERVER, [], { url, cluster, oauth, credentialsKey: "fixture key" }),
+  );
+  await assert.rejects(logins.credentials("alice").authorization(), /invalid_client/);
+  assert.equal(issuer.seen.tokenRequests[0].get("subject_token"), "the-jwt");
 });
 
 test("a login leaves one file, which only its owner can read", async (t) => {

@@ -1,8 +1,7 @@
 // What the tests of callers' own logins have in common.
 
-import { execFile } from "node:child_process";
 import { CookieJar } from "tough-cookie";
-import { MAIN } from "./bridge.ts";
+import { runBridge } from "../cli/rig.ts";
 import { startRoundRobin } from "./round-robin.ts";
 
 /** A balancer whose origin is known before the bridges are, since they need it as their `publicUrl`. */
@@ -44,11 +43,7 @@ export function cookieBrowser(headers: Record<string, string> = {}) {
   return { open, enter };
 }
 
-export function runLogout(configFile: string, args: string[] = [], env = {}) {
-  return new Promise<{ code: unknown; output: string }>((resolve) => {
-    const words = [MAIN, "logout", "--config", configFile, ...args];
-    execFile(process.execPath, words, { env: { ...process.env, ...env } }, (error, stdout, stderr) =>
-      resolve({ code: error?.code ?? 0, output: stdout + stderr }),
-    );
-  });
+export async function runLogout(configFile: string, args: string[] = [], env = {}) {
+  const { code, stdout, stderr } = await runBridge(["logout", "--config", configFile, ...args], { env });
+  return { code, output: stdout + stderr };
 }

@@ -71,6 +71,11 @@ export class OAuthCredentials implements Credentials {
   /** Tells one login from another, and stays the same through refreshes. It holds no secret, and is empty for none. */
   async digest(): Promise<string> {
     await this.vault.reload();
+    return this.heldDigest;
+  }
+
+  /** The same for this process's copy, without a look at the store. */
+  get heldDigest(): string {
     const { grant } = this.vault;
     if (!grant || !this.usable) return "";
     const login = grant.loginId ?? JSON.stringify([grant.issuer, grant.resource, grant.client.id]);

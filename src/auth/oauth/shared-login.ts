@@ -43,8 +43,9 @@ export class SharedLogin implements PersonalLogins {
     return this.#credentials.digest();
   }
 
-  async version(): Promise<string | undefined> {
-    return this.#credentials.vault.stored.unmet && this.digest();
+  /** The store is read only while the server is known to want a login. */
+  async version(): Promise<string> {
+    return this.#credentials.vault.stored.unmet ? this.digest() : this.#credentials.heldDigest;
   }
 
   async invite(): Promise<undefined> {

@@ -5,11 +5,13 @@ import { readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { createBridge } from "../../../src/index.ts";
+import { runBridge } from "../../cli/rig.ts";
 import { redirectFrom, startAuthorizationServer } from "../../support/authorization-server.ts";
 import { cookieBrowser, runLogout, startFront } from "../../support/logins.ts";
 import { modernClient } from "../../support/modern-client.ts";
 import { until } from "../../support/polling.ts";
 import { startProtectedServer } from "../../support/protected-server.ts";
+import { openSession } from "../../support/session-client.ts";
 import { newStateHome } from "../../support/state-directory.ts";
 
 const TOKENS = { ann: "token-of-ann", ben: "token-of-ben" };
@@ -49,7 +51,7 @@ async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern" } 
     return { ...client, say, link, logIn, tools };
   }
   const stored = () => readdir(join(state, "mcp-bridge", "credentials")).catch(() => []);
-  return { issuer, server, front, as, stored, logout: (...args) => runLogout(configFile, args) };
+  return { issuer, server, front, as, stored, configFile, logout: (...args) => runLogout(configFile, args) };
 }
 
 test("a client without URL mode gets the link in a result, and nothing reaches the server before the login", async (t) => {
@@ -230,4 +232,38 @@ test("a listen that began without a login hears of it, and is acknowledged once"
   assert.equal(await ann.say("whoami"), "ann");
   assert.equal(listen.notifications.filter(({ method }) => method.endsWith("acknowledged")).length, 1);
   listen.close();
+});
+
+for (const era of ["modern", "legacy"]) {
+  test(`a client of 2025-03-26 initialises before its login, and goes on with a ${era} server after it`, async (t) => {
+    const { front } = await setUp(t, { era });
+    const headers = { authorization: `Bearer ${TOKENS.ann}` };
+    const session = await openSession(front.url, {
+      headers,
+      revision: "2025-03-26",
+      capabilities: URL_MODE.capabilities,
+    });
+    const stream = await session.get();
+    t.after(stream.close);
+    assert.deepEqual(
+      [session.hello.protocolVersion, session.hello.capabilities.tools],
+      ["2025-03-26", { listChanged: true }],
+    );
+    assert.deepEqual((await session.request("logging/setLevel", { level: "info" })).result, {});
+    const { result } = await session.callTool("whoami");
+    assert.deepEqual(Object.keys(result), ["content", "isError"]);
+
+    await cookieBrowser().enter(result.content[0].text.match(/http\S+/)[0], TOKENS.ann);
+    await stream.next("notifications/tools/list_changed");
+    assert.equal((await session.callTool("whoami")).result.content[0].text, "somebody");
+  });
+}
+
+test("the doctor finds the provider of callers' own logins, and login has nothing to do", async (t) => {
+  const { issuer, configFile } = await setUp(t);
+  const doctor = await runBridge(["doctor", "--json", "--config", configFile]);
+  assert.deepEqual(JSON.parse(doctor.stdout).servers, [
+    { name: "crm", login: "per-caller", ok: true, issuer: issuer.issuer },
+  ]);
+  assert.match((await runBridge(["login", "--config", configFile])).stdout, /no shared login/);
 });

@@ -9,6 +9,7 @@ import { test } from "node:test";
 import { createClient } from "@keyv/redis";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import {
   AGREEING_BROWSER,
   NO_BROWSER,
@@ -16,7 +17,9 @@ import {
   startAuthorizationServer,
 } from "../../support/authorization-server.ts";
 import { MAIN, startBridge, stdioBridge } from "../../support/bridge.ts";
+import { runLogout } from "../../support/logins.ts";
 import { modernClient } from "../../support/modern-client.ts";
+import { until } from "../../support/polling.ts";
 import { startProtectedServer } from "../../support/protected-server.ts";
 import { startRedis } from "../../support/redis.ts";
 
@@ -170,6 +173,10 @@ test("replicas share one login and one refresh through Redis, which never sees a
   await assertOneRefresh(rig, daemons);
   assert.doesNotMatch(String(await readdir(rig.state, { recursive: true })), /credentials/);
   assert.match(commands.join("\n"), /"SET".*v1\.[\w-]+\.[\w-]+\./i);
+
+  rig.issuer.behaviour.metadata = { revocation_endpoint: undefined };
+  assert.match((await runLogout(daemons[0].configFile, [], rig.env)).output, /crm: logged out/);
+  for (const daemon of daemons) await assertNeedsLogin(daemon);
   await rig.assertNoSecretIn(commands.join("\n"), [credentialsKey]);
 });
 
@@ -217,4 +224,58 @@ test("a server's 401 reaches clients of both eras as an error that names it, nev
     assert.match(exchange.error.message, /crm.*401/);
   }
   assert.ok(server.seen.every(({ authorization }) => authorization === "Bearer out-of-date"));
+});
+
+test("logout revokes the shared login, and a running daemon needs a new one", async (t) => {
+  const { issuer, server, env, daemon, login } = await setUp(t);
+  const bridge = await daemon();
+  await login(bridge);
+  await assertWorks(bridge);
+  const token = server.seen.at(-1).authorization.slice("Bearer ".length);
+  const { code, output } = await runLogout(bridge.configFile, [], env);
+  assert.deepEqual([code, output], [0, "crm: logged out, and the provider has revoked the login.\n"]);
+  assert.equal(issuer.introspect(token), undefined);
+  await assertNeedsLogin(bridge);
+  assert.match((await runLogout(bridge.configFile, [], env)).output, /crm: has no login/);
+});
+
+test("merged on stdio, a server lists connect, and only calling that opens the browser", async (t) => {
+  const { issuer, config, env } = await setUp(t);
+  const other = await startProtectedServer(issuer, "legacy");
+  t.after(other.close);
+  const client = new Client({ name: "test-client", version: "1.0.0" });
+  t.after(() => client.close());
+  let changes = 0;
+  client.setNotificationHandler(ToolListChangedNotificationSchema, () => void changes++);
+  const mcpServers = { ...config.mcpServers, wiki: { url: other.url } };
+  const command = stdioBridge({ config: { mcpServers }, env: { ...env, BROWSER: AGREEING_BROWSER } });
+  await client.connect(new StdioClientTransport({ ...command, stderr: "ignore" }));
+  const tools = async () => (await client.listTools()).tools.map(({ name }) => name);
+  assert.deepEqual([await tools(), issuer.seen.authorizations], [["crm__connect", "wiki__connect"], []]);
+
+  for (const server of ["crm", "wiki"]) {
+    const before = changes;
+    assert.match(
+      (await client.callTool({ name: `${server}__connect` })).content[0].text,
+      /You are logged in/,
+    );
+    await until(() => changes > before);
+    assert.ok((await tools()).includes(`${server}__read`));
+    assert.equal((await client.callTool({ name: `${server}__read` })).content[0].text, "read done");
+  }
+  assert.equal(issuer.seen.authorizations.length, 2);
+});
+
+test("merged on a daemon, connect names the login command, and its tools follow the login", async (t) => {
+  const { daemon, login } = await setUp(t, { merged: { all: { servers: ["*"] } } });
+  const bridge = await daemon();
+  const merged = modernClient(`${bridge.url}/all`);
+  const tools = async () => (await merged.request("tools/list")).result.tools.map(({ name }) => name);
+  assert.deepEqual(await tools(), ["crm__connect"]);
+  const listen = await merged.listen({ toolsListChanged: true });
+  t.after(listen.close);
+  await assertNeedsLogin(merged, "crm__connect");
+  await login(bridge);
+  await listen.next("notifications/tools/list_changed");
+  assert.deepEqual(await tools(), ["crm__read", "crm__write", "crm__whoami"]);
 });
