@@ -13,9 +13,7 @@ export function loginRequired(
 export function oauthFailure(name: string, error: unknown): BridgeError {
   if (error instanceof BridgeError) return error;
   const message = `OAuth toward ${name} failed: ${BridgeError.from(error).message}`;
-  return Object.assign(new BridgeError("upstream_unavailable", message, { retryable: true }), {
-    cause: error,
-  });
+  return new BridgeError("upstream_unavailable", message, { retryable: true }, { cause: error });
 }
 
 /** Another party's words, as one short line. */
