@@ -3,12 +3,12 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, test } from "node:test";
 import { pino } from "pino";
-import { z } from "zod";
 import { StateFiles, stateFolder } from "../../src/cluster/state-files.ts";
 import { newStateHome } from "../support/state-directory.ts";
 
 const HOUR_MS = 3_600_000;
-const FORMAT = { folder: "notes", version: 1, maxAgeMs: HOUR_MS, parse: z.string().parse };
+const only = (type: string) => (stored: unknown) => (typeof stored === type ? stored : assert.fail());
+const FORMAT = { folder: "notes", version: 1, maxAgeMs: HOUR_MS, parse: only("string") };
 const SILENT = pino({ level: "silent" });
 
 const open = (format = {}, now = Date.now) => new StateFiles({ ...FORMAT, ...format }, SILENT, now);
@@ -55,7 +55,7 @@ test("a reader sees whole values while several bridges write one key", async () 
 test("a file that is damaged, of another version or of another shape counts as absent", async () => {
   await open().write("key", "kept");
   assert.equal(await open({ version: 2 }).read("key"), undefined);
-  assert.equal(await open({ parse: z.number().parse }).read("key"), undefined);
+  assert.equal(await open({ parse: only("number") }).read("key"), undefined);
   for (const damaged of ["", "null", '{"version":1,"sav', '{"version":1,"value":"undated"}']) {
     writeFileSync(paths()[0], damaged);
     assert.equal(await open().read("key"), undefined);
