@@ -14,6 +14,7 @@ import type { Era } from "../../protocol/revisions.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Context } from "../context.ts";
 import {
+  doubtsLegacy,
   handshakeError,
   hasNoCommonRevision,
   isDeclined,
@@ -56,7 +57,8 @@ async function initializeFirst({ context, eras, initializeParams, opening }: Sea
     eras.learn("modern", true);
     return "modern";
   }
-  if (!reply.result) throw handshakeError(context, "initialize", reply);
+  // An error that a legacy server may well give is for the client to see, in the server's own words.
+  if (reply.failure || doubtsLegacy(reply)) throw handshakeError(context, "initialize", reply);
   eras.learn("legacy", true);
   return "legacy";
 }
