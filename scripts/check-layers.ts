@@ -15,7 +15,7 @@ const LAYERS = [
   ["upstream/"],
   ["adapters/"],
   ["routing/"],
-  ["downstream/"],
+  ["downstream/", "page/"],
   ["bridge.ts"],
   ["index.ts", "cli/"],
 ];
@@ -29,7 +29,7 @@ function importsOf(file: string): string[] {
 }
 
 const files = readdirSync("src", { recursive: true, encoding: "utf8" })
-  .filter((file) => file.endsWith(".ts"))
+  .filter((file) => /\.tsx?$/.test(file))
   .map((file) => file.replaceAll("\\", "/"));
 const imports = new Map(files.map((file) => [file, importsOf(file)]));
 const faults: string[] = [];

@@ -11,14 +11,18 @@ import type { HttpService, InheritedFds } from "./downstream/http/service.ts";
 import type { Endpoint } from "./routing/endpoint.ts";
 import { Routes } from "./routing/routes.ts";
 import { type Services, startServices, stopServices } from "./routing/services.ts";
+import { lazy } from "./runtime/lazy.ts";
 import { aborted, Stop } from "./runtime/stop.ts";
+import type { Focus, Overview } from "./telemetry/activity/overview.ts";
 import type { Logger } from "./telemetry/log.ts";
 
 /** The least time that the last responses get to reach their clients. */
 const FLUSH_MS = 2000;
 /** The settings that a reload takes up. */
 const RELOADED = new Set(["servers", "merged", "merge", "search", "merges", "main", "warnings"]);
-const SECTIONS = new Set(["auth", "timeouts", "limits"]);
+const SECTIONS = new Set(["audit", "auth", "timeouts", "limits"]);
+
+const loadOverview = lazy(() => import("./routing/overview.ts"));
 
 /** What a bridge has from the program that runs it. */
 export interface Host {
@@ -60,11 +64,19 @@ export class RunningBridge {
   static async start(settings: Settings, host: Host): Promise<RunningBridge> {
     const { log, ownsProcess } = host;
     for (const warning of settings.warnings) log.warn("%s", warning);
+    const onStdio = settings.listen === "stdio";
+    // On stdio only the page has visitors to tell apart.
     const authenticator =
-      settings.listen === "stdio" ? undefined : await createAuthenticator(settings.auth, log);
-    const services = await startServices(settings, log, authenticator?.enabled ?? false, ownsProcess);
+      onStdio && !settings.adminListen ? undefined : await createAuthenticator(settings.auth, log);
+    const services = await startServices(
+      settings,
+      log,
+      !onStdio && Boolean(authenticator?.enabled),
+      ownsProcess,
+    );
     const bridge = new RunningBridge(settings, services);
     try {
+      await bridge.#startAudit();
       await bridge.#open(authenticator, host);
     } catch (error) {
       bridge.hurry();
@@ -89,6 +101,11 @@ export class RunningBridge {
     log.info({ ...update, servers: this.http?.urls }, "reloaded");
   }
 
+  /** Opens the audit log again, after its file has been rotated. */
+  reopenAudit(): void {
+    if (!this.#closed) this.#services.activity.auditor?.reopen();
+  }
+
   /** Drains, and ends all that the bridge has started. It may be repeated. */
   close(): Promise<void> {
     this.#closed ??= this.#drainAndClose();
@@ -104,7 +121,7 @@ export class RunningBridge {
   async #open(authenticator: Authenticator | undefined, { ownPort, fds = {} }: Host): Promise<void> {
     const services = this.#services;
     const clients = this.#clients;
-    const { listen, adminListen } = this.#settings;
+    const { listen } = this.#settings;
     if (services.cluster.shared) {
       const { serveRelayed } = await import("./downstream/legacy/http.ts");
       this.#serveRelayed = (endpoint) => serveRelayed(services.cluster, clients, endpoint);
@@ -116,13 +133,53 @@ export class RunningBridge {
     if (listen === "stdio" && main) {
       const { serveStdio } = await import("./downstream/stdio.ts");
       this.clientLeft = serveStdio(services, main, clients);
-      if (!adminListen) return;
     }
+    if (!authenticator) return;
     const { HttpService } = await import("./downstream/http/service.ts");
-    const mcp = authenticator && { authenticator, clients };
-    const pages = authenticator && (await this.#loginPages(authenticator));
-    this.http = new HttpService({ services, status: this.#routes, mcp, pages }, ownPort);
+    const mcp = listen === "stdio" ? undefined : { authenticator, clients };
+    const pages = mcp && (await this.#loginPages(authenticator));
+    const ui = {
+      authenticator,
+      admins: () => this.#services.settings.auth.admins,
+      overview: (focus: Focus) => this.#overview(focus),
+    };
+    this.http = new HttpService({ services, status: this.#routes, mcp, pages, ui }, ownPort);
     await this.http.listen(fds);
+  }
+
+  async #startAudit(): Promise<void> {
+    const { settings, activity, cluster, metrics, log } = this.#services;
+    const { file: path, payloads } = settings.audit;
+    if (path === undefined && !payloads) return;
+    const [{ Audit }, { AuditFile }] = await Promise.all([
+      import("./telemetry/activity/audit.ts"),
+      import("./telemetry/activity/audit-file.ts"),
+    ]);
+    const file =
+      path === undefined
+        ? undefined
+        : await AuditFile.open(path, log, metrics.auditLinesLost).catch(({ message }) => {
+            throw new ConfigError(`audit.file cannot be opened: ${message}`);
+          });
+    const keptMs = Math.max(settings.timeouts.parkMs, settings.timeouts.taskMs);
+    const sharedIds = {
+      put: (handle: string, id: string) => cluster.records.put(`audit:${handle}`, id, keptMs),
+      get: (handle: string) => cluster.records.get(`audit:${handle}`),
+    };
+    activity.auditor = new Audit(activity, {
+      file,
+      payloads,
+      sharedIds: file && cluster.shared ? sharedIds : undefined,
+    });
+  }
+
+  async #overview(focus: Focus): Promise<Overview> {
+    const { overviewOf } = await loadOverview();
+    const { servers, draining } = this.#routes;
+    return overviewOf(
+      { services: this.#services, servers, draining, clientSessions: this.#clients.size },
+      focus,
+    );
   }
 
   async #loginPages(authenticator: Authenticator): Promise<LoginPages | undefined> {

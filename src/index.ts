@@ -53,7 +53,10 @@ export async function createBridge(options: BridgeOptions, hooks: BridgeHooks = 
     adminUrl: bridge.http?.adminUrl,
     handleRequest: (request, response) => embedded().serve(request, response),
     handleUpgrade: (request, socket, head) => embedded().upgrade(request, socket, head),
-    reload: (next) => bridge.reload(settingsOf(next)),
+    reload(next) {
+      bridge.reopenAudit();
+      bridge.reload(settingsOf(next));
+    },
     close: () => bridge.close(),
   };
 }

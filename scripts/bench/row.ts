@@ -52,6 +52,8 @@ export interface Setup {
   readonly silent?: boolean;
   /** `/metrics` is read each second. */
   readonly scraped?: boolean;
+  /** There is an audit log, and the page's data is read each second, as an open page does. */
+  readonly watched?: { readonly payloads: boolean };
 }
 
 export interface Row {

@@ -1,4 +1,5 @@
 // The account of every request, and of every promise that was broken.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Ledger } from "../../test/support/ledger.ts";
 
@@ -43,6 +44,16 @@ export class Tally extends Map<string, number> {
   }
 }
 
+/** A request as its client saw it. */
+interface Sent {
+  readonly what: string;
+  readonly endedAt: number;
+  readonly status: number | undefined;
+  readonly answered: boolean;
+  /** A fault may have touched it. */
+  readonly excused: boolean;
+}
+
 export class Books {
   readonly outcomes = new Tally();
   readonly faults = new Tally();
@@ -51,6 +62,10 @@ export class Books {
   readonly violations: string[] = [];
   /** The keys of the calls whose results came back. */
   readonly succeeded = new Set<string>();
+  /** By their JSON-RPC ids. */
+  readonly requests = new Map<string, Sent>();
+  /** When a replica was sent SIGKILL, and by when its clients had noticed. */
+  readonly kills: { from: number; to: number }[] = [];
   sent = 0;
   #calmSince = 0;
 
@@ -65,10 +80,11 @@ export class Books {
     this.#calmSince = performance.now() + AFTERMATH_MS;
   }
 
-  /** Notes how a request ends. One that rejects has lost its connection. */
-  async account(what: string, request: Promise<Outcome>): Promise<Outcome> {
-    this.sent++;
+  /** Gives a request its id, and notes how it ends. One that rejects has lost its connection. */
+  async account(what: string, send: (id: string) => Promise<Outcome>): Promise<Outcome> {
+    const id = `request-${++this.sent}`;
     const started = performance.now();
+    const request = send(id);
     const settled = new AbortController();
     const hung = sleep(HANG_MS, undefined, { signal: settled.signal }).catch(() => undefined);
     const outcome = await Promise.race([request.catch((cause): Outcome => ({ cause })), hung]);
@@ -76,6 +92,8 @@ export class Books {
     const kind = outcome ? kindOf(outcome) : "hung";
     this.outcomes.add(kind);
     const excused = kind !== "hung" && kind !== "internal" && started < this.#calmSince;
+    const answered = Boolean(outcome?.result ?? outcome?.error);
+    this.requests.set(id, { what, endedAt: performance.now(), status: outcome?.status, answered, excused });
     this.check(
       NEED_NO_FAULT.has(kind) || excused,
       `${what}: ${kind}, for no reason. ${(outcome?.error ?? outcome?.cause)?.message ?? ""}`,
@@ -84,7 +102,7 @@ export class Books {
   }
 
   /** Compares the clients' account with the servers'. Gives the number of effects. */
-  audit(ledger: Ledger): number {
+  checkEffects(ledger: Ledger): number {
     const runs = new Tally();
     for (const { key } of ledger.entries("began")) runs.add(key);
     for (const [key, count] of runs)

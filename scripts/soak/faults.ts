@@ -1,4 +1,5 @@
 // What goes wrong. Each fault resolves once its cause is gone.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { SERVERS, TIMEOUTS } from "./stage.ts";
 import type { Visitor } from "./visitor.ts";
@@ -11,9 +12,11 @@ function upsetServer(visitor: Visitor, how: object) {
 async function replace({ stage, random, books }: Visitor, signal: NodeJS.Signals) {
   const at = random.between(1, stage.bridges.length - 1);
   const bridge = stage.bridges[at];
+  const from = performance.now();
   bridge.kill(signal);
   // A load balancer takes a moment to notice.
   await sleep(200);
+  if (signal === "SIGKILL") books.kills.push({ from, to: performance.now() });
   stage.retired.add(bridge);
   const [{ code }, successor] = await Promise.all([bridge.exited, stage.start()]);
   books.check(signal === "SIGKILL" || code === 0, `A replica's drain ended with the exit code ${code}`);

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { checkAuditLog } from "./audit.ts";
 import { Books } from "./books.ts";
 import { FAULTS } from "./faults.ts";
 import { Random } from "./random.ts";
@@ -31,7 +32,8 @@ export async function soak(minutes: number, seed: number): Promise<{ report: str
     const failures = await checkRecovery(stage, books, `${seed}.last`);
     await stage.stop();
 
-    const effects = books.audit(stage.ledger);
+    const effects = books.checkEffects(stage.ledger);
+    const audited = checkAuditLog(stage.auditFile, books);
     for (const kind of KINDS)
       books.check(books.visits.has(kind), `No visit of the kind "${kind}" reached its end`);
     books.check(stage.ledger.alive().length === 0, "Servers have outlived the bridge");
@@ -46,6 +48,7 @@ export async function soak(minutes: number, seed: number): Promise<{ report: str
       `Faults: ${books.faults}`,
       `Visits that reached their end: ${books.visits}`,
       `${books.sent} requests: ${books.outcomes}`,
+      audited,
       `${effects} effects, in ${stage.ledger.entries("start").length} server processes`,
       "\nAt rest, before → after. Only replica 1 is never replaced. Heap leaves out compiled code, and descriptors the servers' pipes.\n",
       formatVitals(before.vitals, after.vitals),

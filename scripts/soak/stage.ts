@@ -1,4 +1,6 @@
 // What the soak runs on: three replicas, their Redis and their servers.
+
+import { join } from "node:path";
 import type { Bridge } from "../../test/support/bridge.ts";
 import { startFleet } from "../../test/support/fleet.ts";
 import { createLedger } from "../../test/support/ledger.ts";
@@ -17,7 +19,10 @@ export async function startStage() {
   const ledger = createLedger();
   const asks = ["ask", "look"];
   const env = { OWNER: "${caller}" };
+  // All replicas append to one file.
+  const auditFile = join(ledger.folder, "audit.jsonl");
   const config = {
+    audit: { file: auditFile },
     auth: { tokens: Object.fromEntries(CALLERS.map((caller) => [caller, tokenOf(caller)])) },
     timeouts: TIMEOUTS,
     limits: { bufferedBytes: 256 * 1024 },
@@ -35,6 +40,7 @@ export async function startStage() {
   return {
     ...fleet,
     ledger,
+    auditFile,
     retired,
     urlOf(server: string, random: Random): string {
       return `${random.pick(fleet.bridges.filter((bridge) => !retired.has(bridge))).url}/${server}`;

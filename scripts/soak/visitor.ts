@@ -38,11 +38,11 @@ export class Visitor {
     });
   }
 
-  /** Sends a request again whenever the bridge says that it has not run. The audit shows if that was true. */
+  /** Sends a request again whenever the bridge says that it has not run. The ledger shows if that was true. */
   async request(server: string, method: string, params: object, options?: RequestOptions): Promise<Outcome> {
     for (let attempt = 1; ; attempt++) {
-      const sent = this.client(server).request(method, params, options);
-      const outcome = await this.books.account(`${this.name} ${method} to ${server}`, sent);
+      const send = (id: string) => this.client(server).request(method, params, { ...options, id });
+      const outcome = await this.books.account(`${this.name} ${method} to ${server}`, send);
       const strays = outcome.notifications?.length;
       this.books.check(!strays, `${this.name} got ${strays} notifications that are another request's`);
       if (!outcome.error?.data?.retryable || attempt === ATTEMPTS) return outcome;

@@ -1,8 +1,9 @@
 // What clients do. A visit resolves to whether it reached its end, which a fault may prevent.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { bearer } from "../../test/support/fleet.ts";
 import { WITH_TASKS } from "../../test/support/ledger.ts";
-import { legacySession, TRANSPORTS } from "../../test/support/legacy-session.ts";
+import { type LegacySession, legacySession, TRANSPORTS } from "../../test/support/legacy-session.ts";
 import { answerTo, retryOf } from "../../test/support/questions.ts";
 import { unread } from "../../test/support/unread.ts";
 import type { Outcome, Wire } from "./books.ts";
@@ -74,8 +75,8 @@ async function listen(visitor: Visitor) {
   const server = random.pick(["legacy", "modern"]);
   const notifications = { resourceSubscriptions: CALLERS.map((each) => `test://${each}`) };
   let heard: Wire[] = [];
-  async function follow(): Promise<Outcome> {
-    const stream = await visitor.client(server).open("subscriptions/listen", { notifications });
+  async function follow(id: string): Promise<Outcome> {
+    const stream = await visitor.client(server).open("subscriptions/listen", { notifications }, { id });
     const stay = async () => {
       await stream.next();
       await visitor.request(server, "tools/call", visitor.call("write", { update: `test://${caller}` }));
@@ -88,7 +89,7 @@ async function listen(visitor: Visitor) {
     heard = stream.notifications.slice(1);
     return outcome;
   }
-  await books.account(`${visitor.name} listen to ${server}`, follow());
+  await books.account(`${visitor.name} listen to ${server}`, follow);
   for (const { params } of heard)
     books.check(params.uri === `test://${caller}`, `${caller} heard of ${params.uri}`);
   return heard.length > 0;
@@ -98,20 +99,22 @@ async function disconnect(visitor: Visitor) {
   const { random, books } = visitor;
   const signal = AbortSignal.timeout(random.between(0, 100));
   const params = visitor.call("write", { held: true });
-  const sent = visitor.client(random.pick(SERVERS)).request("tools/call", params, { signal });
-  const outcome = sent.catch(() => (signal.aborted ? LEFT : {}));
-  return (await books.account(`${visitor.name} disconnect`, outcome)) === LEFT;
+  const client = visitor.client(random.pick(SERVERS));
+  const send = (id: string) =>
+    client.request("tools/call", params, { signal, id }).catch(() => (signal.aborted ? LEFT : {}));
+  return (await books.account(`${visitor.name} disconnect`, send)) === LEFT;
 }
 
 /** Asks for more than the sockets can hold, and reads none of it. */
 async function stoppedReader(visitor: Visitor) {
   const { stage, random, books, credentials } = visitor;
   const { arguments: args } = visitor.call("write", { progress: 200, progressBytes: 32 * 1024, held: true });
-  const stall = unread(stage.urlOf("modern", random), args, credentials.headers).then(async (response) => {
+  async function stall(id: string) {
+    const response = await unread(stage.urlOf("modern", random), args, credentials.headers, id);
     await sleep(random.between(200, 2000));
     response.destroy();
     return LEFT;
-  });
+  }
   return (await books.account(`${visitor.name} stopped reader`, stall)) === LEFT;
 }
 
@@ -124,16 +127,14 @@ async function legacyClient(visitor: Visitor) {
     return answerTo(question);
   };
   const what = `${name} ${transport} session with ${server}`;
-  const opening = legacySession(transport, () => stage.urlOf(server, random), {
-    ...visitor.credentials,
-    answer,
+  let opened: LegacySession | undefined;
+  const greeting = await books.account(what, async (greetingId) => {
+    const options = { ...visitor.credentials, answer, greetingId };
+    opened = await legacySession(transport, () => stage.urlOf(server, random), options);
+    return opened.greeting;
   });
-  const greeting = await books.account(
-    what,
-    opening.then((session) => session.greeting),
-  );
-  if (!greeting.result) return void opening.then((session) => session.close(true));
-  const session = await opening;
+  const session = opened;
+  if (!session || !greeting.result) return void session?.close(true);
   let well = true;
   for (let left = random.between(2, 12); well && left > 0; left--) {
     const params = random.oneIn(2)
@@ -142,7 +143,7 @@ async function legacyClient(visitor: Visitor) {
     keys.push(params.arguments.key);
     well = visitor.checkResult(
       params.arguments,
-      await books.account(what, session.request("tools/call", params)),
+      await books.account(what, (id) => session.request("tools/call", params, { id })),
     );
     await sleep(random.between(0, 100));
   }

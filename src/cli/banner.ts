@@ -23,6 +23,7 @@ mcp-bridge ${VERSION} is listening.
 
 ${table(urls, "  ")}
 
+See what it is doing at ${admin}/ui.
 Health and metrics are at ${admin}/readyz and ${admin}/metrics.
 Paste this into a client's configuration:
 

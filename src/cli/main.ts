@@ -22,16 +22,20 @@ const serverCommand = process.argv.slice(cut + 1);
 function define<Own>(command: Command, run: (load: () => Settings, flags: Own) => Promise<number>): void {
   addFlags(command)
     .usage("[options] [-- command...]")
-    .action(async () => {
+    .action(() => {
       const flags = flagsOf<Own>(command);
-      try {
-        process.exit(await run(() => loadSettings(flags, serverCommand), flags));
-      } catch (error) {
-        if (!(error instanceof ConfigError)) throw error;
-        process.stderr.write(`mcp-bridge: ${error.message}\n`);
-        process.exit(USAGE_ERROR);
-      }
+      return exitAfter(() => run(() => loadSettings(flags, serverCommand), flags));
     });
+}
+
+async function exitAfter(run: () => Promise<number>): Promise<never> {
+  try {
+    process.exit(await run());
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
+    process.stderr.write(`mcp-bridge: ${error.message}\n`);
+    process.exit(USAGE_ERROR);
+  }
 }
 
 /** A misspelt flag's value may be a secret. */
@@ -57,6 +61,16 @@ define<{ json?: boolean }>(
     .option("--json", "print the report as JSON"),
   async (load, { json }) => (await import("./doctor/doctor.ts")).doctor(load(), json ? "json" : "table"),
 );
+
+program
+  .command("status")
+  .description("ask a running bridge for its servers, sessions, parked calls and tasks")
+  .argument("[url]", "the bridge, or its adminListen", "http://127.0.0.1:8808")
+  .option("--json", "print the status as JSON")
+  .addHelpText("after", "\nA bridge with authentication wants an admin's token in MCP_BRIDGE_TOKEN.")
+  .action((url: string, { json = false }) =>
+    exitAfter(async () => (await import("./status.ts")).status(url, json)),
+  );
 
 /** Runs a command that needs the bridge's stores, but serves no client. */
 async function withServices(

@@ -33,6 +33,7 @@ export async function serve(load: () => Settings): Promise<number> {
 
   signals.onReload(() => {
     notifier.reloading();
+    bridge.reopenAudit();
     try {
       bridge.reload(onSockets(load(), sockets));
     } catch (error) {

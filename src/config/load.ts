@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { resolve } from "node:path";
 import { isLoopback } from "./address.ts";
 import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { type ConfigFile, type Draft, readConfig, readConfigFile } from "./file.ts";
@@ -81,6 +82,7 @@ function settle(
     throw overrides.fault("header", "is for remote servers; use --env");
   return {
     ...bridge,
+    audit: { ...bridge.audit, file: bridge.audit.file && resolve(scope.directory, bridge.audit.file) },
     limits: withShares({ ...bridge.limits, ...sizedLimits(bridge.limits) }, blame),
     servers,
     ...endpointsOf(keys, [...servers.keys()], overrides.flags.server, blame),

@@ -12,12 +12,15 @@ import {
 } from "../protocol/message.ts";
 import { isModern } from "../protocol/meta.ts";
 import { NO_CAPABILITIES } from "../protocol/profile.ts";
+import { isQuestion } from "../protocol/questions.ts";
 import { LATEST_LEGACY } from "../protocol/revisions.ts";
 import { SessionRecord } from "../protocol/session-record.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import type { Endpoint } from "../routing/endpoint.ts";
-import { OVERHEAD, type Quota, type Reservation } from "../runtime/quota.ts";
+import type { Services } from "../routing/services.ts";
+import { OVERHEAD, type Reservation } from "../runtime/quota.ts";
 import type { Signal } from "../runtime/stop.ts";
+import type { Activity } from "../telemetry/activity/activity.ts";
 import type { Channel } from "../transport/channel.ts";
 import { Peer } from "../transport/peer.ts";
 import { serveModern } from "./modern.ts";
@@ -57,18 +60,22 @@ export class Client implements LegacyClient {
   caller: Caller;
   readonly peer: Peer;
   readonly #channel: ClientChannel;
+  readonly #activity: Activity;
   /** The session's own memory, and what its client said in `initialize`. */
   readonly #kept: Reservation;
   #legacy = NO_SESSION;
 
-  constructor(endpoint: Endpoint, caller: Caller, channel: ClientChannel, heldBytes: Quota) {
+  constructor(endpoint: Endpoint, caller: Caller, channel: ClientChannel, { heldBytes, activity }: Services) {
     this.endpoint = endpoint;
     this.#kept = heldBytes.reserve(caller.name, 0).force(OVERHEAD.clientSession);
     this.caller = caller;
     this.#channel = channel;
+    this.#activity = activity;
     this.peer = new Peer(channel, {
       request: (request, signal) => this.#request(request, signal),
       notification: (message) => this.#notification(message),
+      refused: (request, failure) =>
+        activity.refused({ failure, caller: caller.name, endpoint: this.endpoint.name, request }),
     });
     void this.peer.ended.then(() => {
       this.#replace(NO_SESSION);
@@ -94,8 +101,11 @@ export class Client implements LegacyClient {
     return !busy && !this.hasStream && this.peer.serving === 0;
   }
 
-  ask(method: string, params: Fields, signal: Signal, related?: Id): Promise<Reply> {
-    return this.peer.request(method, params, { signal, related });
+  ask(method: string, params: Fields, signal: Signal, related?: Id, guessed = false): Promise<Reply> {
+    const answer = this.peer.request(method, params, { signal, related });
+    const within = related && this.peer.signalOf(related);
+    if (within && isQuestion(method)) this.#activity.asked(within, { method, params }, answer, guessed);
+    return answer;
   }
 
   notify(message: Notification, related?: Id): void {

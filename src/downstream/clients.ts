@@ -33,7 +33,7 @@ export class Clients {
     this.#services = services;
     this.#quota = new Quota("clientSessions", limits.clientSessions, limits.clientSessionsPerCaller);
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(timeouts.idleMs / 2, LONGEST_SWEEP_MS)).unref();
-    services.metrics.clientSessions(() => this.#sessions.size);
+    services.metrics.clientSessions(() => this.size);
   }
 
   /** Throws `overloaded` unless the caller may have one more, if need be at the cost of its own idle ones. */
@@ -51,10 +51,14 @@ export class Clients {
     }
   }
 
+  get size(): number {
+    return this.#sessions.size;
+  }
+
   add(endpoint: Endpoint, caller: Caller, channel: ClientChannel, log?: EventLog): ClientSession {
     const session = {
       id: newHandle(),
-      client: new Client(endpoint, caller, channel, this.#services.heldBytes),
+      client: new Client(endpoint, caller, channel, this.#services),
       place: this.#quota.reserve(caller.name, 0).force(1),
       log,
       lastSeen: performance.now(),

@@ -64,8 +64,11 @@ export interface LegacyClient {
   readonly leftAt: number | undefined;
   /** Whether it is on this machine, with no proxy in between. Known only on Streamable HTTP. */
   readonly loopback: boolean | undefined;
-  /** Sends it a request, on the stream of its own request `related` if that is still open. */
-  ask(method: string, params: Fields, signal: Signal, related?: Id): Promise<Reply>;
+  /**
+   * Sends it a request, on the stream of its own request `related` if that is still open. It is `guessed` if
+   * the question may be about another of its requests.
+   */
+  ask(method: string, params: Fields, signal: Signal, related?: Id, guessed?: boolean): Promise<Reply>;
   notify(notification: Notification, related?: Id): void;
   /** Ends its session, which closes the `LegacyService`. */
   end(): void;

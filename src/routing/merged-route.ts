@@ -35,7 +35,7 @@ export class MergedRoute implements Endpoint {
     this.identity = hash("sha256", `merged ${name}`, "base64url").slice(0, 16);
     this.#own = { name, log, metrics: services.metrics.server(name, () => this.holdings) };
     this.#backend = new MergeBackend(this.identity, services.cluster, log);
-    this.#observe = observe(this.#own, services.traces, (server) => this.#members.get(server)?.context);
+    this.#observe = observe(this.#own, services, (server) => this.#members.get(server)?.context);
     const countTasks = () =>
       [...this.#members.values()].reduce((sum, { holdings }) => sum + holdings.tasks, 0);
     const tasks = {

@@ -1,28 +1,29 @@
 import { failed, type Reply } from "../protocol/message.ts";
 import { refusalLog } from "../telemetry/log-quota.ts";
 import type { Outcome } from "../telemetry/metrics.ts";
-import type { Traces } from "../telemetry/spans.ts";
 import type { Context } from "../upstream/context.ts";
 import type { Stage } from "./pipeline.ts";
+import type { Services } from "./services.ts";
 
 /** A server or a merged endpoint, as its requests are counted and logged. */
-export type Observed = Pick<Context, "name" | "metrics" | "log">;
+export type Observed = Pick<Context, "name" | "metrics" | "log"> & Partial<Pick<Context, "notes">>;
 
 /**
- * The first stage: it counts, traces and logs each request. Whatever is thrown behind it becomes a reply. On a
+ * The first stage: it counts, traces, records and logs each request. Whatever is thrown behind it becomes a reply. On a
  * merged endpoint a request counts for the server that it was `routed` to.
  */
 export function observe(
   own: Observed,
-  traces: Traces,
+  { traces, activity }: Pick<Services, "traces" | "activity">,
   memberNamed?: (name: string) => Observed | undefined,
 ): Stage {
   const logRefusal = refusalLog(own.log);
   return async (call, next) => {
     const { method, era } = call;
     const started = performance.now();
+    const round = activity.begin(own.name, call, started);
     const traced = traces.exporting || call.params.meta.has("baggage");
-    const span = traced ? traces.start(own.name, method, call.params) : undefined;
+    const span = traced ? traces.start(own.name, method, call.params, call.caller.name) : undefined;
     let reply: Reply;
     try {
       reply = await next(span ? { ...call, params: span.params } : call);
@@ -30,17 +31,23 @@ export function observe(
       reply = failed(error);
     }
     const routedTo = call.routed?.server;
-    const { name, metrics, log } = (routedTo !== undefined && memberNamed?.(routedTo)) || own;
+    const { name, metrics, log, notes } = (routedTo !== undefined && memberNamed?.(routedTo)) || own;
     span?.end(reply, name);
 
-    const ms = performance.now() - started;
+    const ended = performance.now();
+    const ms = ended - started;
     const outcome = outcomeOf(reply);
     const reason = reply.failure?.reason;
     metrics.request(method, era, outcome, ms);
-    if (reply.failure) logRefusal(reply.failure, call.caller.name);
+    activity.end(round, call, reply, outcome, ended);
+    if (reply.failure) {
+      notes?.failed(reply.failure);
+      logRefusal(reply.failure, call.caller.name);
+    } else if (notes) notes.failing = false;
     if (reason === "internal") log.error({ err: reply.failure }, "a request failed");
     else if (log.isLevelEnabled("debug")) {
-      log.debug({ method: method.slice(0, 100), era, outcome, reason, ms: Math.round(ms) }, "request");
+      const about = { caller: call.caller.name, method: round.method, name: round.call.name };
+      log.debug({ ...about, era, outcome, reason, ms: Math.round(ms) }, "request");
     }
     return reply;
   };

@@ -57,11 +57,14 @@ export class Route implements Endpoint {
     this.identity = this.context.identity;
     this.server = new Server(this.context);
     this.#access = new Access(settings.tools);
-    this.#observe = observe(this.context, services.traces);
+    this.#observe = observe(this.context, services);
     this.#admission = new Admission(this.context);
     this.#placement = services.cluster.shared ? new Placement(this.server, this.#admission) : undefined;
     this.#backend = this.#placement ?? this.server;
-    const dispatch: Next = (call) => (call.session ?? this.#backend).handle(call);
+    const dispatch: Next = (call) => {
+      const reply = (call.session ?? this.#backend).handle(call);
+      return call.method === "tools/list" ? this.context.notes.keepTools(call.params, reply) : reply;
+    };
     const stages = [...this.login.stages, this.#access.decide, this.#admission.admit];
     this.#pipeline = compose([this.#observe, ...stages], dispatch);
     this.member = this.#asMember(compose(stages, dispatch), compose(this.login.stages, dispatch));

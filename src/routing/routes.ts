@@ -49,6 +49,10 @@ export class Routes {
     ]);
   }
 
+  get servers(): Route[] {
+    return [...this.#routes.values()];
+  }
+
   /** What is served on stdio, or at the path without a name. */
   get main(): Endpoint | undefined {
     return this.#main === undefined

@@ -71,8 +71,10 @@ export class Server implements Handler {
   warm(): void {
     if (startsOnDemand(this.context)) return;
     this.connector.warm().catch((error) => {
-      const { reason, message } = BridgeError.from(error);
-      if (!this.connector.closed) this.context.log.warn({ reason }, message);
+      if (this.connector.closed) return;
+      const failure = BridgeError.from(error);
+      this.context.notes.failed(failure);
+      this.context.log.warn({ reason: failure.reason }, failure.message);
     });
   }
 

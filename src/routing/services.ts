@@ -5,9 +5,11 @@ import type { Limits, ServerSettings, Settings } from "../config/settings.ts";
 import { identityOf } from "../config/target.ts";
 import { canonical } from "../protocol/json/bytes.ts";
 import { Quota } from "../runtime/quota.ts";
+import { Activity } from "../telemetry/activity/activity.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { refusalLog } from "../telemetry/log-quota.ts";
 import { createMetrics, type Metrics } from "../telemetry/metrics.ts";
+import { ServerNotes } from "../telemetry/server-notes.ts";
 import type { Traces } from "../telemetry/spans.ts";
 import { createTraces } from "../telemetry/traces.ts";
 import type { ClientLimits } from "../transport/client-outbox.ts";
@@ -24,6 +26,7 @@ export interface Services {
   readonly log: Logger;
   readonly metrics: Metrics;
   readonly traces: Traces;
+  readonly activity: Activity;
 }
 
 /** One server's share of the services, and what is its `own`. */
@@ -51,6 +54,7 @@ export function contextFor(
     tasks: new Quota("tasks", limits.tasks, limits.tasksPerCaller),
     cluster,
     log: log.child({ server: name }),
+    notes: new ServerNotes(),
     ...own,
   };
 }
@@ -69,7 +73,8 @@ export async function startServices(
     createTraces(settings.baggage, process.env, log, ownsProcess),
   ]);
   const heldBytes = new Quota("heldBytes", limits.heldBytes, limits.heldBytesPerCaller);
-  const clientLimits = { ...limits, heldBytes, logRefusal: refusalLog(log) };
+  const activity = new Activity(settings.timeouts);
+  const clientLimits = { ...limits, heldBytes, logRefusal: refusalLog(log), activity };
   return {
     settings: { ...settings, limits },
     authenticated,
@@ -79,10 +84,12 @@ export async function startServices(
     log,
     metrics,
     traces,
+    activity,
   };
 }
 
-export async function stopServices({ cluster, traces }: Services): Promise<void> {
+export async function stopServices({ cluster, traces, activity }: Services): Promise<void> {
+  await activity.close();
   await Promise.all([cluster.close(), traces.close()]);
 }
 

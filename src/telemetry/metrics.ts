@@ -21,6 +21,7 @@ export interface Metrics {
   relay(direction: "sent" | "served", outcome: "ok" | "failed"): void;
   /** `count` is read at each scrape. */
   clientSessions(count: () => number): void;
+  auditLinesLost(lines: number): void;
   scrape(): Promise<{ contentType: string; body: string }>;
 }
 
@@ -37,6 +38,9 @@ export function createMetrics(ofProcess = true): Metrics {
     },
     clientSessions(count) {
       tally.clientSessions = count;
+    },
+    auditLinesLost(lines) {
+      tally.auditLinesLost += lines;
     },
     async scrape() {
       const { createRegistry } = await loadPrometheus();

@@ -57,13 +57,14 @@ export async function exportTraces(
 
   return {
     exporting: true,
-    start(server, method, params) {
+    start(server, method, params, caller) {
       const parent = propagator.extract(ROOT_CONTEXT, params.meta, {
         keys: (meta) => meta.keys(),
         get: (meta: Fields, key) => shortText(meta, key, MAX_CONTEXT_LENGTH),
       });
       const { name, attributes } = describe(server, factsOf(method).label, params);
       const span = tracer.startSpan(name, { kind: SpanKind.SERVER, attributes }, parent);
+      span.setAttribute("enduser.id", caller);
       // A tracestate without its valid traceparent belongs to another trace.
       const context: Record<string, Json | undefined> = trace.getSpan(parent)
         ? {}

@@ -69,6 +69,9 @@ export function createRegistry(tally: Tally, ofProcess: boolean): Registry {
       counts(outcomes, "outcome", { direction }),
     ),
   );
+  add("counter", "audit_lines_lost_total", "Lines that the audit log could not take.", () => [
+    { labels: {}, value: tally.auditLinesLost },
+  ]);
   return registry;
 }
 

@@ -11,7 +11,7 @@ interface Span {
 export interface Traces {
   /** If not, `start` only filters baggage, and a request that has none can skip it. */
   readonly exporting: boolean;
-  start(server: string, method: string, params: Fields): Span;
+  start(server: string, method: string, params: Fields, caller: string): Span;
   /** Exports the spans that are left. */
   close(): Promise<void>;
 }

@@ -80,6 +80,7 @@ export class ServerTally {
 export class Tally {
   readonly servers = new Map<string, ServerTally>();
   readonly relays = { sent: { ok: 0, failed: 0 }, served: { ok: 0, failed: 0 } };
+  auditLinesLost = 0;
   clientSessions = () => 0;
 }
 

@@ -18,9 +18,9 @@ export async function createTraces(
   const allowed = new Set(allowedBaggage);
   return {
     exporting: exporter !== undefined,
-    start(server, method, sent) {
+    start(server, method, sent, caller) {
       const params = withBaggage(sent, allowed);
-      return exporter?.start(server, method, params) ?? { params, end() {} };
+      return exporter?.start(server, method, params, caller) ?? { params, end() {} };
     },
     close: async () => exporter?.close(),
   };

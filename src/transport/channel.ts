@@ -103,4 +103,6 @@ export interface DialOptions {
   readonly credentials?: Credentials | undefined;
   /** Called for each line or event of the server's that is no message. */
   readonly onNoise?: (() => void) | undefined;
+  /** Called when a child has written to stderr, with what gives its last lines. */
+  readonly onStderr?: ((lastLines: () => string[]) => void) | undefined;
 }

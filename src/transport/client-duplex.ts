@@ -100,7 +100,7 @@ export class ClientDuplex extends Inbox {
    */
   #reject(seen: RecoveredId | undefined, error: BridgeError): void {
     if (seen?.kind === "response") this.fail(seen.id, error);
-    this.#write([refusal(seen?.kind === "request" ? seen.id : NULL_ID, error)]);
+    this.#write([this.#refusal(seen?.kind === "request" ? seen.id : NULL_ID, error)]);
   }
 
   #readBatch(items: readonly (Message | Invalid)[]): void {
@@ -111,7 +111,7 @@ export class ClientDuplex extends Inbox {
         this.#batches.set(item.id, [...(this.#batches.get(item.id) ?? []), batch]);
       }
       if (item.kind !== "invalid") this.#accept(item);
-      else if (!isUnanswerable(item)) batch.answers.push(refusal(item.id, item.error));
+      else if (!isUnanswerable(item)) batch.answers.push(this.#refusal(item.id, item.error));
     }
     this.#settle(batch);
   }
@@ -135,8 +135,9 @@ export class ClientDuplex extends Inbox {
   #write(pieces: Pieces): void {
     if (this.#writable) this.outbox.push(pieces);
   }
-}
 
-function refusal(id: Id, error: BridgeError): Json {
-  return formatMessage({ kind: "response", id, reply: failed(error) });
+  #refusal(id: Id, failure: BridgeError): Json {
+    this.limits.activity.refused({ failure, caller: this.caller, request: { id } });
+    return formatMessage({ kind: "response", id, reply: failed(failure) });
+  }
 }

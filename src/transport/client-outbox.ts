@@ -8,6 +8,7 @@
 import { BridgeError } from "../protocol/errors.ts";
 import { LARGE_BYTES, type Pieces } from "../protocol/message.ts";
 import type { Quota, Reservation } from "../runtime/quota.ts";
+import type { Activity } from "../telemetry/activity/activity.ts";
 import type { RefusalLog } from "../telemetry/log-quota.ts";
 import { Outbox, type Sink } from "./outbox.ts";
 
@@ -17,6 +18,7 @@ export interface ClientLimits {
   readonly bufferedBytes: number;
   readonly heldBytes: Quota;
   readonly logRefusal: RefusalLog;
+  readonly activity: Pick<Activity, "refused">;
 }
 
 /** A reader that takes nothing for this long has stopped. */

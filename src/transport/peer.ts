@@ -25,6 +25,8 @@ export interface PeerEvents {
   /** The signal aborts if the request is withdrawn or the channel closes; no reply is sent then. */
   request(request: Request, signal: Signal, related: Id | undefined): Promise<Reply>;
   notification(notification: Notification, related: Id | undefined): void;
+  /** The request was turned down, and `request` will not hear of it. */
+  refused?(request: Request, failure: BridgeError): void;
 }
 
 export interface Deadline {
@@ -99,6 +101,11 @@ export class Peer {
   /** How many of the other side's requests await a reply. */
   get serving(): number {
     return this.#incoming.size;
+  }
+
+  /** The signal of the other side's request, while that awaits its reply. */
+  signalOf(id: Id): Signal | undefined {
+    return this.#incoming.get(id);
   }
 
   /** Sends a request. `settle` runs once, in the order of the wire, and never within this call. */
@@ -188,6 +195,7 @@ export class Peer {
     const { id } = request;
     if (this.#incoming.has(id)) {
       const error = new BridgeError("invalid_request", "A request with this id is still in flight");
+      this.events.refused?.(request, error);
       this.channel.send({ kind: "response", id, reply: failed(error) });
       return;
     }

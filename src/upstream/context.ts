@@ -7,6 +7,7 @@ import type { Quota } from "../runtime/quota.ts";
 import type { Signal } from "../runtime/stop.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { ServerMetrics } from "../telemetry/metrics.ts";
+import type { ServerNotes } from "../telemetry/server-notes.ts";
 import type { Deadline } from "../transport/peer.ts";
 import type { SessionMode } from "./sessions/modes.ts";
 
@@ -33,6 +34,7 @@ export interface Context {
   readonly cluster: Cluster;
   readonly log: Logger;
   readonly metrics: ServerMetrics;
+  readonly notes: ServerNotes;
 }
 
 /** Whether a connection that serves all callers must keep them apart. */

@@ -28,6 +28,7 @@ export function createLedger() {
   }
 
   return {
+    folder,
     entries,
     /** The key of each call that began, sorted. */
     begun: () =>

@@ -1,5 +1,6 @@
 // A raw legacy client on each network transport. Unlike an SDK it shows statuses, and knows when it is cut off.
 // It answers questions by itself. For a test that plays each step and reads each stream, see session-client.ts.
+
 import { EventEmitter, once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
@@ -19,6 +20,8 @@ export interface SessionOptions {
   headers?: Headers;
   /** Merged into the params of `initialize`. */
   greeting?: object;
+  /** The id of `initialize`. */
+  greetingId?: unknown;
   answer?: (question: Wire) => unknown;
 }
 
@@ -28,7 +31,7 @@ export type LegacySession = Awaited<ReturnType<typeof legacySession>>;
 export async function legacySession(
   transport: (typeof TRANSPORTS)[number],
   where: string | (() => string),
-  { headers = {}, greeting: ownGreeting, answer = answerTo }: SessionOptions = {},
+  { headers = {}, greeting: ownGreeting, greetingId, answer = answerTo }: SessionOptions = {},
 ) {
   const pick = typeof where === "string" ? () => where : where;
   const pending = new Map<unknown, (outcome: Outcome) => void>();
@@ -102,8 +105,12 @@ export async function legacySession(
     return socket ? void socket.send(body, () => {}) : http("POST", body, more, url).then(read).catch(cut);
   }
 
-  function request(method: string, params?: object, own: { headers?: Headers; url?: string } = {}) {
-    const id = ++lastId;
+  function request(
+    method: string,
+    params?: object,
+    own: { headers?: Headers; url?: string; id?: unknown } = {},
+  ) {
+    const id = own.id ?? ++lastId;
     const outcome = new Promise<Outcome>((resolve) => (ended ? resolve(ended) : pending.set(id, resolve)));
     if (!ended) {
       send({ id, method, params }, own.headers, own.url).then((refusal) => {
@@ -133,7 +140,11 @@ export async function legacySession(
     await until(() => socket?.readyState === WebSocket.OPEN);
   }
 
-  const greeted = await request("initialize", { ...greeting({ capabilities: ASKABLE }), ...ownGreeting });
+  const greeted = await request(
+    "initialize",
+    { ...greeting({ capabilities: ASKABLE }), ...ownGreeting },
+    { id: greetingId },
+  );
   if (greeted.result) await send({ method: "notifications/initialized" });
 
   return {

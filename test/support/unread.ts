@@ -1,10 +1,11 @@
 // Modern calls whose bytes the test itself sends and reads, at any pace.
+
 import { type IncomingMessage, request } from "node:http";
 import { connect } from "node:net";
 import { MODERN, MODERN_META } from "./modern-client.ts";
 
 /** A call of the tool "write". */
-export function post(url: string, args: object, headers = {}) {
+export function post(url: string, args: object, headers = {}, id: unknown = 1) {
   const _meta = {
     "io.modelcontextprotocol/protocolVersion": MODERN,
     "io.modelcontextprotocol/clientCapabilities": {},
@@ -23,12 +24,12 @@ export function post(url: string, args: object, headers = {}) {
   return {
     outgoing,
     response,
-    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params }),
+    body: JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params }),
   };
 }
 
-export function unread(url: string, args: object, headers?: object) {
-  const { outgoing, body, response } = post(url, args, headers);
+export function unread(url: string, args: object, headers?: object, id?: unknown) {
+  const { outgoing, body, response } = post(url, args, headers, id);
   outgoing.end(body);
   return response;
 }

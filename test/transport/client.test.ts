@@ -21,6 +21,7 @@ const limits = () => ({
   bufferedBytes: 64 * 1024,
   heldBytes: new Quota("heldBytes", 16 * MIB, Infinity),
   logRefusal() {},
+  activity: { refused() {} },
 });
 const request = (id, method = "echo", params = {}) => ({ jsonrpc: "2.0", id, method, params });
 const filler = (size) => Fields.of({ text: "x".repeat(size) });

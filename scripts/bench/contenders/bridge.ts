@@ -1,4 +1,5 @@
 // The built program, driven by its command line and configuration file alone.
+
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -16,12 +17,14 @@ export const bridge: Contender = {
   role: "bridge",
   hasRoute: () => true,
   async start(trial) {
-    const { auth, replica, scraped } = trial.row.setup ?? {};
+    const { auth, replica, scraped, watched } = trial.row.setup ?? {};
     const access = auth && (await credentials(auth, trial.scope));
+    const audit = watched && { file: join(trial.folder, "audit.jsonl"), ...watched };
     const proxy = replica
       ? await startReplicas(trial, replica)
-      : await startOne(trial, { auth: access?.auth });
-    if (scraped) scrapeEachSecond(trial, proxy);
+      : await startOne(trial, { auth: access?.auth, audit });
+    if (scraped) readEachSecond(trial, proxy, "/metrics");
+    if (watched) readEachSecond(trial, proxy, "/ui/data");
     return { ...proxy, headers: access && { authorization: `Bearer ${access.token}` } };
   },
 };
@@ -67,12 +70,12 @@ async function expectOwner(trial: Trial, called: Running, owner: Running): Promi
   assert.equal(content?.[0]?.text, String(owner.programs[0].child.pid), "The wrong replica ran the call");
 }
 
-function scrapeEachSecond({ scope, dispatcher }: Trial, { origin }: Running): void {
-  async function scrape() {
-    const { statusCode, body } = await request(`${origin}/metrics`, { dispatcher });
+function readEachSecond({ scope, dispatcher }: Trial, { origin }: Running, path: string): void {
+  async function read() {
+    const { statusCode, body } = await request(origin + path, { dispatcher });
     await body.text();
-    assert.equal(statusCode, 200, `/metrics answered ${statusCode}`);
+    assert.equal(statusCode, 200, `${path} answered ${statusCode}`);
   }
-  const timer = setInterval(() => scrape().catch(scope.fail), 1000);
+  const timer = setInterval(() => read().catch(scope.fail), 1000);
   scope.defer(() => clearInterval(timer));
 }

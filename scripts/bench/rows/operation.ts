@@ -32,6 +32,14 @@ export const operation: Group = {
     row("auth/none", "anonymous", {}),
     row("auth/token", "a bearer token", { auth: "token" }, rateOf({ row: "auth/none" }, 0.85)),
     row("auth/jwt", "an RS256 JWT", { auth: "jwt" }, rateOf({ row: "auth/none" }, 0.85)),
+    row("audit/none", "no audit log, and the page closed", {}),
+    row(
+      "audit/on",
+      "an audit log, and the page open",
+      { watched: { payloads: false } },
+      rateOf({ row: "audit/none" }, 0.85),
+    ),
+    row("audit/payloads", "the same, with payloads", { watched: { payloads: true } }),
     row("telemetry/silent", "no logs and no scrapes", { silent: true }),
     row(
       "telemetry/default",

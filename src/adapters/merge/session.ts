@@ -222,8 +222,14 @@ class MemberClient implements LegacyClient, MemberSession {
     return this.session.handshake();
   }
 
-  async ask(method: string, params: Fields, signal: Signal, related?: Id): Promise<Reply> {
-    const reply = await this.#client.ask(method, withRelatedTask(params, this.#markTask), signal, related);
+  async ask(method: string, params: Fields, signal: Signal, related?: Id, guessed?: boolean): Promise<Reply> {
+    const reply = await this.#client.ask(
+      method,
+      withRelatedTask(params, this.#markTask),
+      signal,
+      related,
+      guessed,
+    );
     return reply.result ? { result: withRelatedTask(reply.result, (id) => unmarkTaskId(id)[1]) } : reply;
   }
 

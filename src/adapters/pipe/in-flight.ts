@@ -10,6 +10,10 @@ export class InFlight {
   readonly #byToken = new ChurnMap<Json, Id>();
   #latest: Id | undefined;
 
+  get size(): number {
+    return this.#ids.size;
+  }
+
   /** All are one client's, so any will do. The latest is the likeliest to be meant. */
   get any(): Id | undefined {
     return this.#latest ?? this.#ids.first;

@@ -173,7 +173,7 @@ export class Pipe implements LegacyService {
     if ((this.#session.current?.peer.serving ?? 0) > MAX_QUESTIONS) {
       throw new BridgeError("question_refused", `The client has ${MAX_QUESTIONS} questions open`);
     }
-    return this.#client.ask(method, params, signal, this.#inFlight.any);
+    return this.#client.ask(method, params, signal, this.#inFlight.any, this.#inFlight.size > 1);
   }
 
   #tell(message: Notification): void {

@@ -44,6 +44,11 @@ export const auth = section({
     ),
     {},
   ),
+  admins: key(
+    "The callers who may see the page at /ui, and use the status command.",
+    v.array(matching((name) => name !== LOCAL_CALLER, `must not be "${LOCAL_CALLER}", which anybody can be`)),
+    [],
+  ),
   jwt: key("Accepts the JWTs of one issuer.", jwt),
   callerHeader: key(
     "The header in which a proxy or back end names the caller.",

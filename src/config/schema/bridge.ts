@@ -68,6 +68,14 @@ export const Bridge = v.object({
   ),
   baggage: key("The W3C baggage keys that may cross the bridge.", v.array(text), []),
   auth: key("Who may call.", auth, {}),
+  audit: key(
+    "The audit log.",
+    section({
+      file: key("Gets a JSON line for each request and each refusal. Relative to this file.", text),
+      payloads: key("Keeps arguments and results, for the audit log and the page.", v.boolean(), false),
+    }),
+    {},
+  ),
   timeouts: key("Timeouts, in milliseconds.", timeouts, {}),
   limits: key("Limits, for each replica.", limits, {}),
 });

@@ -12,7 +12,7 @@ type AppRequest = IncomingMessage & { readonly originalUrl?: string; readonly bo
 
 /** The application chooses what comes before the bridge's own part of a path. */
 const PREFIX =
-  /^(?!\/\.well-known\/)[^?]*?(?=\/(?:(?:mcp|sse|readyz)(?:\/[^/?]+)?|healthz|metrics)\/?(?:\?|$))/;
+  /^(?!\/\.well-known\/)[^?]*?(?=\/(?:(?:mcp|sse|readyz|ui)(?:\/[^/?]+)?|healthz|metrics)\/?(?:\?|$))/;
 
 const EXPOSED = new BridgeError(
   "forbidden",

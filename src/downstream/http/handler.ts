@@ -4,19 +4,23 @@ import { METADATA_PATH } from "../../auth/inbound/resource.ts";
 import type { LoginPages } from "../../auth/oauth/caller/login-pages.ts";
 import { isLoopback } from "../../config/address.ts";
 import type { Address } from "../../config/settings.ts";
-import { ANONYMOUS } from "../../protocol/call.ts";
+import type { Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import { drainingError } from "../../routing/admit.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
+import { lazy } from "../../runtime/lazy.ts";
 import { admitWebSocket, type Reception } from "../websocket.ts";
 import { isAdminPath, type Status, serveAdmin } from "./admin.ts";
 import { Origins } from "./origins.ts";
 import { type HttpResponder, HttpResponders, refuse } from "./responder.ts";
 import { HttpRouter, Paths, pathOf } from "./router.ts";
+import type { PageSource } from "./ui.ts";
 import { declineUpgrade, lastResponse } from "./upgrade.ts";
 
+const UI_PATH = /^\/ui(?:[/?]|$)/;
+const loadUi = lazy(() => import("./ui.ts"));
 const NOTHING: Status = { endpoints: new Map(), main: undefined, draining: false };
 
 export interface HandlerOptions {
@@ -25,6 +29,8 @@ export interface HandlerOptions {
   readonly status: Status;
   /** Whether it serves health and metrics. */
   readonly admin: boolean;
+  /** What /ui shows. It is served beside the metrics. */
+  readonly ui: PageSource;
   /** Set if it serves the endpoints. */
   readonly mcp?: Reception;
   /** Set if it serves the pages of callers' own logins. They check for themselves where a request comes from. */
@@ -78,7 +84,8 @@ export class HttpHandler {
     try {
       const mount = this.#paths.find(request.url ?? "");
       if (!mount && this.#options.pages?.serve(request, response)) return;
-      this.#origins.check(request, !mount);
+      responder.endpoint = mount?.endpoint.name;
+      this.#origins.check(request, mount ? "endpoint" : UI_PATH.test(request.url ?? "") ? "page" : "probe");
       this.#origins.share(request, response);
       if (request.method === "OPTIONS") responder.send(204, []);
       else if (mount) this.#router?.serve(mount, request, responder);
@@ -92,25 +99,33 @@ export class HttpHandler {
     const { mcp, status } = this.#options;
     if (request.headers.upgrade?.toLowerCase() !== "websocket") return declineUpgrade(request, socket, head);
     socket.on("error", () => socket.destroy());
-    let caller = ANONYMOUS;
+    const mount = this.#paths.find(request.url ?? "");
+    let caller: Caller | undefined;
     try {
-      const mount = this.#paths.find(request.url ?? "");
       this.#origins.check(request);
       if (!mcp || mount?.transport !== "mcp") throw this.#notFound();
       if (status.draining) throw drainingError();
       caller = await mcp.authenticator.identify(request);
       await admitWebSocket(mcp, this.#options.services, mount.endpoint, caller, request, socket, head);
     } catch (error) {
-      if (socket.writable) refuse(this.#responders.for(lastResponse(request, socket), caller), error);
+      if (!socket.writable) return;
+      const responder = this.#responders.for(lastResponse(request, socket), caller);
+      responder.endpoint = mount?.endpoint.name;
+      refuse(responder, error);
     }
   }
 
   #serveOther(request: IncomingMessage, response: ServerResponse, responder: HttpResponder): void {
-    const { admin, mcp, status, services } = this.#options;
+    const { admin, mcp, status, services, ui, address } = this.#options;
     const path = pathOf(request.url ?? "");
     const metadata = path.startsWith(METADATA_PATH) ? mcp?.authenticator.metadata(request) : undefined;
     if (metadata) responder.send(200, [toJson(metadata)]);
-    else if (!admin || !isAdminPath(path)) throw this.#notFound();
+    else if (admin && UI_PATH.test(request.url ?? "")) {
+      const options = { ...ui, loopback: isLoopback(address.host) };
+      loadUi()
+        .then(({ serveUi }) => serveUi(options, path, request, response, responder))
+        .catch((error) => refuse(responder, error));
+    } else if (!admin || !isAdminPath(path)) throw this.#notFound();
     else serveAdmin(path, status, services.metrics, response).catch((error) => refuse(responder, error));
   }
 

@@ -24,16 +24,20 @@ export class Origins {
 
   /**
    * Throws `forbidden` for a foreign Origin or Host. Beyond loopback a health probe may have any Host,
-   * since it names the machine by its address.
+   * since it names the machine by its address. The bridge's page loads its scripts with its own Origin.
    */
-  check({ headers: { host = "", origin } }: IncomingMessage, isProbe = false): void {
-    if (host !== this.#lastHost && !(isProbe && !this.#loopback)) {
+  check({ headers }: IncomingMessage, target: "endpoint" | "page" | "probe" = "endpoint"): void {
+    const { host = "", origin } = headers;
+    if (host !== this.#lastHost && !(target === "probe" && !this.#loopback)) {
       if (!this.#allowsHost(host))
         throw new BridgeError("forbidden", "The Host header is not in allowedHosts");
       this.#lastHost = host;
     }
     if (origin === undefined || this.#origins.has(origin)) return;
     if (this.#loopback && isLoopback(URL.parse(origin)?.hostname ?? "")) return;
+    // A proxy may have rewritten the Host, but a browser says by itself that a request is the page's own.
+    const own = URL.parse(origin)?.host === host || headers["sec-fetch-site"] === "same-origin";
+    if (target === "page" && own) return;
     throw new BridgeError("forbidden", "The Origin header is not in allowedOrigins");
   }
 

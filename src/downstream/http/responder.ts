@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { isLoopback } from "../../config/address.ts";
-import { ANONYMOUS, type Caller } from "../../protocol/call.ts";
+import { type Caller, callerNamed, LOCAL_CALLER } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { WIRE } from "../../protocol/json/bytes.ts";
 import {
@@ -17,6 +17,7 @@ import {
 } from "../../protocol/message.ts";
 import { ChurnSet } from "../../runtime/collections.ts";
 import { type Signal, Stop } from "../../runtime/stop.ts";
+import type { PartialRequest } from "../../telemetry/activity/records.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { type ClientLimits, ClientOutbox } from "../../transport/client-outbox.ts";
 import type { Sink } from "../../transport/outbox.ts";
@@ -50,12 +51,17 @@ export function conclude(responder: Responder, id: Id, reply: Reply, status: num
 }
 
 /** Turns down a request that does not reach the pipeline, which would have logged it. */
-export function refuse(responder: HttpResponder, error: unknown, id = NULL_ID): void {
+export function refuse(responder: HttpResponder, error: unknown, request?: PartialRequest): void {
   const failure = BridgeError.from(error);
-  responder.log(failure);
+  const id = request?.id ?? NULL_ID;
   // With no id, a 200 would pass for an acknowledgement.
-  conclude(responder, id, failed(failure), failure.status === 200 && id === NULL_ID ? 502 : failure.status);
+  const status = failure.status === 200 && id === NULL_ID ? 502 : failure.status;
+  responder.report(failure, status, request);
+  conclude(responder, id, failed(failure), status);
 }
+
+/** Stands for the caller until that is known. What it holds counts as the local caller's. */
+const UNIDENTIFIED = callerNamed(LOCAL_CALLER);
 
 const TICK_MS = 5000;
 /** Load balancers cut a connection that is idle for a minute, and some after 30 s. */
@@ -84,7 +90,7 @@ export class HttpResponders {
     readonly log: Logger,
   ) {}
 
-  for(response: ServerResponse, caller = ANONYMOUS): HttpResponder {
+  for(response: ServerResponse, caller = UNIDENTIFIED): HttpResponder {
     const { socket } = response.req;
     const signal = this.#signals.get(socket) ?? this.#watch(socket);
     return new HttpResponder(this, response, signal, caller);
@@ -124,6 +130,8 @@ export class HttpResponder implements Responder {
   state: Responder["state"] = "waiting";
   /** Whose unread bytes these are. */
   caller: Caller;
+  /** The name of the endpoint that the request is for, if it is for one. */
+  endpoint: string | undefined;
   readonly signal: Signal;
   readonly #all: HttpResponders;
   readonly #response: ServerResponse;
@@ -138,7 +146,11 @@ export class HttpResponder implements Responder {
     this.#response = response;
   }
 
-  log(failure: BridgeError): void {
+  /** Tells the log and the audit log of a refusal. */
+  report(failure: BridgeError, status: number, request: PartialRequest | undefined): void {
+    const caller = this.caller === UNIDENTIFIED ? undefined : this.caller.name;
+    const http = { status, address: this.#response.req.socket.remoteAddress };
+    this.#all.limits.activity.refused({ failure, caller, endpoint: this.endpoint, http, request });
     if (failure.reason === "internal") this.#all.log.error({ err: failure }, "a request failed");
     else this.#all.limits.logRefusal(failure, this.caller.name);
   }

@@ -94,13 +94,13 @@ export class HttpRouter {
     readBody(request, caller.name, this.#limits, (bytes) => {
       if (typeof bytes !== "string") return refuse(responder, bytes);
       const parsed = parseMessage(bytes, "client");
-      const id = parsed.kind === "request" || parsed.kind === "invalid" ? parsed.id : undefined;
+      const sent = parsed.kind === "request" || parsed.kind === "invalid" ? parsed : undefined;
       try {
         this.#servePost(mount, request, { bytes, parsed }, responder)?.catch((error) =>
-          refuse(responder, error, id),
+          refuse(responder, error, sent),
         );
       } catch (error) {
-        refuse(responder, error, id);
+        refuse(responder, error, sent);
       }
     });
   }

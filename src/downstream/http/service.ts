@@ -51,14 +51,14 @@ export class HttpService {
   }
 
   async listen(fds: InheritedFds): Promise<void> {
-    const { services, status } = this.#options;
+    const { services, status, ui } = this.#options;
     const { adminListen: address } = services.settings;
     if (this.#main && this.#ownPort) {
       const binding = { address: this.#main.address, flag: "--listen", fd: fds.main };
       this.#listener = await HttpListener.open(this.#main.handler, binding, services);
     }
     if (!address) return;
-    const handler = new HttpHandler({ services, status, address, admin: true });
+    const handler = new HttpHandler({ services, status, ui, address, admin: true });
     this.#adminListener = await HttpListener.open(
       handler,
       { address, flag: "--admin-listen", fd: fds.admin },

@@ -109,9 +109,9 @@ export class LegacyHttp {
     } catch (error) {
       const lost = BridgeError.from(error).reason === "owner_lost";
       if (lost) cluster.leases.forget(lease);
-      const id = body?.parsed.kind === "request" && !sessionRequest.sse ? body.parsed.id : undefined;
-      if (id === undefined) responder.end();
-      refuse(responder, lost ? unknownSession() : error, id);
+      const sent = body?.parsed.kind === "request" && !sessionRequest.sse ? body.parsed : undefined;
+      if (!sent) responder.end();
+      refuse(responder, lost ? unknownSession() : error, sent);
     }
   }
 }

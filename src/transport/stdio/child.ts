@@ -49,6 +49,7 @@ export class ChildChannel extends ServerDuplex implements Channel {
     this.connect(lineSink(stdin));
     readLines(stdout, limits.responseBytes, this);
     const lastLines = logStderr(stderr, log, secretMask(this.target.args, this.target.env));
+    stderr.on("data", () => this.options.onStderr?.(lastLines));
 
     const exited = new Promise((resolve) => child.once("exit", resolve));
     const closed = new Promise((resolve) => child.once("close", resolve));

@@ -12,6 +12,8 @@ export class Dialer {
   /** Whose each is, until its process has gone. */
   readonly #peers = new Map<Peer, string | undefined>();
   readonly #slowStarts: SlowStarts;
+  /** Their end is the bridge's doing, and no fault of the server's. */
+  readonly #hungUp = new WeakSet<Peer>();
   #noise = 0;
 
   constructor(context: Context) {
@@ -35,7 +37,7 @@ export class Dialer {
 
   /** `caller` is undefined for a connection that is nobody's in particular. */
   async dial(caller: string | undefined): Promise<Peer> {
-    const { name, settings, log, limits, logins } = this.#context;
+    const { name, settings, log, limits, notes, logins } = this.#context;
     // Some servers lock a file or a port, so a process does not start while the one that it replaces is ending.
     for (const [peer, owner] of settings.target.kind === "command" ? [...this.#peers] : []) {
       if (!peer.open && (owner === undefined || owner === caller)) await peer.channel.close();
@@ -43,16 +45,25 @@ export class Dialer {
     this.signal.throwIfAborted();
     if (this.#slowStarts.givenUp) throw this.#slowStarts.givenUp;
     const credentials = logins?.credentials(caller);
-    const options = { name, log, limits, credentials, onNoise: () => this.#noise++ };
+    const options = {
+      name,
+      log,
+      limits,
+      credentials,
+      onNoise: () => this.#noise++,
+      onStderr: notes.keepStderr,
+    };
     const peer = new Peer(await dial(targetFor(settings.target, caller ?? ""), options), UNATTENDED);
     this.#peers.set(peer, caller);
     this.#slowStarts.watch(peer);
+    void peer.ended.then((cause) => this.#hungUp.has(peer) || notes.failed(cause));
     void peer.ended.then(() => peer.channel.close()).then(() => this.#peers.delete(peer));
     if (this.signal.aborted) await this.drop(peer, this.signal.reason);
     return peer;
   }
 
   hangUp(peer: Peer): Promise<void> {
+    this.#hungUp.add(peer);
     return peer.close(closedByBridge(this.#context));
   }
 

@@ -63,6 +63,8 @@ async function installAndUse(t, source) {
   assert.equal(questions.length, 1);
   assert.match(JSON.stringify(result.content), /Name: Ada/);
   assert.match((await get(url, "/metrics")).text, /mcp_bridge_requests_total/);
+  for (const file of ["main.js", "style.css", "preact.js", "uplot.js"])
+    assert.equal((await get(url, `/ui/${file}`)).status, 200, file);
   return installed;
 }
 

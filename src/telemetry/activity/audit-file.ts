@@ -1,0 +1,124 @@
+/** The audit log's file. A slow or full disk holds up no call: lines wait up to a bound, and then count as lost. */
+
+import { type FileHandle, open } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "../log.ts";
+
+const OWNER_ONLY = 0o600;
+/** Lines are gathered for this long, and written together. */
+const GATHER_MS = 10;
+const MAX_BACKLOG_LENGTH = 16 * 1024 * 1024;
+const REPORT_MS = 10_000;
+const NEWLINE = 0x0a;
+/** JSON leaves these raw, but a terminal obeys them, or a reader takes them for the end of a line. */
+const UNSAFE = /[\x7f-\x9f\u2028\u2029]/g;
+
+export class AuditFile {
+  readonly #path: string;
+  readonly #log: Logger;
+  readonly #onLost: (lines: number) => void;
+  #file: FileHandle;
+  #backlog: string[] = [];
+  #backlogLength = 0;
+  /** Writes and reopenings take turns. */
+  #work = Promise.resolve();
+  /** A write broke off inside a line. */
+  #torn = false;
+  /** The losses that the log has yet to be told of. */
+  #unreported = { lines: 0, cause: "" };
+  #reporter: NodeJS.Timeout | undefined;
+
+  private constructor(path: string, file: FileHandle, log: Logger, onLost: (lines: number) => void) {
+    this.#path = path;
+    this.#file = file;
+    this.#log = log;
+    this.#onLost = onLost;
+  }
+
+  static async open(path: string, log: Logger, onLost: (lines: number) => void): Promise<AuditFile> {
+    return new AuditFile(path, await openPrivately(path), log, onLost);
+  }
+
+  /** `line` is one JSON text. */
+  write(line: string): void {
+    if (this.#backlogLength > MAX_BACKLOG_LENGTH) {
+      this.#lose(1, "the file takes lines more slowly than they come");
+      return;
+    }
+    this.#backlogLength += line.length;
+    if (this.#backlog.push(line) === 1) this.#enqueue(() => sleep(GATHER_MS).then(() => this.#flush()));
+  }
+
+  /** Goes on in whatever file has the path now. If that cannot be opened, the old one stays in use. */
+  reopen(): void {
+    this.#enqueue(async () => {
+      const old = this.#file;
+      this.#file = await openPrivately(this.#path);
+      await old.close();
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#enqueue(() => this.#file.close());
+    await this.#work;
+    this.#report();
+    clearTimeout(this.#reporter);
+  }
+
+  #enqueue(step: () => Promise<void>): void {
+    this.#work = this.#work
+      .then(step)
+      .catch(({ message }) =>
+        this.#log.error({ cause: message }, "the audit log could not be opened or closed"),
+      );
+  }
+
+  async #flush(): Promise<void> {
+    const text = this.#backlog.join("\n").replace(UNSAFE, escaped);
+    this.#backlog = [];
+    this.#backlogLength = 0;
+    const lead = this.#torn ? "\n" : "";
+    const bytes = Buffer.from(`${lead}${text}\n`);
+    let written = 0;
+    try {
+      while (written < bytes.length) written += (await this.#file.write(bytes, written)).bytesWritten;
+    } catch (error) {
+      const unwritten = bytes.subarray(Math.max(written, lead.length));
+      this.#lose(unwritten.filter((byte) => byte === NEWLINE).length, (error as Error).message);
+    }
+    if (written > 0) this.#torn = bytes[written - 1] !== NEWLINE;
+  }
+
+  #lose(lines: number, cause: string): void {
+    this.#onLost(lines);
+    this.#unreported = { lines: this.#unreported.lines + lines, cause };
+    if (!this.#reporter) this.#report();
+  }
+
+  /** Logs the first loss at once, and later ones together. */
+  #report(): void {
+    clearTimeout(this.#reporter);
+    this.#reporter = undefined;
+    if (this.#unreported.lines === 0) return;
+    this.#log.error(this.#unreported, "audit lines were lost");
+    this.#unreported = { lines: 0, cause: "" };
+    this.#reporter = setTimeout(() => this.#report(), REPORT_MS).unref();
+  }
+}
+
+/** A file that exists already is made private too. A device or a pipe is left as it is. */
+async function openPrivately(path: string): Promise<FileHandle> {
+  const file = await open(path, "a", OWNER_ONLY);
+  try {
+    const stats = await file.stat();
+    if (stats.isFile() && stats.mode & 0o077) await file.chmod(OWNER_ONLY);
+    return file;
+  } catch (error) {
+    await file.close();
+    throw error;
+  }
+}
+
+function escaped(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
