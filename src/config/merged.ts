@@ -95,5 +95,7 @@ export function isThisBridge(
   };
   // With a server of its own it is an ordinary server that borrows the file's other keys.
   if (named === undefined || words.includes("--upstream") || !isSame(named, file)) return false;
-  return words.some((word) => word.includes("mcp-bridge") || isSame(word, process.argv[1]));
+  return words.some(
+    (word) => /(?:^|[\\/=])mcp-bridge(?:$|[@.\\/]|-\d)/.test(word) || isSame(word, process.argv[1]),
+  );
 }

@@ -119,11 +119,7 @@ test("MCP_BRIDGE_ALLOW_ANONYMOUS=false does not allow it", () => {
   );
 });
 
-test("listening on stdio takes one server, and gives it the client's roots", () => {
-  assert.match(
-    refusal(() => fromFile(TWO, {}, ["--listen", "stdio"])),
-    /--server to pick one of "a", "b"$/,
-  );
+test("listening on stdio gives a server the client's roots", () => {
   const { servers } = fromFile(TWO, {}, ["--listen", "stdio", "--server", "b"]);
   assert.deepEqual([...servers.keys(), servers.get("b").roots], ["b", "client"]);
   assert.equal(only(["--listen", "stdio", "--roots", "none", "--", "x"]).roots, "none");

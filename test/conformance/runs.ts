@@ -17,8 +17,11 @@ export interface Run {
   title: string;
   revision: Revision;
   scenarios: string[];
-  /** Starts what the suite tests as a server, and gives its URL. Without it, the bridge is the client. */
-  serve?: (keep: Keep) => Promise<string>;
+  /**
+   * Starts what the suite tests as a server, with these `settings` for the test server, and gives its URL. Without
+   * it, the bridge is the client.
+   */
+  serve?: (keep: Keep, settings: object) => Promise<string>;
 }
 
 /** The suite skips every check of these, whatever the server does. They are run and shown all the same. */
@@ -46,12 +49,31 @@ const LEGACY_UNSCORED = ["json-schema-2020-12", "server-session-lifecycle", "ser
 const CLIENT_UNSCORED = ["json-schema-2020-12-preservation"];
 const CLIENT_CREDENTIALS = ["auth/client-credentials-jwt", "auth/client-credentials-basic"];
 
-const LEGACY_STDIO = { ...testServer("conformance/legacy-stdio.ts"), roots: "client" };
+const LEGACY_STDIO = testServer("conformance/legacy-stdio.ts");
+
+/**
+ * These need the client's roots, in the very round in which the server asks. Where clients may have different
+ * roots the bridge asks for them first, in a round that the suite's client never answers.
+ */
+const NEED_ROOTS = new Set([
+  "input-required-result-basic-list-roots",
+  "input-required-result-multiple-input-requests",
+]);
+const ONE_SET_OF_ROOTS = { roots: "client", sessions: "single" };
 
 async function bridge(keep: Keep, server: object, args: string[] = []) {
   // The suite abandons parked calls, which a drain would wait for.
   const config = { timeouts: { drainMs: 0 }, mcpServers: { fixture: server } };
   return (await keep(startBridge({ args, config }))).url;
+}
+
+async function merged(keep: Keep, settings: object) {
+  const mcpServers = {
+    fixture: { ...LEGACY_STDIO, ...settings, prefix: "" },
+    other: testServer("extensions-stdio.ts"),
+    broken: { command: "no-such-server" },
+  };
+  return (await keep(startBridge({ config: { merge: true, timeouts: { drainMs: 0 }, mcpServers } }))).url;
 }
 
 async function replicas(keep: Keep, server: object) {
@@ -70,7 +92,8 @@ async function warmed(url: string) {
 const overHttp = async (keep: Keep, era: "legacy" | "modern") => ({
   url: (await keep(startNetworkServers()))[era].http,
 });
-const forward = async (keep: Keep) => warmed(await bridge(keep, LEGACY_STDIO));
+const forward = async (keep: Keep, settings: object) =>
+  warmed(await bridge(keep, { ...LEGACY_STDIO, ...settings }));
 const reverse = async (keep: Keep) => bridge(keep, await overHttp(keep, "modern"));
 
 const serverRun = (
@@ -107,8 +130,8 @@ function clientRuns(era: string, revision: Revision): Run[] {
 
 export const SERVER_RUNS: Run[] = [
   serverRun("forward", "before a legacy stdio server", MODERN, forward),
-  serverRun("forward-http", "before a legacy HTTP server", MODERN, async (keep) =>
-    bridge(keep, { ...(await overHttp(keep, "legacy")), roots: "client" }),
+  serverRun("forward-http", "before a legacy HTTP server", MODERN, async (keep, settings) =>
+    bridge(keep, { ...(await overHttp(keep, "legacy")), ...settings }),
   ),
   serverRun("forward-unscored", "headers and JSON Schema", MODERN, forward, MODERN_UNSCORED),
   serverRun(
@@ -142,8 +165,15 @@ export const SERVER_RUNS: Run[] = [
   serverRun("pipe", "the direct pipe to a legacy HTTP server", LEGACY, async (keep) =>
     bridge(keep, await overHttp(keep, "legacy")),
   ),
-  serverRun("replicas-forward", "three replicas before a legacy stdio server", MODERN, async (keep) =>
-    warmed(await replicas(keep, LEGACY_STDIO)),
+  serverRun("merged-modern", "merged with a modern and a broken server", MODERN, async (keep, settings) =>
+    warmed(await merged(keep, settings)),
+  ),
+  serverRun("merged-legacy", "merged with a modern and a broken server", LEGACY, merged),
+  serverRun(
+    "replicas-forward",
+    "three replicas before a legacy stdio server",
+    MODERN,
+    async (keep, settings) => warmed(await replicas(keep, { ...LEGACY_STDIO, ...settings })),
   ),
   serverRun("replicas-reverse", "three replicas before a modern-only server", LEGACY, async (keep) =>
     replicas(keep, await overHttp(keep, "modern")),
@@ -156,14 +186,23 @@ export const CLIENT_RUNS: Run[] = [
   { name: "oauth-credentials", title: "client credentials", revision: LEGACY, scenarios: CLIENT_CREDENTIALS },
 ];
 
-export async function perform({ revision, scenarios, serve }: Run): Promise<Outcome[]> {
+export async function perform(run: Run): Promise<Outcome[]> {
+  const only = (needRoots: boolean) => ({
+    ...run,
+    scenarios: run.scenarios.filter((name) => NEED_ROOTS.has(name) === needRoots),
+  });
+  return [...(await performWith(only(false), {})), ...(await performWith(only(true), ONE_SET_OF_ROOTS))];
+}
+
+async function performWith({ revision, scenarios, serve }: Run, settings: object): Promise<Outcome[]> {
+  if (scenarios.length === 0) return [];
   const started: Promise<{ stop(): Promise<unknown> }>[] = [];
   const keep: Keep = (starting) => {
     started.unshift(starting);
     return starting;
   };
   try {
-    return await runScenarios(revision, scenarios, await serve?.(keep));
+    return await runScenarios(revision, scenarios, await serve?.(keep, settings));
   } finally {
     for (const part of await Promise.allSettled(started)) {
       if (part.status === "fulfilled") await part.value.stop();

@@ -30,10 +30,14 @@ export function extendedServers() {
   });
   return () => {
     const server = new McpServer({ name: "extended", version: "1.0.0" }, { extensions: [events, skills] });
-    server.registerTool("emit", { inputSchema: fromJsonSchema({ type: "object" }) }, async (data: Wire) => {
-      await said.emit({ data });
-      return say("emitted");
-    });
+    server.registerTool(
+      "emit",
+      { description: "Causes an event.", inputSchema: fromJsonSchema({ type: "object" }) },
+      async (data: Wire) => {
+        await said.emit({ data });
+        return say("emitted");
+      },
+    );
     return server;
   };
 }

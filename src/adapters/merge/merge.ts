@@ -93,7 +93,7 @@ function ownReply({ session }: Call, result: Fields, ttlMs?: number): Reply {
 async function list(view: MergedView, call: Call, kind: Kind): Promise<Reply> {
   const cursor = call.params.string("cursor");
   if (cursor) return ownReply(call, await laterPage(view, call, kind, parseCursor(cursor)), 0);
-  const { result } = await view.listing(call, kind);
+  const { result } = await view.listing(call, kind, true);
   // A list may be a megabyte, which is not worth building twice.
   const reply = (call.session ? undefined : modernLists.get(result)) ?? ownReply(call, result, LIST_TTL_MS);
   if (!call.session) modernLists.set(result, reply);
@@ -194,7 +194,7 @@ async function callSearchTool(view: MergedView, call: Call): Promise<Reply> {
   const refusal = (text: string) =>
     ownReply(call, Fields.of({ content: [{ type: "text", text }], isError: true }));
   if (tool === SEARCH) {
-    const found = await searchTools((await view.listing(call, TOOLS)).result, args);
+    const found = await searchTools((await view.listing(call, TOOLS, false)).result, args);
     return typeof found === "string" ? refusal(found) : ownReply(call, found);
   }
   // An MCP App, or a client that knows the names, calls a tool directly.

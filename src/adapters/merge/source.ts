@@ -25,6 +25,7 @@ import type { Recalled, RememberedLists } from "./remembered.ts";
 
 export const FIRST_WAIT_MS = 5000;
 export const WAIT_MS = 1000;
+const GOOD_MS = 30_000;
 const HOUR_MS = 3_600_000;
 const MAX_PAGES = 200;
 /** A server that could not be reached is tried again this often with nobody asking, over about eight minutes. */
@@ -61,6 +62,8 @@ interface Slot {
   /** The last good result, with all its pages. */
   known: Fields | undefined;
   loading: { readonly done: Promise<void>; readonly until: number } | undefined;
+  /** Until then it will do for finding a name, unless a change is announced. */
+  goodUntil: number;
   failed: boolean;
   /** A client has been answered without what is being loaded, or failed to load. */
   missed: boolean;
@@ -122,13 +125,14 @@ export class ListSource {
     return this.#slot(kind.method).known;
   }
 
-  /** The list as it is now, as far as that can be had in time. Unless it must be `fresh`, a known one will do. */
+  /** The list as it is now, as far as that can be had in time. Unless it must be `fresh`, a recent one will do. */
   async list(kind: Kind, fresh: boolean): Promise<Fields | undefined> {
     const slot = this.#slot(kind.method);
     const handshake = await this.handshake();
     if (!handshake) slot.missed = true;
     if (!handshake || !offers(handshake, kind.offeredBy)) return undefined;
-    if (slot.known && (!fresh || this.#state === "asleep")) return slot.known;
+    if (slot.known && (this.#state === "asleep" || (!fresh && performance.now() < slot.goodUntil)))
+      return slot.known;
     this.#wake();
     const starting = this.#slot(HANDSHAKE);
     if (!this.awake && !slot.known) await this.#wait(starting);
@@ -153,6 +157,7 @@ export class ListSource {
       const slot = this.#slot(kind.method);
       // What is on its way may have been made before the change.
       slot.loading = undefined;
+      slot.goodUntil = 0;
       slot.failed = false;
       this.#viewer.changed(kind, false);
     }
@@ -169,6 +174,7 @@ export class ListSource {
     const slot = this.#slots.get(name) ?? {
       known: undefined,
       loading: undefined,
+      goodUntil: 0,
       failed: false,
       missed: false,
     };
@@ -229,6 +235,7 @@ export class ListSource {
   #take(kind: Kind, slot: Slot, list: Fields): void {
     const { known, missed } = slot;
     slot.known = this.#viewer.share(`${this.member.name} ${kind.method}`, list);
+    slot.goodUntil = performance.now() + GOOD_MS;
     slot.missed = false;
     if (slot.known.json === (known ?? emptyList(kind)).json) return;
     const { invalid } = contentsOf(kind, slot.known);

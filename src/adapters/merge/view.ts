@@ -97,8 +97,8 @@ export class MergedView implements Viewer {
     return (await Promise.all(parts)).flat();
   }
 
-  async listing(call: Call, kind: Kind): Promise<Listing> {
-    const parts = await this.parts(call, kind, true);
+  async listing(call: Call, kind: Kind, fresh: boolean): Promise<Listing> {
+    const parts = await this.parts(call, kind, fresh);
     const last = this.#listings.get(kind);
     const same = ({ source, list }: ListPart, at: number) =>
       last?.parts[at]?.list === list && last.parts[at]?.source === source;

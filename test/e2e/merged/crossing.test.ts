@@ -1,8 +1,11 @@
 // What crosses a merged endpoint, and to which server.
 
 import assert from "node:assert/strict";
+import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
 import { scrape } from "../../support/fleet.ts";
+import { legacySession } from "../../support/legacy-session.ts";
+import { MODERN_META, modernClient } from "../../support/modern-client.ts";
 import { answer, connect, ERAS, merged, SOON, said } from "./rig.ts";
 
 const resource = (uri) => ({ uri, name: uri });
@@ -51,6 +54,20 @@ for (const era of ERAS) {
       assert.deepEqual((await bridge.waitForLog(({ msg }) => /stand twice/.test(msg))).tools, {
         same: ["a", "b"],
       });
+    });
+
+    test("gets its arguments and its result byte for byte", SOON, async (t) => {
+      const exact = '{"big":9007199254740993,"z":1.10,"a":"\\u00e9"}';
+      const on = { "tools/call": (call) => call.replyRaw(`{"content":[],"structuredContent":${exact}}`) };
+      const { bridge, servers } = await merged(t, { a: { on }, b: {} });
+      const _meta = JSON.stringify(era === "modern" ? MODERN_META : {});
+      const body = `{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"name":"a__where","arguments":${exact},"_meta":${_meta}}}`;
+      const session = era === "legacy" && (await legacySession("streamable", bridge.url));
+      const reply = session
+        ? await text(await session.http("POST", body))
+        : (await modernClient(bridge.url).callTool("a__where", {}, { body })).text;
+      assert.ok(reply.includes(exact), reply);
+      assert.ok(servers.a.seen("where")[0].line.includes(exact));
     });
 
     test("gets prompts, completions and instructions", SOON, async (t) => {
