@@ -30,6 +30,7 @@ export function standAlone(id: string): Cluster {
         throw new BridgeError("owner_lost", "There is no other replica without Redis", { retryable: true });
       },
     },
+    async vet() {},
     async check() {},
     async close() {
       held.clear();

@@ -11,7 +11,9 @@ export interface Cluster {
   readonly records: Records;
   readonly leases: Leases;
   readonly relay: Relay;
-  /** Rejects, with the cause, unless the store answers. */
+  /** Rejects with a `ConfigError` if the store is of a kind that cannot be used. One that is down passes. */
+  vet(): Promise<void>;
+  /** Rejects, with the cause, unless the store answers and allows all that the bridge does. */
   check(): Promise<void>;
   /** Gives up this replica's leases and disconnects. */
   close(): Promise<void>;

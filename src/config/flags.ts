@@ -19,7 +19,10 @@ const FLAGS = {
   listen: { value: "address", help: "http://HOST:PORT/PATH or stdio; http://127.0.0.1:8808/mcp by default" },
   adminListen: { value: "address", help: "a separate http://HOST:PORT for health checks and metrics" },
   allowAnonymous: { help: "listen beyond loopback without authentication" },
-  redis: { value: "url", help: "the redis(s):// URL through which replicas work together" },
+  redis: {
+    value: "url",
+    help: "the redis(s):// or redis(s)+sentinel:// URL through which replicas work together",
+  },
   logLevel: { value: "level", help: "trace, debug, info (default), warn, error or silent" },
   era: { value: "era", help: "the server's era: auto (default), legacy or modern" },
   sessions: { value: "mode", help: "a legacy server's sessions: per-caller (default), shared or single" },

@@ -1,7 +1,8 @@
 import type { ServerSettings } from "../../config/settings.ts";
 import type { BridgeError } from "../../protocol/errors.ts";
 
-export const REDIS_FIX = "Check that Redis runs, and the host, port, password and scheme in the redis URL.";
+export const REDIS_FIX =
+  "Check that Redis runs, the host, port, password and scheme in the redis URL, and the rights of its user.";
 export const ISSUER_FIX =
   "Check that the issuer runs, and auth.jwt.issuer and auth.jwt.jwksUri. Until then no JWT is accepted.";
 

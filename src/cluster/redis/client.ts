@@ -20,6 +20,8 @@ export function clientFor(url: string): RedisClientType {
       url,
       socket: named ? { ...socket, tls: true, servername: hostname } : socket,
       disableOfflineQueue: true,
+      // It would need a right of its own.
+      disableClientInfo: true,
     });
   } catch {
     // The library's error carries the URL, and so the password.
@@ -28,8 +30,6 @@ export function clientFor(url: string): RedisClientType {
 }
 
 export interface Dialled {
-  /** Drops a working socket for a new one, which may lead to another node. */
-  redial(): void;
   disconnect(): void;
 }
 
@@ -45,17 +45,8 @@ export function connect(client: RedisClientType): Dialled {
   client.on("reconnecting", () => update(true));
   client.on("connect", () => update(false));
   client.on("error", () => update(false));
-  const dial = () => {
-    dialling = true;
-    client.connect().catch(() => {});
-  };
-  dial();
+  client.connect().catch(() => {});
   return {
-    redial() {
-      if (!wanted || !client.isReady) return;
-      client.destroy();
-      dial();
-    },
     disconnect() {
       wanted = false;
       update(dialling);

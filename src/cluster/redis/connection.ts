@@ -1,9 +1,14 @@
 import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RedisClientType } from "@keyv/redis";
+import { ConfigError } from "../../config/error.ts";
+import { type Monitored, parseSentinelUrl } from "../../config/redis.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import { clientFor, connect, type Dialled, describe, isDemoted } from "./client.ts";
+import { describe, isDemoted } from "./client.ts";
+import { isDenial, missingRights } from "./needs.ts";
+import { followPrimary, type Primary } from "./sentinels.ts";
+import { Sockets, type Subscription } from "./sockets.ts";
 
 const TICK_MS = 250;
 /** The deadline counts ticks, so that a stall of this process is not blamed on Redis. */
@@ -15,45 +20,48 @@ type Operation<T> = (client: RedisClientType) => Promise<T>;
 type State =
   | { readonly kind: "starting"; readonly waiting: (() => void)[] }
   | { readonly kind: "up" }
-  | { readonly kind: "away" | "closed"; readonly error: BridgeError };
+  | { readonly kind: "away" | "refused" | "closed"; readonly error: BridgeError };
 
 interface Events {
   /** Redis answers again, and may have missed or lost anything. */
   back: [];
   /** A socket broke, and with it whatever was on its way. */
   cut: [];
+  /** `client` is a new one. */
+  moved: [];
 }
 
 /**
- * The two sockets to Redis, and the one deadline on them. Once an operation has failed or Redis has been
+ * The way to Redis's primary, and the one deadline on it. Once an operation has failed or Redis has been
  * silent too long, it is away: every operation fails at once, until a heartbeat is answered.
  */
 export class Connection extends EventEmitter<Events> {
-  readonly client: RedisClientType;
-  readonly #subscriber: RedisClientType;
+  readonly #monitored: Monitored | undefined;
   readonly #log: Logger;
   readonly #pending = new Set<(error: BridgeError) => void>();
   readonly #deferred: Operation<unknown>[] = [];
+  #sockets: Sockets;
   #state: State = { kind: "starting", waiting: [] };
   #heartbeat: Operation<void> | undefined;
+  #subscription: Subscription | undefined;
   #ticker: NodeJS.Timeout | undefined;
-  #sockets: Dialled[] = [];
+  #stopFollowing: (() => void) | undefined;
+  /** That of the Sentinels' word on which the sockets were opened. */
+  #epoch = -1;
   #silentTicks = 0;
   #beating = false;
-  #subscribed = false;
 
   constructor(url: string, log: Logger) {
     super();
     this.#log = log;
-    this.client = clientFor(url);
-    this.#subscriber = this.client.duplicate({ pingInterval: 1000 });
-    for (const client of [this.client, this.#subscriber]) {
-      client.on("error", (error) => {
-        this.#fail(error);
-        this.emit("cut");
-      });
-    }
-    this.client.on("ready", () => this.#beat());
+    this.#monitored = parseSentinelUrl(url);
+    // Until a Sentinel has named the primary, these sockets only stand in, and are not opened.
+    this.#sockets = new Sockets(this.#monitored?.sentinels[0] ?? url);
+  }
+
+  /** It is another after each "moved". */
+  get client(): RedisClientType {
+    return this.#sockets.client;
   }
 
   /** Why operations fail at the moment, if they do. */
@@ -61,17 +69,9 @@ export class Connection extends EventEmitter<Events> {
     return "error" in this.#state ? this.#state.error : undefined;
   }
 
-  /** A replica that cannot hear its channel sends no heartbeat. The client subscribes again by itself. */
+  /** Comes before `open`. A replica that cannot hear its channel sends no heartbeat. */
   subscribe(channel: string, listener: (message: Buffer) => void): void {
-    this.#subscriber.on("ready", () => {
-      this.#subscriber.subscribe(channel, listener, true).then(
-        () => {
-          this.#subscribed = true;
-          this.#beat();
-        },
-        (error) => this.#fail(error),
-      );
-    });
+    this.#subscription = { channel, listener };
   }
 
   open(heartbeat: Operation<void>): void {
@@ -80,7 +80,31 @@ export class Connection extends EventEmitter<Events> {
       if (++this.#silentTicks === SILENT_TICKS) this.#fail(`no answer in ${SILENT_TICKS * TICK_MS} ms`);
       this.#beat();
     }, TICK_MS);
-    this.#sockets = [this.client, this.#subscriber].map(connect);
+    if (!this.#monitored) {
+      this.#dial();
+      return;
+    }
+    this.#stopFollowing = followPrimary(this.#monitored, {
+      found: (primary) => this.#follow(primary),
+      // A primary that answers needs no Sentinel.
+      lost: (cause) => this.#state.kind !== "up" && !this.#sockets.ready && this.#fail(cause),
+    });
+  }
+
+  /** Waits for the first attempt to connect, and rejects if that found a Redis which cannot be used. */
+  async vet(): Promise<void> {
+    await this.run(async () => {}).catch(() => {});
+    if (this.#state.kind === "refused") throw new ConfigError(this.#state.error.message);
+  }
+
+  /** Rejects with `store_unavailable`, unless Redis answers and grants every right that the bridge needs. */
+  async check(): Promise<void> {
+    await this.run(async () => {}).catch((error) => {
+      if (!isDenial(error)) throw error;
+    });
+    const missing = await missingRights(this.#sockets.url).catch(describe);
+    if (missing) throw unavailable(missing);
+    await this.run((client) => client.ping());
   }
 
   /** Operations reach Redis in the order of their calls. Rejects with `store_unavailable`. */
@@ -119,36 +143,62 @@ export class Connection extends EventEmitter<Events> {
     this.#heartbeat = undefined;
     if (this.#state.kind === "up") await this.cleanUp(last);
     clearInterval(this.#ticker);
+    this.#stopFollowing?.();
     this.#enter({ kind: "closed", error: unavailable("this replica is stopping") });
     // Keyv would connect again for an operation that it has begun but not yet sent.
     await new Promise(setImmediate);
-    for (const socket of this.#sockets) socket.disconnect();
+    this.#sockets.close();
   }
 
-  get #ready(): boolean {
-    return this.client.isReady && this.#subscriber.isReady && this.#subscribed;
+  #dial(): void {
+    this.#sockets.open(this.#subscription, {
+      ready: () => this.#beat(),
+      refused: (refusal) => this.#refuse(refusal),
+      failed: (error) => {
+        this.#fail(error);
+        this.emit("cut");
+      },
+    });
+  }
+
+  #moveTo(url: string): void {
+    if (this.#state.kind === "closed") return;
+    this.#sockets.close();
+    this.#sockets = new Sockets(url);
+    this.#dial();
+    this.emit("moved");
+    this.emit("cut");
+  }
+
+  #follow({ url, epoch }: Primary): void {
+    const isUp = this.#state.kind === "up";
+    // A Sentinel that has missed a failover must not lead away from a primary that works.
+    if (isUp && epoch <= this.#epoch) return;
+    this.#epoch = epoch;
+    if (url === this.#sockets.url) return;
+    this.#log.info({ primary: new URL(url).host }, "following the primary that Sentinel names");
+    // The new primary may lack the last writes, and a return has them written again.
+    if (isUp) this.#fail("Sentinel has chosen another primary");
+    this.#moveTo(url);
   }
 
   async #beat(): Promise<void> {
-    if (this.#beating || !this.#ready || !this.#heartbeat) return;
+    const sockets = this.#sockets;
+    if (this.#beating || !sockets.ready || !this.#heartbeat) return;
     this.#beating = true;
     try {
-      await this.#heartbeat(this.client);
+      await this.#heartbeat(sockets.client);
       this.#silentTicks = 0;
-      if (this.#ready) this.#recover();
+      if (sockets.ready) this.#recover();
     } catch (error) {
       this.#fail(error);
-      if (isDemoted(error)) await this.#redial();
+      if (isDemoted(error) && sockets === this.#sockets) {
+        this.#moveTo(sockets.url);
+        // The name may lead to the old node for a while yet.
+        await sleep(TICK_MS);
+      }
     }
     this.#beating = false;
-  }
-
-  async #redial(): Promise<void> {
-    this.#subscribed = false;
-    for (const socket of this.#sockets) socket.redial();
-    this.emit("cut");
-    // The name may lead to the old node for a while yet.
-    await sleep(TICK_MS);
   }
 
   #recover(): void {
@@ -162,10 +212,20 @@ export class Connection extends EventEmitter<Events> {
   }
 
   #fail(cause: unknown): void {
-    if (this.#state.kind === "closed") return;
+    if (this.#state.kind === "closed" || this.#state.kind === "refused") return;
     const error = unavailable(describe(cause));
     if (!this.error) this.#log.warn(error.message);
     this.#enter({ kind: "away", error });
+  }
+
+  /** Like a failure, but its cause stays until a heartbeat is answered, since only a person can mend it. */
+  #refuse(refusal: string): void {
+    const { kind } = this.#state;
+    if (kind === "closed" || kind === "refused") return;
+    const error = unavailable(refusal);
+    // At the start, `vet` reports it.
+    if (kind !== "starting") this.#log.error(error.message);
+    this.#enter({ kind: "refused", error });
   }
 
   #enter(next: State): void {

@@ -26,9 +26,8 @@ export function joinRedis(id: string, url: string, log: Logger, metrics: Metrics
     records,
     leases,
     relay,
-    async check() {
-      await connection.run((client) => client.ping());
-    },
+    vet: () => connection.vet(),
+    check: () => connection.check(),
     async close() {
       relay.close();
       leases.close();

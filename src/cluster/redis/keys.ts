@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 
 /** Every name in Redis. The version changes with any format, so replicas that differ in it never meet. */
-const PREFIX = "mcp-bridge:v1:";
+export const PREFIX = "mcp-bridge:v1:";
 
 const digest = (key: string) => hash("sha256", key, "base64url");
 

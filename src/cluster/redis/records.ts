@@ -17,8 +17,12 @@ export class RedisRecords implements Records {
   constructor(connection: Connection, presence: Presence) {
     this.#connection = connection;
     this.#presence = presence;
+    const store = new KeyvRedis(connection.client, { throwOnErrors: true });
+    connection.on("moved", () => {
+      store.client = connection.client;
+    });
     this.#stored = new KeyvRecords({
-      store: new KeyvRedis(connection.client, { throwOnErrors: true }),
+      store,
       // The bare value, so that only Redis's clock decides when it expires.
       serialize: ({ value }) => String(value),
       deserialize: <Value>(value: string) => ({ value: value as Value }),

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { isSecure, parseAddress } from "../address.ts";
-import { choice, dictionary, key, matching, parsed, section, text, url } from "../values.ts";
+import { isRedisUrl, REDIS_URL_FORMS } from "../redis.ts";
+import { choice, dictionary, key, matching, parsed, section, text } from "../values.ts";
 import { auth } from "./auth.ts";
 import { limits, timeouts } from "./limits.ts";
 
@@ -59,7 +60,10 @@ export const Bridge = v.object({
     ),
     [],
   ),
-  redis: key("The Redis through which replicas work together.", url("redis", "rediss")),
+  redis: key(
+    "The Redis through which replicas work together.",
+    matching(isRedisUrl, `must be a URL that starts with ${REDIS_URL_FORMS}`),
+  ),
   credentialsKey: key("Encrypts the OAuth credentials that replicas share through Redis.", text),
   logLevel: key(
     "The least severe level to log.",
