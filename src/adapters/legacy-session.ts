@@ -25,10 +25,8 @@ export function declaredIn(initialize: Fields): Declared {
   };
 }
 
-export interface SessionOpener {
-  /** What serves a legacy client with this record, from its `initialize` on. */
-  openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService>;
-}
+/** Opens what serves the client now, from its `initialize` on. */
+type OpenService = (record: SessionRecord) => Promise<LegacyService>;
 
 type State =
   | { readonly kind: "down" }
@@ -42,12 +40,14 @@ type State =
  */
 export class LegacySession implements Handler {
   readonly record: SessionRecord;
-  readonly #client: LegacyClient & { readonly endpoint: SessionOpener };
+  readonly #client: LegacyClient;
+  readonly #openService: OpenService;
   readonly #closing = new Stop();
   #state: State = { kind: "down" };
   #announced: readonly ChangingList[] = [];
 
-  constructor(client: LegacyClient & { readonly endpoint: SessionOpener }, record: SessionRecord) {
+  constructor(client: LegacyClient, record: SessionRecord, openService: OpenService) {
+    this.#openService = openService;
     this.#client = client;
     this.record = record;
   }
@@ -118,7 +118,7 @@ export class LegacySession implements Handler {
     let service: LegacyService | undefined;
     const close = () => service?.close();
     const handshake = async () => {
-      service = await this.#client.endpoint.openSession(this.#client, this.record);
+      service = await this.#openService(this.record);
       this.#closing.throwIfAborted();
       this.#closing.addEventListener("abort", close);
       void service.closed.then(() => this.#closing.removeEventListener("abort", close));

@@ -190,7 +190,9 @@ export class Client implements LegacyClient {
       }
       this.#kept.resize(OVERHEAD.clientSession + params.json.length);
       signal.throwIfAborted();
-      session = new LegacySession(this, new SessionRecord(call.params));
+      session = new LegacySession(this, new SessionRecord(call.params), (record) =>
+        this.endpoint.openSession(this, record),
+      );
       // A client that leaves must not keep its server starting.
       signal.addEventListener("abort", () => session?.close());
       return session.initialize(call);

@@ -98,7 +98,7 @@ export class Route implements Endpoint {
 
   openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
     const open = () => this.#openService(client, record);
-    return this.login.own?.openSession(client, record, open) ?? open();
+    return this.login.openSession?.(client, record, open) ?? open();
   }
 
   async carry(request: Promise<void>): Promise<void> {

@@ -1,9 +1,9 @@
 /** A server as a part of a merged endpoint, and the names under which its things appear there. */
 
 import { hash } from "node:crypto";
-import type { Call, Caller } from "../../protocol/call.ts";
+import type { Call, Caller, LegacyClient, LegacyService } from "../../protocol/call.ts";
 import type { Reply } from "../../protocol/message.ts";
-import type { SessionOpener } from "../legacy-session.ts";
+import type { SessionRecord } from "../../protocol/session-record.ts";
 
 /** Models' APIs take 64 characters, and clients add a few of their own. */
 const MAX_NAME = 60;
@@ -14,7 +14,7 @@ const SCHEME = /^(?:[a-z][\w+.-]*:(?:\/\/)?)?/i;
 const MARKED = /^((?:[a-z][\w+.-]*:(?:\/\/)?)?)([a-z0-9-]+)\.mcp-bridge\/(.*)$/is;
 
 /** What a merged endpoint needs of a server. */
-export interface Member extends SessionOpener {
+export interface Member {
   readonly name: string;
   /** What the names of its tools, prompts and events begin with. */
   readonly prefix: string;
@@ -28,6 +28,8 @@ export interface Member extends SessionOpener {
   screen(call: Call, answer: (call: Call) => Promise<Reply>): Promise<Reply>;
   /** Whether the server exists for this caller. */
   admits(caller: Caller): boolean;
+  /** What serves a legacy client with this record, from its `initialize` on. */
+  openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService>;
   /** All that decides what the server lists for this caller: its settings, its directory, and the login to it. */
   listsDependOn(caller: Caller): Promise<string>;
 }

@@ -192,7 +192,7 @@ class MemberClient implements LegacyClient, MemberSession {
     ended: () => void,
   ) {
     this.endpoint = member;
-    this.session = new LegacySession(this, record);
+    this.session = new LegacySession(this, record, () => this.endpoint.openSession(this, record));
     this.#client = client;
     this.#view = view;
     this.#ended = ended;

@@ -78,7 +78,7 @@ export class LoginStage {
     open: () => Promise<LegacyService>,
   ): Promise<LegacyService> {
     const ready = () => this.#logins.ready(client.caller);
-    const deferred = new DeferredSession({ server: this.#server, record, ready, open });
+    const deferred = new DeferredSession(client, record, { server: this.#server, ready, open });
     this.#records.set(client, record);
     const unwatch = await this.#watch.watch(client.caller.name, () =>
       announce(CHANGING_LISTS, (message) => client.notify(message)),
@@ -103,7 +103,7 @@ export class LoginStage {
     const { client } = call;
     // After a reload or a restart, a session opens at its next request. Only an open one hears of the login.
     if (client && !this.#records.has(client))
-      await call.session?.handle({ ...call, method: "ping", params: Fields.EMPTY });
+      await call.session?.handle({ ...call, method: "ping", params: Fields.EMPTY }).catch(failed);
     const reply = standInReply(call, this.#server);
     if (reply) {
       if (client) this.#records.get(client)?.note(call);

@@ -17,8 +17,8 @@ export interface RouteLogin {
   readonly logins?: Logins;
   /** For the route's pipeline, ahead of the tool policy. */
   readonly stages: readonly Stage[];
-  /** Set if each caller logs in for itself. It is among the stages, and must also open the legacy sessions. */
-  readonly own?: LoginStage;
+  /** Set if the stages must also see a legacy session open, which may happen with no request of the client's. */
+  readonly openSession?: LoginStage["openSession"];
   /** Set if the login is shared. An endpoint that merges servers puts it ahead of the route, to list `connect`. */
   readonly shared?: LoginStage;
 }
@@ -57,7 +57,14 @@ export function routeLoginFor(
       const ready = logins.ready(call.caller);
       return ready === true ? next(call) : ready.then(() => next(call));
     };
-    return { logins, stages: [presentJwt] };
+    return {
+      logins,
+      stages: [presentJwt],
+      async openSession({ caller }, _record, open) {
+        await logins.ready(caller);
+        return open();
+      },
+    };
   }
   if (oauth.identity === "caller") {
     const logins = new OwnLogins({
@@ -68,7 +75,7 @@ export function routeLoginFor(
         Object.keys(services.settings.auth.tokens).some((name) => tokenCaller(name) === caller),
     });
     const own = new LoginStage(name, logins, admit);
-    return { logins, stages: [own.stage], own };
+    return { logins, stages: [own.stage], openSession: (...args) => own.openSession(...args) };
   }
   const logins = new SharedLogin(options, filledFor(LOCAL_CALLER, target.headers), browserUse(services));
   return { logins, stages: [], shared: new LoginStage(name, logins, admit) };

@@ -16,6 +16,7 @@ import { newStateHome } from "../../support/state-directory.ts";
 
 const TOKENS = { ann: "token-of-ann", ben: "token-of-ben" };
 const URL_MODE = { capabilities: { elicitation: { url: {} } } };
+const listen = "http://127.0.0.1:0/mcp";
 const CALLBACK = "/oauth/callback/";
 
 async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern" } = {}) {
@@ -30,7 +31,7 @@ async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern" } 
   };
   const configFile = join(state, "config.json");
   await writeFile(configFile, JSON.stringify(config));
-  const bridge = await createBridge({ ...config, listen: "http://127.0.0.1:0/mcp" }, { log: { write() {} } });
+  const bridge = await createBridge({ ...config, listen }, { log: { write() {} } });
   front.leadTo([bridge]);
   t.after(async () => {
     await bridge.close();
@@ -51,7 +52,18 @@ async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern" } 
     return { ...client, say, link, logIn, tools };
   }
   const stored = () => readdir(join(state, "mcp-bridge", "credentials")).catch(() => []);
-  return { issuer, server, front, as, stored, configFile, logout: (...args) => runLogout(configFile, args) };
+  const reload = (keys) =>
+    bridge.reload({ ...config, listen, mcpServers: { crm: { ...config.mcpServers.crm, ...keys } } });
+  return {
+    issuer,
+    server,
+    front,
+    as,
+    stored,
+    configFile,
+    reload,
+    logout: (...args) => runLogout(configFile, args),
+  };
 }
 
 test("a client without URL mode gets the link in a result, and nothing reaches the server before the login", async (t) => {
@@ -226,12 +238,12 @@ test("logout forgets one caller's login in a running bridge, even if the provide
 test("a listen that began without a login hears of it, and is acknowledged once", async (t) => {
   const { as } = await setUp(t);
   const ann = as("ann");
-  const listen = await ann.listen({ toolsListChanged: true });
+  const stream = await ann.listen({ toolsListChanged: true });
   await ann.logIn();
-  await until(() => listen.notifications.some(({ method }) => method === "notifications/tools/list_changed"));
+  await until(() => stream.notifications.some(({ method }) => method === "notifications/tools/list_changed"));
   assert.equal(await ann.say("whoami"), "ann");
-  assert.equal(listen.notifications.filter(({ method }) => method.endsWith("acknowledged")).length, 1);
-  listen.close();
+  assert.equal(stream.notifications.filter(({ method }) => method.endsWith("acknowledged")).length, 1);
+  stream.close();
 });
 
 for (const era of ["modern", "legacy"]) {
@@ -266,4 +278,19 @@ test("the doctor finds the provider of callers' own logins, and login has nothin
     { name: "crm", login: "per-caller", ok: true, issuer: issuer.issuer },
   ]);
   assert.match((await runBridge(["login", "--config", configFile])).stdout, /no shared login/);
+});
+
+test("a session and a link outlast a reload that restarts their server", async (t) => {
+  const { as, front, reload } = await setUp(t);
+  const session = await openSession(front.url, { headers: { authorization: `Bearer ${TOKENS.ann}` } });
+  const stream = await session.get();
+  t.after(stream.close);
+  const link = await as("ann").link();
+  reload({ headers: { "x-region": "eu" } });
+  await stream.next("notifications/tools/list_changed");
+  assert.equal((await session.request("tools/list")).result.tools[0].name, "connect");
+
+  await cookieBrowser().enter(link, TOKENS.ann);
+  await stream.next("notifications/tools/list_changed");
+  assert.equal((await session.callTool("whoami")).result.content[0].text, "somebody");
 });

@@ -60,6 +60,7 @@ const config = {
     tokens: { ci: "the-token-of-ci" },
   },
   mcpServers,
+  merged: { all: { servers: ["*"] } },
 };
 const monitor = await createClient({ url: redis.url }).connect();
 const commands = [];
@@ -216,6 +217,23 @@ for (const serverEra of ERAS) {
       await company.expireAccessTokens();
     }
     assert.equal(await people[0].call("write"), "write done");
+  });
+}
+
+for (const era of ERAS) {
+  test(`a ${era} client of a merged endpoint connects to each server apart`, async (t) => {
+    const cyd = await person(t, `cyd-${era}`, era, "all");
+    const ownTools = async () => (await cyd.tools()).filter((name) => /^own.*(connect|whoami)/.test(name));
+    assert.deepEqual(await ownTools(), ["own-modern__connect", "own-legacy__connect"]);
+    assert.equal(await cyd.call("exchanged-legacy__whoami"), `cyd-${era}`);
+    for (const [at, server] of ["own-modern", "own-legacy"].entries()) {
+      const calling = cyd.call(`${server}__connect`);
+      await cyd.page.goto(await until(() => cyd.heard.links[at]));
+      if (at === 0) await signIn(cyd.page, "cyd@vendor");
+      assert.match(await calling, /You are logged in/);
+      await until(async () => cyd.heard.changes > at && (await ownTools()).includes(`${server}__whoami`));
+      assert.equal(await cyd.call(`${server}__whoami`), "cyd@vendor");
+    }
   });
 }
 
