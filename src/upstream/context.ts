@@ -48,7 +48,10 @@ export function startsOnDemand({ settings, mode, cluster }: Context): boolean {
 }
 
 /** A bound on waiting for the server: one of `timeouts`, or a number of milliseconds. */
-export function deadline({ name, timeouts }: Context, limit: "startMs" | "callMs" | number): Deadline {
+export function deadline(
+  { name, timeouts }: Pick<Context, "name" | "timeouts">,
+  limit: "startMs" | "callMs" | number,
+): Deadline {
   const ms = typeof limit === "number" ? limit : timeouts[limit];
   const setting = typeof limit === "number" ? "" : ` (timeouts.${limit})`;
   return {

@@ -368,6 +368,7 @@ export class OpenCall {
 
 /** What the attempts on one connection share. */
 export interface ConnectionParts extends TaskLine {
+  readonly context: Context;
   /** Of the server's revision. */
   readonly features: Features;
   readonly floor: Floor<Attempt>;

@@ -21,7 +21,7 @@ const HEALTHY_MS = 10_000;
 
 /** What the tasks on one connection share. */
 export interface TaskLine {
-  readonly context: Context;
+  readonly context: Pick<Context, "name" | "timeouts">;
   readonly peer: Peer;
   readonly capabilities: Fields;
   nextPoll: number;

@@ -15,6 +15,9 @@ const DECLINED = "The user declined to open the page that this call requires";
 /** Those who wait for `notifications/elicitation/complete`. Each is told every id. */
 export type Completions = Set<(id: string) => void>;
 
+/** The call that was turned away, and its way to its user. */
+export type Visitor = Pick<OpenCall, "method" | "profile" | "outcome" | "ask" | "resending">;
+
 export function requiredVisits(reply: Reply): Fields[] {
   if (codeOf(reply) !== Code.urlElicitationRequired) return [];
   const listed = elementsOf(reply.error?.object("data")?.get("elicitations")) ?? [];
@@ -23,7 +26,7 @@ export function requiredVisits(reply: Reply): Fields[] {
 
 /** Puts the URLs to the client and runs the call again, for as long as the client accepts. */
 export async function visitAndRerun(
-  open: OpenCall,
+  open: Visitor,
   refusal: Reply,
   completions: Completions,
   send: () => Promise<Reply>,
