@@ -10,6 +10,11 @@ import type { ServerSettings, Settings } from "./settings.ts";
 /** The name of the endpoint that merges all servers, in logs and metrics. It has no path of its own. */
 export const ALL = "*";
 
+/** What the names of a server's tools, prompts and events begin with on a merged endpoint. */
+export function prefixOf(name: string, { prefix }: ServerSettings): string {
+  return prefix ?? `${name}__`;
+}
+
 type Keys = Pick<Settings, "listen" | "merged" | "merge" | "search">;
 
 /** The names that a merged endpoint's globs pick. */

@@ -31,7 +31,7 @@ export async function listTools(listPage: ListPage): Promise<Fields[]> {
   return pages.flat();
 }
 
-function toolsOn(page: Fields): Fields[] {
+export function toolsOn(page: Fields): Fields[] {
   return (elementsOf(page.get("tools")) ?? []).map((tool) => Fields.parse(tool) ?? Fields.EMPTY);
 }
 

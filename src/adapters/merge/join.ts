@@ -4,7 +4,7 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { fromJson, type Json, jsonArray, toJson, WIRE } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { contentsOf, type Item, type Kind } from "./kinds.ts";
-import { type Member, markedUri, mergedName } from "./member.ts";
+import { markedUri, mergedName, type Naming } from "./member.ts";
 import { withText } from "./rewrite.ts";
 import type { ListSource } from "./source.ts";
 
@@ -54,13 +54,13 @@ export function targetsNamed(kind: Kind, parts: readonly ListPart[], name: strin
 }
 
 /** `uris` says under which URI a server's resource is served, if no other part has that URI too. */
-export function joinLists(
+export function joinLists<Server extends Naming>(
   kind: Kind,
-  parts: readonly ListPart[],
-  uris: { listed(member: Member, uri: string): string },
+  parts: readonly { readonly source: { readonly member: Server }; readonly list: Fields }[],
+  uris: { listed(member: Server, uri: string): string },
 ): Joined {
   const claims = new Map<string, number>();
-  const entries = new Map<string, { member: Member; item: Item }[]>();
+  const entries = new Map<string, { member: Server; item: Item }[]>();
   const cursor: MergedCursor = [];
   for (const {
     source: { member },

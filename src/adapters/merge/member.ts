@@ -34,6 +34,9 @@ export interface Member {
   listsDependOn(caller: Caller): Promise<string>;
 }
 
+/** The part of a server that decides what its things are called. */
+export type Naming = Pick<Member, "name" | "prefix">;
+
 /** The name of a server's tool, prompt or event on a merged endpoint. No other server has a say in it. */
 export function mergedName({ prefix }: Pick<Member, "prefix">, name: string): string {
   const plain = plainName(prefix + name);
@@ -41,7 +44,7 @@ export function mergedName({ prefix }: Pick<Member, "prefix">, name: string): st
 }
 
 /** Whether `mergedName` can give this name for one of the server's. */
-export function mayName({ prefix }: Member, merged: string): boolean {
+export function mayName({ prefix }: Pick<Member, "prefix">, merged: string): boolean {
   return merged.startsWith(plainName(prefix).slice(0, KEPT_LENGTH));
 }
 
@@ -55,7 +58,7 @@ export function isShortened({ prefix }: Pick<Member, "prefix">, name: string): b
 }
 
 /** A server's name in a form that a URI's host can hold. */
-export function tagOf({ name }: Member): string {
+export function tagOf({ name }: Naming): string {
   if (/^[a-z0-9-]{1,40}$/.test(name)) return name;
   return `${name
     .toLowerCase()
@@ -67,7 +70,7 @@ export function tagOf({ name }: Member): string {
  * A URI or template that says whose it is, such as `ui://maps.mcp-bridge/view.html`. The scheme and the end stay,
  * since apps and skills are known by them.
  */
-export function markedUri(member: Member, uri: string): string {
+export function markedUri(member: Naming, uri: string): string {
   return uri.replace(SCHEME, (scheme) => `${scheme}${tagOf(member)}.mcp-bridge/`);
 }
 

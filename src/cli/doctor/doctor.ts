@@ -1,11 +1,14 @@
 import type { JwtSettings, Settings } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
+import type { Fields } from "../../protocol/json/fields.ts";
 import { startServices, stopServices } from "../../routing/services.ts";
 import { createLogger } from "../../telemetry/log.ts";
 import { exitOn, guardProcess } from "../last-resort.ts";
+import { written } from "../written.ts";
 import { examine } from "./examine.ts";
 import type { Check, Report, ServerReport } from "./findings.ts";
 import { ISSUER_FIX, REDIS_FIX } from "./fixes.ts";
+import { examineMerged } from "./merged.ts";
 import { render } from "./render.ts";
 
 /** A route opens a browser only for a client on stdio. */
@@ -25,15 +28,20 @@ export async function doctor(settings: Settings, format: "table" | "json"): Prom
     jwt && outcomeOf(checkIssuer(jwt), ISSUER_FIX),
   ]);
   const servers: ServerReport[] = [];
+  const listed = new Map<string, readonly Fields[]>();
   // In turn, so that each start time is the server's own.
-  for (const [name, server] of settings.servers) servers.push(await examine(name, server, services));
+  for (const [name, server] of settings.servers) {
+    const { definitions, ...report } = await examine(name, server, services);
+    servers.push(report);
+    if (definitions) listed.set(name, definitions);
+  }
   await stopServices(services);
 
   const ok = [...servers, redis, issuer].every((part) => part?.ok !== false);
-  const report: Report = { ok, servers, redis, issuer, warnings: settings.warnings };
+  const merged = examineMerged(settings, listed);
+  const report: Report = { ok, servers, merged, redis, issuer, warnings: settings.warnings };
   const text = format === "json" ? JSON.stringify(report, undefined, 2) : render(report);
-  // A reader such as `head` may leave early.
-  await new Promise((written) => process.stdout.on("error", written).write(`${text}\n`, written));
+  await written(process.stdout, `${text}\n`);
   return report.ok ? 0 : 1;
 }
 

@@ -9,7 +9,7 @@ import type { Logger } from "../../telemetry/log.ts";
 import type { Login, ServerReport } from "./findings.ts";
 import { fixFor } from "./fixes.ts";
 import { Progress } from "./progress.ts";
-import { survey } from "./survey.ts";
+import { type Definitions, survey } from "./survey.ts";
 
 const STDERR_LINES = 20;
 
@@ -18,7 +18,7 @@ export async function examine(
   name: string,
   settings: ServerSettings,
   services: Services,
-): Promise<ServerReport> {
+): Promise<ServerReport & Definitions> {
   const { target } = settings;
   if (target.kind === "url" && target.callerIdentity)
     return examineIssuer(name, new URL(target.url), settings, services);

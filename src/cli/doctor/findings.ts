@@ -6,6 +6,7 @@ import type { TransportKind } from "../../transport/channel.ts";
 export interface Report {
   readonly ok: boolean;
   readonly servers: readonly ServerReport[];
+  readonly merged: readonly MergedReport[];
   /** Absent if none is configured. */
   readonly redis: Check | undefined;
   /** The issuer of `auth.jwt`. Absent if none is configured. */
@@ -59,6 +60,30 @@ export interface Healthy {
   readonly deniedTools: readonly string[];
   /** Set if it works, but needs another setting to serve several clients. */
   readonly advice: Advice | undefined;
+}
+
+/** A merged endpoint, with the tools that any client may get from it. */
+export interface MergedReport {
+  /** `*` for the endpoint of all servers. */
+  readonly name: string;
+  readonly servers: readonly string[];
+  /** The servers whose tools the doctor could not list, and so has not counted. */
+  readonly unlisted: readonly string[];
+  readonly tools: readonly string[];
+  /** The size of their definitions. */
+  readonly bytes: number;
+  /** With `search`, the size of the tools that are listed in their place. */
+  readonly searchBytes: number | undefined;
+  readonly clashes: readonly { readonly name: string; readonly servers: readonly string[] }[];
+  readonly shortened: readonly (ServerTool & { readonly name: string })[];
+  /** Left out, since clients would refuse a list that holds them. */
+  readonly invalid: readonly ServerTool[];
+}
+
+/** A tool by its server's own name for it. */
+interface ServerTool {
+  readonly server: string;
+  readonly tool: string;
 }
 
 export interface ToolReport {

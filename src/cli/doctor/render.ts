@@ -1,6 +1,7 @@
+import { ALL } from "../../config/merged.ts";
 import { printable } from "../../telemetry/readable.ts";
 import { table } from "../table.ts";
-import type { Advice, Healthy, Report, ServerReport } from "./findings.ts";
+import type { Advice, Healthy, MergedReport, Report, ServerReport } from "./findings.ts";
 
 const HEADINGS = ["SERVER", "STATE", "ERA", "REVISION", "TRANSPORT", "START", "TOOLS", "NOISE", "LOGIN"];
 const WIDTH = 78;
@@ -8,8 +9,12 @@ const WIDTH = 78;
 type Note = [label: string, text: string];
 
 /** The report for a person: a table, and then what there is to say about each server. */
-export function render({ servers, redis, issuer, warnings }: Report): string {
+export function render({ servers, merged, redis, issuer, warnings }: Report): string {
   const sections = servers.map((server) => section(server.name, notesOn(server)));
+  for (const endpoint of merged) {
+    const title = endpoint.name === ALL ? "All servers merged" : `Merged endpoint ${endpoint.name}`;
+    sections.push(section(title, mergedNotes(endpoint)));
+  }
   for (const [title, check] of [
     ["Redis", redis],
     ["JWT issuer", issuer],
@@ -66,6 +71,34 @@ function toolNotes({ tools, deniedTools }: Healthy): Note[] {
   }
   for (const name of deniedTools) add("denied", name);
   return [...groups].flatMap(([label, names]) => wrapped(label, names.join(", ") || "none"));
+}
+
+function mergedNotes(endpoint: MergedReport): Note[] {
+  const { servers, unlisted, tools, bytes, searchBytes, clashes, shortened, invalid } = endpoint;
+  const size = (bytes: number) => `${(bytes / 1000).toFixed(1)} kB`;
+  const search = searchBytes ? `; a client gets the search tools, in ${size(searchBytes)}` : "";
+  const notes: Note[] = [
+    ["servers", servers.join(", ")],
+    ["not counted", unlisted.join(", ")],
+    ["size", `${tools.length} tools in ${size(bytes)}${search}`],
+    ["tools", tools.join(", ")],
+    ...clashes.map(
+      ({ name, servers }): Note => [
+        "clash",
+        `${name} comes from ${servers.join(" and ")}, so it is not served. Give a server another prefix, or deny one of the tools.`,
+      ],
+    ),
+    ...shortened.map(
+      ({ server, tool, name }): Note => ["shortened", `${tool} of ${server} is served as ${name}`],
+    ),
+    ...invalid.map(
+      ({ server, tool }): Note => [
+        "invalid",
+        `${tool || "A tool with no name"} of ${server} is left out, since clients would refuse its definition`,
+      ],
+    ),
+  ];
+  return notes.flatMap(([label, text]) => wrapped(label, text));
 }
 
 function wrapped(label: string, text: string): Note[] {

@@ -11,12 +11,17 @@ import type { Progress } from "./progress.ts";
 import { trySecondCopy } from "./second-copy.ts";
 import { type View, viewWith } from "./view.ts";
 
+/** The whole definitions of the tools that the policy allows. They are no part of the report. */
+export interface Definitions {
+  readonly definitions?: readonly Fields[];
+}
+
 type Declared = Record<string, unknown>;
 
 const CAPABILITIES: Declared = { elicitation: { form: {}, url: {} }, sampling: { tools: {} }, roots: {} };
 
 /** Finds what a server speaks, and what its clients will get. It calls no tool. */
-export async function survey(access: Server, progress: Progress): Promise<Healthy> {
+export async function survey(access: Server, progress: Progress): Promise<Healthy & Definitions> {
   const { context, connector } = access;
   const started = performance.now();
   const forSession = (declared: Declared) => sessionCapabilities(context, normalise(declared));
@@ -66,6 +71,7 @@ export async function survey(access: Server, progress: Progress): Promise<Health
       dependsOn: dependsOn(name),
       task: taskSupportOf(tool),
     })),
+    definitions: [...allowed.values()],
     deniedTools: [...all.keys()].filter((name) => !allowed.has(name)),
     advice: await trySecondCopy(access, era, capabilitiesOf({})),
   };

@@ -199,7 +199,7 @@ test("it reports the login, and opens no browser even with --listen stdio", asyn
 
   assert.equal((await runBridge(["login", "--config", configFile(t, config)], { env })).code, 0);
   const after = await doctor(t, config, { env });
-  assert.deepEqual([after.ok, after.crm.login, after.crm.tools.length], [true, "logged-in", 2]);
+  assert.deepEqual([after.ok, after.crm.login, after.crm.tools.length], [true, "logged-in", 3]);
 
   const own = await doctor(t, config, { env, args: ["--header", "Authorization: Bearer wrong"] });
   assert.deepEqual([own.ok, own.crm.login], [false, "own-header"]);
