@@ -15,6 +15,7 @@ import { lazy } from "./runtime/lazy.ts";
 import { aborted, Stop } from "./runtime/stop.ts";
 import type { Focus, Overview } from "./telemetry/activity/overview.ts";
 import type { Logger } from "./telemetry/log.ts";
+import type { Channel } from "./transport/channel.ts";
 
 /** The least time that the last responses get to reach their clients. */
 const FLUSH_MS = 2000;
@@ -32,6 +33,8 @@ export interface Host {
   /** Whether it listens for clients itself. If not, the program hands it their requests. */
   readonly ownPort: boolean;
   readonly fds?: InheritedFds;
+  /** With `listen: "stdio"`, a client in this process, which is served in place of stdin and stdout. */
+  readonly client?: Channel;
 }
 
 export class RunningBridge {
@@ -118,7 +121,7 @@ export class RunningBridge {
     this.#routes.hurry();
   }
 
-  async #open(authenticator: Authenticator | undefined, { ownPort, fds = {} }: Host): Promise<void> {
+  async #open(authenticator: Authenticator | undefined, { ownPort, fds = {}, client }: Host): Promise<void> {
     const services = this.#services;
     const clients = this.#clients;
     const { listen } = this.#settings;
@@ -132,7 +135,7 @@ export class RunningBridge {
     // The servers start while the side that faces the clients loads.
     if (listen === "stdio" && main) {
       const { serveStdio } = await import("./downstream/stdio.ts");
-      this.clientLeft = serveStdio(services, main, clients);
+      this.clientLeft = serveStdio(services, main, clients, client);
     }
     if (!authenticator) return;
     const { HttpService } = await import("./downstream/http/service.ts");

@@ -41,6 +41,8 @@ export interface Target {
   readonly of?: "mcp-proxy" | "mcp-remote" | "best peer" | "byte relay" | "direct" | { readonly row: string };
   readonly bound: "at least" | "at most";
   readonly value: number;
+  /** The bound is on the difference from that other figure, and not on the ratio. */
+  readonly beyond?: boolean;
 }
 
 /** How the bridge differs from its defaults. */
@@ -50,6 +52,8 @@ export interface Setup {
   /** Two replicas on Redis, and which of them takes the load. */
   readonly replica?: "owner" | "other";
   readonly silent?: boolean;
+  /** The command that it runs, with its arguments, in place of serving. */
+  readonly command?: readonly string[];
   /** `/metrics` is read each second. */
   readonly scraped?: boolean;
   /** There is an audit log, and the page's data is read each second, as an open page does. */

@@ -1,30 +1,39 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { ConfigError } from "../config/error.ts";
-import { addFlags, flagsOf } from "../config/flags.ts";
+import { addFlags, type Flags, flagsFromVariables, flagsOf } from "../config/flags.ts";
 import { loadSettings } from "../config/load.ts";
 import type { Settings } from "../config/settings.ts";
 import { VERSION } from "../config/version.ts";
 import type { Services } from "../routing/services.ts";
+import type { CallOptions } from "./client/call.ts";
 
 const USAGE_ERROR = 2;
 const EXAMPLES = `
 Examples:
   mcp-bridge -- npx -y some-server                       serve it at http://127.0.0.1:8808/mcp
   mcp-bridge --upstream https://host/mcp --listen stdio  a remote server, for a local client
+  mcp-bridge call echo message=hi -- npx -y some-server  try one of its tools
   mcp-bridge doctor --config servers.json                check each server of a file`;
 
 // What follows `--` is the server's command line, whatever it looks like.
 const cut = process.argv.includes("--") ? process.argv.indexOf("--") : process.argv.length;
 const serverCommand = process.argv.slice(cut + 1);
 
+/** Reads the settings. The `fixed` flags outrank those of the command line. */
+type Load = (fixed?: Flags) => Settings;
+
 /** Gives a command the common flags and its action, and ends the process with the action's exit code. */
-function define<Own>(command: Command, run: (load: () => Settings, flags: Own) => Promise<number>): void {
+function define<Own>(
+  command: Command,
+  run: (load: Load, flags: Own, words: string[]) => Promise<number>,
+): void {
   addFlags(command)
-    .usage("[options] [-- command...]")
+    .usage(`${command.usage().replace(" [command]", "")} [-- command...]`)
     .action(() => {
       const flags = flagsOf<Own>(command);
-      return exitAfter(() => run(() => loadSettings(flags, serverCommand), flags));
+      const load: Load = (fixed) => loadSettings({ ...flags, ...fixed }, serverCommand);
+      return exitAfter(() => run(load, flags, command.args));
     });
 }
 
@@ -71,6 +80,36 @@ program
   .action((url: string, { json = false }) =>
     exitAfter(async () => (await import("./status.ts")).status(url, json)),
   );
+
+/** The settings of a command that is its own bridge's one client. Its log must not bury the result. */
+function forOwnClient(load: Load, { logLevel }: Flags): Settings {
+  return load({
+    listen: "stdio",
+    logLevel: logLevel ?? (flagsFromVariables(process.env).logLevel ? undefined : "warn"),
+  });
+}
+
+define<Flags & { json?: boolean }>(
+  program.command("tools").description("list the tools").option("--json", "print their definitions as JSON"),
+  async (load, flags) => (await import("./client/tools.ts")).tools(forOwnClient(load, flags), flags),
+);
+
+define<Flags & CallOptions>(
+  program
+    .command("call")
+    .description("call a tool, and answer its questions")
+    .argument("<name>", "the tool")
+    .argument("[key=value...]", "its arguments, typed by its schema")
+    .option("--args <json>", "its arguments as one JSON object")
+    .option(
+      "--answer <json>",
+      "the answer to a question; may be repeated",
+      (answer, earlier: string[] = []) => [...earlier, answer],
+    )
+    .option("--json", "print the result as it came"),
+  async (load, flags, words) =>
+    (await import("./client/call.ts")).call(forOwnClient(load, flags), words, flags),
+);
 
 /** Runs a command that needs the bridge's stores, but serves no client. */
 async function withServices(

@@ -1,6 +1,7 @@
 import { ANONYMOUS } from "../protocol/call.ts";
 import type { Endpoint } from "../routing/endpoint.ts";
 import type { Services } from "../routing/services.ts";
+import type { Channel } from "../transport/channel.ts";
 import { clientStdio } from "../transport/stdio/client.ts";
 import type { Clients } from "./clients.ts";
 
@@ -9,7 +10,7 @@ export async function serveStdio(
   { clientLimits }: Services,
   endpoint: Endpoint,
   clients: Clients,
+  channel: Channel = clientStdio(process.stdin, process.stdout, clientLimits),
 ): Promise<void> {
-  const channel = clientStdio(process.stdin, process.stdout, clientLimits);
   await clients.add(endpoint, ANONYMOUS, channel).client.peer.ended;
 }

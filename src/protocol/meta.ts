@@ -15,6 +15,8 @@ export const Meta = {
   progressToken: "progressToken",
   askedBy: "mcp-bridge/askedBy",
   stateLost: "mcp-bridge/stateLost",
+  waitMs: "mcp-bridge/waitMs",
+  missing: "mcp-bridge/missing",
 } as const;
 
 export const EVENTS_EXTENSION = "io.modelcontextprotocol/events";

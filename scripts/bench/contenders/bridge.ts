@@ -48,7 +48,7 @@ async function startOne(trial: Trial, settings: object): Promise<Running> {
     ? ["--cpu-prof", `--cpu-prof-dir=${dirname(profile)}`, `--cpu-prof-name=${basename(profile)}`]
     : [];
   const program = row.setup?.silent ? [...ANNOUNCE, MAIN, "--log-level", "silent"] : [MAIN];
-  return startProxy(trial, [...profiling, ...program, "--config", file]);
+  return startProxy(trial, [...profiling, ...program, ...(row.setup?.command ?? []), "--config", file]);
 }
 
 /** The first replica to be called owns the caller's session. */

@@ -45,8 +45,9 @@ function figuresTable(rows: readonly Row[], entries: readonly Entry[]): string {
 }
 
 function targetsTable(verdicts: readonly Verdict[]): string {
-  const lines = verdicts.map(({ row, figure, against, measured, bound, value, verdict }) => {
-    const amount = (number?: number) => formatNumber(number) + (against && number !== undefined ? "x" : "");
+  const lines = verdicts.map(({ row, figure, against, measured, bound, value, beyond, verdict }) => {
+    const amount = (number?: number) =>
+      formatNumber(number) + (against && number !== undefined ? (beyond ? " more" : "x") : "");
     return [
       `\`${row}\``,
       FIGURES[figure],

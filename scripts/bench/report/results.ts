@@ -56,7 +56,7 @@ export function judge(row: Row, entries: readonly Entry[]): Verdict[] {
     const known = { ...target, row: row.name, against };
     if (own === undefined || unit === undefined)
       return { ...known, measured: undefined, verdict: "not measured" };
-    const measured = own / unit;
+    const measured = target.beyond ? own - unit : own / unit;
     const met = bound === "at least" ? measured >= value : measured <= value;
     return { ...known, measured, verdict: met ? "met" : "missed" };
   });

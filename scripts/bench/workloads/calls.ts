@@ -1,5 +1,7 @@
 // Workloads of one request and one reply.
+
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 import { type Client, connect, type Params, type Result } from "../client/client.ts";
 import { build, CLOSES, MiB, OPENS, type Payload, receipt, transferResult } from "../programs/payloads.ts";
@@ -100,6 +102,21 @@ export function peakUnder(...each: (() => Call)[]): Workload {
     },
   };
 }
+
+export const CALL_COMMAND = ["call", "echo", `text=${TEXT}`];
+
+/** From the launch of `CALL_COMMAND` to its result. A direct client has its first answer instead. */
+export const commandResult: Workload = {
+  async run(trial, proxy) {
+    if (proxy.client) return { p50: (await firstAnswer.run(trial, proxy)).p50 };
+    const [program] = proxy.programs;
+    const [output] = await once(program.child.stdout, "data");
+    const p50 = performance.now() - program.startedAt;
+    await program.stop();
+    assert.equal(String(output), `${TEXT}\n`);
+    return { p50 };
+  },
+};
 
 export const firstAnswer: Workload = {
   async run(trial, proxy) {

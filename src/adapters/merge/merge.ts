@@ -29,6 +29,8 @@ import type { MergedView } from "./view.ts";
 
 /** A client that does not listen for changes sees a late server after this long. */
 const LIST_TTL_MS = 5000;
+/** The longest that a client can have a list wait for its servers. */
+const MAX_WAIT_MS = 600_000;
 const NO_COMPLETIONS = Fields.of({ completion: { values: [] } });
 const SERVER_INFO = Fields.parse(BRIDGE_INFO) ?? Fields.EMPTY;
 const modernLists = new WeakMap<Fields, Reply>();
@@ -93,6 +95,8 @@ function ownReply({ session }: Call, result: Fields, ttlMs?: number): Reply {
 async function list(view: MergedView, call: Call, kind: Kind): Promise<Reply> {
   const cursor = call.params.string("cursor");
   if (cursor) return ownReply(call, await laterPage(view, call, kind, parseCursor(cursor)), 0);
+  const waitMs = call.params.meta.number(Meta.waitMs);
+  if (waitMs) return ownReply(call, await view.currentList(call, kind, Math.min(waitMs, MAX_WAIT_MS)), 0);
   const { result } = await view.listing(call, kind, true);
   // A list may be a megabyte, which is not worth building twice.
   const reply = (call.session ? undefined : modernLists.get(result)) ?? ownReply(call, result, LIST_TTL_MS);

@@ -115,6 +115,8 @@ export class ListSource {
 
   /** The list as the server gives it now, however long that takes. Undefined if it fails. */
   async current(kind: Kind): Promise<Fields | undefined> {
+    await this.#recalled;
+    this.#wake();
     await this.#slot(HANDSHAKE).loading?.done;
     if (this.awake) await this.#load(kind);
     return this.awake && !this.#slot(kind.method).failed ? this.known(kind) : undefined;

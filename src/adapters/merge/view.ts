@@ -1,11 +1,13 @@
 import type { Cluster } from "../../cluster/cluster.ts";
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { detached } from "../../protocol/json/bytes.ts";
+import { detached, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { failed } from "../../protocol/message.ts";
+import { Meta } from "../../protocol/meta.ts";
 import { CHANGING_LISTS, type ChangingList } from "../../protocol/subscriptions.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
+import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { joinLists, type ListPart, type Located, targetsNamed } from "./join.ts";
 import { contentsOf, type Kind, TOOLS } from "./kinds.ts";
@@ -98,7 +100,20 @@ export class MergedView implements Viewer {
   }
 
   async listing(call: Call, kind: Kind, fresh: boolean): Promise<Listing> {
-    const parts = await this.parts(call, kind, fresh);
+    return this.#join(kind, await this.parts(call, kind, fresh));
+  }
+
+  /** A list with nothing in it that is only remembered. It names the servers that gave none within `waitMs`. */
+  async currentList(call: Call, kind: Kind, waitMs: number): Promise<Fields> {
+    const sources = this.sources(call);
+    const lists = await Promise.all(sources.map((source) => within(waitMs, source.current(kind))));
+    const answered = sources.filter((_, at) => lists[at]);
+    const missing = sources.filter((_, at) => !lists[at]).map(({ member }) => member.name);
+    const { result } = this.#join(kind, await this.parts(call, kind, false, answered));
+    return result.withMeta({ [Meta.missing]: toJson(missing) });
+  }
+
+  #join(kind: Kind, parts: readonly ListPart[]): Listing {
     const last = this.#listings.get(kind);
     const same = ({ source, list }: ListPart, at: number) =>
       last?.parts[at]?.list === list && last.parts[at]?.source === source;

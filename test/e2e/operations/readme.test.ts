@@ -12,13 +12,30 @@ const URL_IN_README = "http://127.0.0.1:8808/mcp";
 const FREE_PORT = { MCP_BRIDGE_LISTEN: "http://127.0.0.1:0/mcp" };
 
 const read = (file) => readFileSync(join(ROOT, file), "utf8");
-const [opening, example, ownServers] = Array.from(
-  read("README.md").matchAll(/```sh\n(.*?)```/gs),
-  ([, block]) => block,
-);
+const blocksOf = (page) => Array.from(read(page).matchAll(/```sh\n(.*?)```/gs), ([, block]) => block);
+const [opening, example, ownServers] = blocksOf("README.md");
+const [link, ...exampleLines] = example.split("\n");
+const outputShownIn = (block) => block.match(/(?<=^# ).*\n/gm).join("");
 const pathWith = (...folders) => [...folders, process.env.PATH].join(delimiter);
 
-test("npm start prints its URL, and the example asks a question and answers it", async (t) => {
+/** Runs the README's `npm link`, and gives the folder of the command. */
+async function linked(t) {
+  const prefix = scratch(t);
+  // npm would build again on linking, under the other tests, so it links a package with no scripts.
+  const { scripts: _scripts, ...manifest } = JSON.parse(read("package.json"));
+  const checkout = scratch(t);
+  writeFileSync(join(checkout, "package.json"), JSON.stringify(manifest));
+  cpSync(join(ROOT, "dist"), join(checkout, "dist"), { recursive: true });
+  symlinkSync(join(ROOT, "node_modules"), join(checkout, "node_modules"));
+  const { code, stderr } = await run("sh", ["-c", link], {
+    cwd: checkout,
+    env: { npm_config_prefix: prefix, npm_config_audit: "false" },
+  });
+  assert.equal(code, 0, stderr);
+  return join(prefix, "bin");
+}
+
+test("npm start prints its URL, and a question is answered with call, and with curl", async (t) => {
   assert.match(opening, /^npm ci && npm start .*\nnpm ci && npm test\n$/);
   assert.ok(opening.includes(URL_IN_README));
   assert.equal(JSON.parse(read("bridge.config.json")).listen, URL_IN_README);
@@ -27,42 +44,36 @@ test("npm start prints its URL, and the example asks a question and answers it",
   );
   const { url } = await launch(t, "npm", ["start"], { cwd: ROOT, env: FREE_PORT }).listening();
 
-  const shown = example.match(/(?<=^# ).*\n/gm).join("");
   const options = {
     cwd: scratch(t),
-    env: { PATH: pathWith(...programs.map(dirname)), NO_PROXY: "127.0.0.1" },
+    env: { PATH: pathWith(await linked(t), ...programs.map(dirname)), NO_PROXY: "127.0.0.1" },
   };
+  const inShell = (script) => run("sh", ["-ec", script.replaceAll(URL_IN_README, url)], options);
+  const { code, stdout, stderr } = await inShell(exampleLines.join("\n"));
+  assert.equal(code, 0, stderr);
+  // The README leaves out the raw answer, which the tool appends.
+  assert.equal(
+    `${stderr.replace(/^Waiting .*\n/gm, "")}${stdout.split("\nRaw result")[0]}`,
+    outputShownIn(example),
+  );
+
+  const [byHand] = blocksOf("docs/questions.md");
   // Twice, as people do.
-  for (const _ of [1, 2]) {
-    const outcome = await run("sh", ["-ec", example.replaceAll(URL_IN_README, url)], options);
-    assert.deepEqual(outcome, { code: 0, stdout: shown, stderr: "" });
-  }
+  for (const _ of [1, 2])
+    assert.deepEqual(await inShell(byHand), { code: 0, stdout: outputShownIn(byHand), stderr: "" });
 });
 
 test("the commands for one's own servers work", async (t) => {
   const cwd = scratch(t);
-  const prefix = scratch(t);
   const remote = await bridgeFor(t, { config: { mcpServers: { a: EVERYTHING } } });
   writeFileSync(
     join(cwd, "claude_desktop_config.json"),
     JSON.stringify({ mcpServers: { one: EVERYTHING, two: EVERYTHING } }),
   );
-  const [link, local, desktop, many, doctor, ...untested] = ownServers.trim().split("\n");
+  const [local, desktop, many, doctor, ...untested] = ownServers.trim().split("\n");
   assert.deepEqual(untested, []);
 
-  // npm would build again on linking, under the other tests, so it links a package with no scripts.
-  const { scripts: _scripts, ...manifest } = JSON.parse(read("package.json"));
-  const checkout = scratch(t);
-  writeFileSync(join(checkout, "package.json"), JSON.stringify(manifest));
-  cpSync(join(ROOT, "dist"), join(checkout, "dist"), { recursive: true });
-  symlinkSync(join(ROOT, "node_modules"), join(checkout, "node_modules"));
-  const linked = await run("sh", ["-c", link], {
-    cwd: checkout,
-    env: { npm_config_prefix: prefix, npm_config_audit: "false" },
-  });
-  assert.equal(linked.code, 0, linked.stderr);
-
-  const env = { ...FREE_PORT, PATH: pathWith(join(prefix, "bin"), join(ROOT, "node_modules/.bin")) };
+  const env = { ...FREE_PORT, PATH: pathWith(await linked(t), join(ROOT, "node_modules/.bin")) };
   const start = (line) => launch(t, "sh", ["-c", `exec ${line}`], { cwd, env });
   const echo = async (url) =>
     (await modernClient(url).callTool("echo", { message: "hi" })).result.content[0].text;
