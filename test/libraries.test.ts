@@ -13,7 +13,7 @@ import { promisify } from "node:util";
 import { pino } from "pino";
 import { createTraces } from "../src/telemetry/traces.ts";
 import { EventReader } from "../src/transport/http-client/event-reader.ts";
-import { oauthRig } from "./auth/rig.ts";
+import { oauthRig } from "./auth/oauth/rig.ts";
 import { command, join, recovered } from "./cluster/rig.ts";
 import { save, server, top } from "./config/rig.ts";
 import { MAIN } from "./support/bridge.ts";

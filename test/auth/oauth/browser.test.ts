@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
-import { openBrowser } from "../../src/auth/oauth/browser.ts";
+import { openBrowser } from "../../../src/auth/oauth/browser.ts";
 import { emptyState } from "./rig.ts";
 
 test("$BROWSER is a path or a command line, and gets the URL as one argument that no shell has read", async (t) => {

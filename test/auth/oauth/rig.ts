@@ -4,11 +4,11 @@ import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pino } from "pino";
-import { OAuthCredentials } from "../../src/auth/oauth/credentials.ts";
-import { logInTo } from "../../src/auth/oauth/login.ts";
-import { standAlone } from "../../src/cluster/alone.ts";
-import { AGREEING_BROWSER, startAuthorizationServer } from "../support/authorization-server.ts";
-import { startProtectedServer } from "../support/protected-server.ts";
+import { OAuthCredentials } from "../../../src/auth/oauth/credentials.ts";
+import { logInTo } from "../../../src/auth/oauth/login.ts";
+import { standAlone } from "../../../src/cluster/alone.ts";
+import { AGREEING_BROWSER, startAuthorizationServer } from "../../support/authorization-server.ts";
+import { startProtectedServer } from "../../support/protected-server.ts";
 
 export async function emptyState(t) {
   const state = await mkdtemp(join(tmpdir(), "mcp-bridge-state-"));

@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
 import { after, test } from "node:test";
-import { startBrowser } from "../support/browser.ts";
-import { signIn, startIdentityProvider } from "../support/identity-provider.ts";
+import { startBrowser } from "../../support/browser.ts";
+import { signIn, startIdentityProvider } from "../../support/identity-provider.ts";
 import { oauthRig } from "./rig.ts";
 
 const SECRET = "ab+c/d= %e";

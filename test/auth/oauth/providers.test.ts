@@ -5,8 +5,8 @@ import { createPublicKey, generateKeyPairSync, hash, X509Certificate } from "nod
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { decodeJwt, decodeProtectedHeader } from "jose";
-import { serve, startAuthorizationServer } from "../support/authorization-server.ts";
-import { beyondLoopback } from "../support/beyond-loopback.ts";
+import { serve, startAuthorizationServer } from "../../support/authorization-server.ts";
+import { beyondLoopback } from "../../support/beyond-loopback.ts";
 import { oauthRig } from "./rig.ts";
 
 const METADATA = "/.well-known/oauth-authorization-server";

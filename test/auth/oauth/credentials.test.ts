@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
-import { NO_BROWSER, serve, startAuthorizationServer } from "../support/authorization-server.ts";
-import { beyondLoopback } from "../support/beyond-loopback.ts";
+import { NO_BROWSER, serve, startAuthorizationServer } from "../../support/authorization-server.ts";
+import { beyondLoopback } from "../../support/beyond-loopback.ts";
 import { oauthRig } from "./rig.ts";
 
 const LOGIN_REQUIRED = { reason: "login_required", message: /crm needs a login.*"mcp-bridge login"/ };

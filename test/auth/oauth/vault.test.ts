@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { Links } from "../../src/auth/oauth/caller/links.ts";
-import { TokenExchange } from "../../src/auth/oauth/caller/token-exchange.ts";
-import { Vault } from "../../src/auth/oauth/storage/vault.ts";
-import { standAlone } from "../../src/cluster/alone.ts";
+import { Links } from "../../../src/auth/oauth/caller/links.ts";
+import { TokenExchange } from "../../../src/auth/oauth/caller/token-exchange.ts";
+import { Vault } from "../../../src/auth/oauth/storage/vault.ts";
+import { standAlone } from "../../../src/cluster/alone.ts";
 import { emptyState, oauthRig, optionsFor } from "./rig.ts";
 
 // The fixtures are what a release has written. Add new ones, and never change these.

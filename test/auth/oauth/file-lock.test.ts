@@ -5,7 +5,7 @@ import { mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { tryLockFile } from "../../src/auth/oauth/storage/file-lock.ts";
+import { tryLockFile } from "../../../src/auth/oauth/storage/file-lock.ts";
 import { emptyState } from "./rig.ts";
 
 async function emptyFolder(t) {
@@ -31,7 +31,7 @@ test("contenders hold the lock one at a time, and leave nothing behind", async (
 
 test("a killed holder loses the lock after ten seconds", async (t) => {
   const { folder, path } = await emptyFolder(t);
-  const module = JSON.stringify(import.meta.resolve("../../src/auth/oauth/storage/file-lock.ts"));
+  const module = JSON.stringify(import.meta.resolve("../../../src/auth/oauth/storage/file-lock.ts"));
   const script = `await (await import(${module})).tryLockFile(process.argv[1]); console.log(); process.stdin.resume()`;
   const holder = spawn(process.execPath, ["--import=tsx", "--input-type=module", "-e", script, path]);
   t.after(() => holder.kill());
