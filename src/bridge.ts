@@ -2,15 +2,17 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { type Authenticator, createAuthenticator } from "./auth/inbound/authenticator.ts";
+import { Authenticator } from "./auth/inbound/authenticator.ts";
 import type { LoginPages } from "./auth/oauth/caller/login-pages.ts";
+import { isLoopback } from "./config/address.ts";
 import { ConfigError } from "./config/error.ts";
+import { mayServeNetwork } from "./config/load.ts";
 import type { Settings } from "./config/settings.ts";
 import { Clients } from "./downstream/clients.ts";
 import type { HttpService, InheritedFds } from "./downstream/http/service.ts";
 import type { Endpoint } from "./routing/endpoint.ts";
 import { Routes } from "./routing/routes.ts";
-import { type Services, startServices, stopServices } from "./routing/services.ts";
+import { reloadServices, type Services, startServices, stopServices } from "./routing/services.ts";
 import { lazy } from "./runtime/lazy.ts";
 import { aborted, Stop } from "./runtime/stop.ts";
 import type { Focus, Overview } from "./telemetry/activity/overview.ts";
@@ -20,8 +22,20 @@ import type { Channel } from "./transport/channel.ts";
 /** The least time that the last responses get to reach their clients. */
 const FLUSH_MS = 2000;
 /** The settings that a reload takes up. */
-const RELOADED = new Set(["servers", "merged", "merge", "search", "merges", "main", "warnings"]);
-const SECTIONS = new Set(["audit", "auth", "timeouts", "limits"]);
+const RELOADED = new Set([
+  "servers",
+  "merged",
+  "merge",
+  "search",
+  "merges",
+  "main",
+  "warnings",
+  "auth",
+  "access",
+  "limits",
+  "logLevel",
+]);
+const SECTIONS = new Set(["audit", "timeouts"]);
 
 const loadOverview = lazy(() => import("./routing/overview.ts"));
 
@@ -44,13 +58,22 @@ export class RunningBridge {
   clientLeft = new Promise<void>(() => {});
   readonly #settings: Settings;
   readonly #services: Services;
+  readonly #authenticator: Authenticator | undefined;
+  readonly #ownPort: boolean;
   readonly #clients: Clients;
   readonly #routes: Routes;
   readonly #hurry = new Stop();
   #serveRelayed: ((endpoint: Endpoint) => () => void) | undefined;
   #closed: Promise<void> | undefined;
 
-  private constructor(settings: Settings, services: Services) {
+  private constructor(
+    settings: Settings,
+    services: Services,
+    authenticator: Authenticator | undefined,
+    host: Host,
+  ) {
+    this.#authenticator = authenticator;
+    this.#ownPort = host.ownPort;
     this.#settings = settings;
     this.#services = services;
     this.#clients = new Clients(services);
@@ -70,14 +93,14 @@ export class RunningBridge {
     const onStdio = settings.listen === "stdio";
     // On stdio only the page has visitors to tell apart.
     const authenticator =
-      onStdio && !settings.adminListen ? undefined : await createAuthenticator(settings.auth, log);
+      onStdio && !settings.adminListen ? undefined : new Authenticator(settings.auth, log);
     const services = await startServices(
       settings,
       log,
       !onStdio && Boolean(authenticator?.enabled),
       ownsProcess,
     );
-    const bridge = new RunningBridge(settings, services);
+    const bridge = new RunningBridge(settings, services, authenticator, host);
     try {
       await bridge.#startAudit();
       await bridge.#open(authenticator, host);
@@ -89,13 +112,21 @@ export class RunningBridge {
     return bridge;
   }
 
-  /** Takes up the servers of these settings, and logs what changed. Every other key waits for a restart. */
+  /** Takes up those of these settings that need no restart, and logs what changed. */
   reload(next: Settings): void {
     const { log } = this.#services;
     // Its servers would come with the default for stdio, which hands them the client's roots.
     if (next.listen === "stdio" && this.#settings.listen !== "stdio")
       throw new ConfigError("listen can become stdio only by a restart");
     if (this.#closed) throw new ConfigError("The bridge is closed");
+    const { listen } = this.#settings;
+    const onNetwork = listen !== "stdio" && !(this.#ownPort && isLoopback(listen.host));
+    if (onNetwork && mayServeNetwork(this.#services.settings.auth) && !mayServeNetwork(next.auth))
+      throw new ConfigError(
+        "auth would leave the network with no authentication. Keep a token, or set auth.anonymous",
+      );
+    this.#authenticator?.update(next.auth);
+    reloadServices(this.#services, next, listen !== "stdio" && Boolean(this.#authenticator?.enabled));
     const settings = changedKeys(this.#settings, next).filter((key) => !RELOADED.has(key));
     for (const warning of next.warnings) log.warn("%s", warning);
     if (settings.length > 0) log.warn({ settings }, "these settings need a restart");
@@ -214,7 +245,7 @@ export class RunningBridge {
   }
 }
 
-/** Keys only, such as `auth.tokens`: a value may be a secret. */
+/** Keys only, such as `timeouts.callMs`: a value may be a secret. */
 function changedKeys(before: object, after: object): string[] {
   return Object.keys({ ...before, ...after }).flatMap((key) => {
     const [was, is] = [Reflect.get(before, key), Reflect.get(after, key)];

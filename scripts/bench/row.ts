@@ -49,6 +49,8 @@ export interface Target {
 export interface Setup {
   readonly timeouts?: { readonly parkMs: number };
   readonly auth?: "token" | "jwt";
+  /** This many callers have JWTs and share the server's sessions, under this many rules. */
+  readonly crowd?: { readonly callers: number; readonly rules: number };
   /** Two replicas on Redis, and which of them takes the load. */
   readonly replica?: "owner" | "other";
   readonly silent?: boolean;
@@ -115,6 +117,8 @@ export interface Running {
   /** Empty on stdio. */
   readonly origin: string;
   readonly headers?: Readonly<Record<string, string>>;
+  /** The same for each caller of a crowd. */
+  readonly callers?: readonly Readonly<Record<string, string>>[];
 }
 
 export interface Contender {

@@ -1,4 +1,4 @@
-import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
+import type { Call, Caller, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
 import { Fields } from "../protocol/json/fields.ts";
 import {
   failed,
@@ -13,7 +13,7 @@ import { negotiate } from "../protocol/revisions.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
 import { announcedLists, type ChangingList } from "../protocol/subscriptions.ts";
 import { afterLoss, markLoss } from "../protocol/tool-state.ts";
-import { Stop } from "../runtime/stop.ts";
+import { type Signal, Stop } from "../runtime/stop.ts";
 
 /** What a legacy client said in `initialize`, as each of its calls carries it. */
 export type Declared = Pick<Call, "revision" | "profile">;
@@ -23,6 +23,12 @@ export function declaredIn(initialize: Fields): Declared {
     revision: negotiate(initialize.string("protocolVersion")),
     profile: profileOf(initialize.get("capabilities") ?? Fields.EMPTY.json),
   };
+}
+
+/** A client's `initialize`, as the bridge repeats it. Its other requests in that client's name start from this. */
+export function initializeCall({ initialize }: SessionRecord, caller: Caller, signal: Signal): Call {
+  const request = { id: NULL_ID, method: "initialize", params: initialize };
+  return { ...declaredIn(initialize), ...request, caller, era: "legacy", signal, notify: () => {} };
 }
 
 /** Opens what serves the client now, from its `initialize` on. */
@@ -98,16 +104,7 @@ export class LegacySession implements Handler {
   /** Says to a new service what the client said to the first. */
   #reopen(): Promise<Reply> {
     const { record } = this;
-    const call: Call = {
-      ...declaredIn(record.initialize),
-      id: NULL_ID,
-      method: "initialize",
-      params: record.initialize,
-      caller: this.#client.caller,
-      era: "legacy",
-      signal: this.#closing,
-      notify: () => {},
-    };
+    const call = initializeCall(record, this.#client.caller, this.#closing);
     return this.#open(call, (service) => {
       service.notification(notification(INITIALIZED));
       return record.restore((method, params) => service.handle({ ...call, method, params }).catch(failed));

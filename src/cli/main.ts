@@ -7,6 +7,7 @@ import type { Settings } from "../config/settings.ts";
 import { VERSION } from "../config/version.ts";
 import type { Services } from "../routing/services.ts";
 import type { CallOptions } from "./client/call.ts";
+import type { CallerFlags } from "./doctor/access.ts";
 
 const USAGE_ERROR = 2;
 const EXAMPLES = `
@@ -63,12 +64,19 @@ const program = new Command("mcp-bridge")
 
 define(program, async (load) => (await import("./serve.ts")).serve(load));
 
-define<{ json?: boolean }>(
+define<{ json?: boolean } & CallerFlags>(
   program
     .command("doctor")
     .description("check each server, Redis and the JWT issuer, and say how to fix what is broken")
-    .option("--json", "print the report as JSON"),
-  async (load, { json }) => (await import("./doctor/doctor.ts")).doctor(load(), json ? "json" : "table"),
+    .option("--json", "print the report as JSON")
+    .option("--as <caller>", "also show what this caller gets, and by which rule")
+    .option(
+      "--claim <name=value>",
+      "a claim of that caller's JWT; may be repeated",
+      (one, all: string[] = []) => [...all, one],
+    ),
+  async (load, flags) =>
+    (await import("./doctor/doctor.ts")).doctor(load(), flags.json ? "json" : "table", flags),
 );
 
 program

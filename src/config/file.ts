@@ -32,6 +32,8 @@ export interface ConfigFile {
   readonly bridge: Draft;
   /** The enabled servers. Each is read on demand, so a fault in one that is not used does no harm. */
   readonly servers: ReadonlyMap<string, () => Draft>;
+  /** The names of all servers, disabled ones too. */
+  readonly names: readonly string[];
   readonly scope: Omit<Scope, "env">;
   /** It grows as servers are read. */
   readonly warnings: readonly string[];
@@ -94,6 +96,7 @@ export function readConfig(root: unknown, file: string): ConfigFile {
   return {
     bridge: { values: pick(top, (key) => Object.hasOwn(Bridge.entries, key)), blame },
     servers,
+    names: [...entries.keys(), ...SERVER_LISTS.flatMap((list) => Object.keys(Object(root[list])))],
     scope: {
       directory: source.directory,
       workspace: source.workspace,

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { checkAccess } from "./access.ts";
 import { isLoopback } from "./address.ts";
 import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { type ConfigFile, type Draft, readConfig, readConfigFile } from "./file.ts";
@@ -61,6 +62,7 @@ function settle(
   const remarks: string[] = [];
   const keys = upstream ? { ...bridge, merged: {} } : bridge;
   checkMerged(keys, [...drafts.keys()], blame, (remark) => remarks.push(remark));
+  checkAccess(bridge, [...file.names, ...drafts.keys()], blame, (remark) => remarks.push(remark));
   const servers = new Map<string, ServerSettings>();
   for (const [name, draft] of select(drafts, overrides, keys)) {
     const server = settleServer(name, () => overrides.server(draft()), scope, onStdio ? "client" : "none");
@@ -103,6 +105,7 @@ function noFile(): ConfigFile {
   return {
     bridge: { values: {}, blame: blameFile("settings") },
     servers: new Map(),
+    names: [],
     scope: { directory, workspace: directory, inputs: [] },
     warnings: [],
   };

@@ -14,10 +14,11 @@ type TargetKey = "command" | "args" | "cwd" | "env" | "envFile" | "url" | "type"
 export type AuthSettings = BridgeKeys["auth"];
 export type JwtSettings = NonNullable<AuthSettings["jwt"]>;
 export type Timeouts = BridgeKeys["timeouts"];
-/** The limits on sessions have no fixed default: that depends on the server, and on memory. */
-type SessionLimit = "sessions" | "sessionsPerCaller";
-export type Limits = Required<Omit<BridgeKeys["limits"], SessionLimit>> &
-  Pick<BridgeKeys["limits"], SessionLimit>;
+export type AccessRule = NonNullable<BridgeKeys["access"]>[number];
+/** The default for sessions depends on the server and on memory, and the rate has none. */
+type UnsetLimit = "sessions" | "sessionsPerCaller" | "callsPerMinutePerCaller";
+export type Limits = Required<Omit<BridgeKeys["limits"], UnsetLimit>> &
+  Pick<BridgeKeys["limits"], UnsetLimit>;
 export type OAuthSettings = ServerKeys["oauth"];
 
 export interface Settings extends BridgeKeys {

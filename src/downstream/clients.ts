@@ -31,7 +31,7 @@ export class Clients {
   constructor(services: Services) {
     const { limits, timeouts } = services.settings;
     this.#services = services;
-    this.#quota = new Quota("clientSessions", limits.clientSessions, limits.clientSessionsPerCaller);
+    this.#quota = Quota.under(limits, "clientSessions");
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(timeouts.idleMs / 2, LONGEST_SWEEP_MS)).unref();
     services.metrics.clientSessions(() => this.size);
   }

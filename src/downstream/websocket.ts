@@ -2,7 +2,6 @@ import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Authenticator } from "../auth/inbound/authenticator.ts";
 import type { Caller } from "../protocol/call.ts";
-import { BridgeError } from "../protocol/errors.ts";
 import type { Endpoint } from "../routing/endpoint.ts";
 import type { Services } from "../routing/services.ts";
 import { lazy } from "../runtime/lazy.ts";
@@ -36,17 +35,26 @@ export async function admitWebSocket(
     caller,
     await acceptWebSocket(request, socket, head, clientLimits, caller.name),
   );
-  if (authenticator.expiring) endWithCredential(client, log, async () => authenticator.identify(request));
+  endWithCredential(client, request, authenticator, log);
 }
 
-/** A WebSocket shows its credential only once, and must not outlive it. An issuer that is away ends nothing. */
-function endWithCredential(client: Client, log: Logger, identify: () => Promise<Caller>): void {
-  const refused = (error: unknown) => {
-    const { reason, message } = BridgeError.from(error);
-    if (reason !== "unauthorized") return;
-    log.info({ server: client.endpoint.name, cause: message }, "closed a WebSocket");
+/** A WebSocket shows its credential only once, and must not outlive it. */
+function endWithCredential(
+  client: Client,
+  request: IncomingMessage,
+  authenticator: Authenticator,
+  log: Logger,
+): void {
+  const check = async () => {
+    const credential = await authenticator.standing(request, client.caller);
+    if (credential === "valid") return;
+    log.info({ server: client.endpoint.name, caller: client.caller.name, credential }, "closed a WebSocket");
     client.end();
   };
-  const timer = setInterval(() => identify().catch(refused), RECHECK_MS).unref();
-  void client.peer.ended.then(() => clearInterval(timer));
+  const unwatch = authenticator.watch(check);
+  const timer = authenticator.expiring ? setInterval(check, RECHECK_MS).unref() : undefined;
+  void client.peer.ended.then(() => {
+    unwatch();
+    clearInterval(timer);
+  });
 }

@@ -22,6 +22,7 @@ const REASONS = {
   method_not_allowed: [Code.invalidRequest, 405],
   request_too_large: [Code.invalidRequest, 413],
   unsupported_media_type: [Code.invalidRequest, 415],
+  rate_limited: [Code.internal, 429],
   method_not_found: [Code.methodNotFound, 404],
   malformed_params: [Code.invalidParams, 400],
   invalid_params: [Code.invalidParams, 200],

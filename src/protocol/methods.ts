@@ -27,6 +27,8 @@ export interface MethodFacts {
   readonly cacheable: boolean;
   readonly aboutTask: boolean;
   readonly list: ListFacts | undefined;
+  /** What a caller's grant must hold for it, besides the server itself. Tools are decided one by one. */
+  readonly needs: "content" | "everything" | undefined;
 }
 
 const UNKNOWN: MethodFacts = {
@@ -39,12 +41,17 @@ const UNKNOWN: MethodFacts = {
   cacheable: false,
   aboutTask: false,
   list: undefined,
+  needs: "everything",
 };
 const UNKNOWN_ABOUT_TASK: MethodFacts = { ...UNKNOWN, aboutTask: true };
 
 function list(capability: ListFacts["capability"], items: string, key: string): Partial<MethodFacts> {
   return { cacheable: true, list: { capability, items, key } };
 }
+
+/** Every caller that has the server may send it. */
+const OPEN = { needs: undefined };
+const CONTENT = { needs: "content" } as const;
 
 const ABOUT_EVENT: Partial<MethodFacts> = {
   only: "modern",
@@ -53,34 +60,39 @@ const ABOUT_EVENT: Partial<MethodFacts> = {
 };
 
 const TABLE: Record<string, Partial<MethodFacts>> = {
-  initialize: { only: "legacy" },
-  ping: { only: "legacy" },
-  "logging/setLevel": { only: "legacy" },
-  "server/discover": { only: "modern", cacheable: true },
-  "subscriptions/listen": { only: "modern", subscribes: true },
-  "completion/complete": {},
-  "tools/list": list("tools", "tools", "name"),
-  "tools/call": { nameKey: "name", describedBy: { method: "tools/list", items: "tools" }, mayAsk: true },
-  "prompts/list": list("prompts", "prompts", "name"),
-  "prompts/get": { nameKey: "name", mayAsk: true },
-  "resources/list": list("resources", "resources", "uri"),
-  "resources/templates/list": list("resources", "resourceTemplates", "uriTemplate"),
-  "resources/read": { nameKey: "uri", mayAsk: true, cacheable: true },
-  "resources/subscribe": { only: "legacy" },
-  "resources/unsubscribe": { only: "legacy" },
-  "tasks/get": { aboutTask: true, nameKey: "taskId" },
-  "tasks/cancel": { aboutTask: true, nameKey: "taskId" },
-  "tasks/update": { aboutTask: true, nameKey: "taskId", only: "modern" },
-  "tasks/list": { aboutTask: true },
-  "tasks/result": { aboutTask: true },
+  initialize: { ...OPEN, only: "legacy" },
+  ping: { ...OPEN, only: "legacy" },
+  "logging/setLevel": { ...OPEN, only: "legacy" },
+  "server/discover": { ...OPEN, only: "modern", cacheable: true },
+  "subscriptions/listen": { ...OPEN, only: "modern", subscribes: true },
+  "completion/complete": CONTENT,
+  "tools/list": { ...OPEN, ...list("tools", "tools", "name") },
+  "tools/call": {
+    ...OPEN,
+    nameKey: "name",
+    describedBy: { method: "tools/list", items: "tools" },
+    mayAsk: true,
+  },
+  "prompts/list": { ...CONTENT, ...list("prompts", "prompts", "name") },
+  "prompts/get": { ...CONTENT, nameKey: "name", mayAsk: true },
+  "resources/list": { ...CONTENT, ...list("resources", "resources", "uri") },
+  "resources/templates/list": { ...CONTENT, ...list("resources", "resourceTemplates", "uriTemplate") },
+  "resources/read": { ...CONTENT, nameKey: "uri", mayAsk: true, cacheable: true },
+  "resources/subscribe": { ...CONTENT, only: "legacy" },
+  "resources/unsubscribe": { ...CONTENT, only: "legacy" },
+  "tasks/get": { ...OPEN, aboutTask: true, nameKey: "taskId" },
+  "tasks/cancel": { ...OPEN, aboutTask: true, nameKey: "taskId" },
+  "tasks/update": { ...OPEN, aboutTask: true, nameKey: "taskId", only: "modern" },
+  "tasks/list": { ...OPEN, aboutTask: true },
+  "tasks/result": { ...OPEN, aboutTask: true },
   "events/list": { only: "modern" },
   "events/poll": ABOUT_EVENT,
   "events/stream": { ...ABOUT_EVENT, subscribes: true },
   "events/subscribe": ABOUT_EVENT,
   "events/unsubscribe": ABOUT_EVENT,
-  "skills/list": {},
-  "skills/get": {},
-  "resources/directory/read": {},
+  "skills/list": CONTENT,
+  "skills/get": CONTENT,
+  "resources/directory/read": CONTENT,
 };
 
 const METHODS = new Map(

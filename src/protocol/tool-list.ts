@@ -27,3 +27,8 @@ export function keepTools(result: Fields, passes: (tool: Json) => boolean): Fiel
   const kept = tools.filter(passes);
   return kept.length === tools.length ? result : result.with({ tools: jsonArray(kept) });
 }
+
+/** Whether the server says that a tool changes nothing. */
+export function isReadOnly(tool: Fields | undefined): boolean {
+  return tool?.object("annotations")?.get("readOnlyHint") === "true";
+}

@@ -13,8 +13,6 @@ const SMALL_BYTES = 4096;
 /** Admits a server's requests under its limits, and turns new ones away during a drain. */
 export class Admission {
   readonly #heldBytes: Quota;
-  /** What new calls leave free. Parked calls and tasks give memory back only if a later request gets in. */
-  readonly #headroom: number;
   readonly #tasks: Pick<Quota, "used">;
   readonly #calls: Quota;
   readonly #listeners: Quota;
@@ -27,10 +25,9 @@ export class Admission {
     tasks,
   }: Pick<Context, "limits" | "heldBytes"> & { tasks: Pick<Quota, "used"> }) {
     this.#heldBytes = heldBytes;
-    this.#headroom = Math.min(heldBytes.total, heldBytes.perCaller) / 8;
     this.#tasks = tasks;
-    this.#calls = new Quota("calls", limits.calls, limits.callsPerCaller);
-    this.#listeners = new Quota("listeners", limits.listeners, limits.listenersPerCaller);
+    this.#calls = Quota.under(limits, "calls");
+    this.#listeners = Quota.under(limits, "listeners");
   }
 
   get calls(): number {
@@ -77,8 +74,10 @@ export class Admission {
     const { length } = call.params.json;
     const cost = OVERHEAD.call + length;
     const { name } = call.caller;
-    if (!this.#heldBytes.fits(name, cost + this.#headroom)) {
-      if (!continues(call)) throw this.#heldBytes.refusal(name, cost + this.#headroom);
+    // New calls leave this free. Parked calls and tasks give memory back only if a later request gets in.
+    const headroom = Math.min(this.#heldBytes.total, this.#heldBytes.perCaller) / 8;
+    if (!this.#heldBytes.fits(name, cost + headroom)) {
+      if (!continues(call)) throw this.#heldBytes.refusal(name, cost + headroom);
       if (length > SMALL_BYTES) this.#heldBytes.check(name, cost);
     }
     bytes.force(cost);

@@ -1,4 +1,4 @@
-import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
+import type { Call, Caller, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
 import type { Reply } from "../protocol/message.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
 
@@ -7,6 +7,8 @@ export interface Endpoint extends Handler {
   readonly name: string;
   /** The same on every replica that serves the same thing, and on no other. */
   readonly identity: string;
+  /** Whether it exists for this caller. */
+  admits(caller: Caller): boolean;
   /** Takes a client's request through the pipeline. It never rejects. */
   handle(call: Call): Promise<Reply>;
   /** Replies to a request that failed the protocol's checks, so that this one is observed too. */

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { MergeBackend } from "../adapters/merge/backend.ts";
 import type { Member } from "../adapters/merge/member.ts";
-import type { Call, LegacyClient, LegacyService } from "../protocol/call.ts";
+import type { Call, Caller, LegacyClient, LegacyService } from "../protocol/call.ts";
 import type { Reply } from "../protocol/message.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
 import type { Holdings } from "../telemetry/metrics.ts";
@@ -48,7 +48,7 @@ export class MergedRoute implements Endpoint {
       heldBytes: services.heldBytes,
       tasks,
     });
-    this.#pipeline = compose([this.#observe, this.#admission.admit], (call) =>
+    this.#pipeline = compose([this.#observe, services.rate.count, this.#admission.admit], (call) =>
       (call.session ?? this.#backend).handle(call),
     );
   }
@@ -56,6 +56,10 @@ export class MergedRoute implements Endpoint {
   get holdings(): Holdings {
     const { calls, listeners } = this.#admission;
     return { calls: calls + this.#relaying, listeners, sessions: 0, parked: 0, tasks: 0 };
+  }
+
+  admits(caller: Caller): boolean {
+    return this.#backend.members.some((member) => member.admits(caller));
   }
 
   handle(call: Call): Promise<Reply> {
@@ -78,7 +82,7 @@ export class MergedRoute implements Endpoint {
   /** It is ready whatever one of its servers does. */
   async fault(): Promise<undefined> {}
 
-  /** `changed` names the servers whose settings a reload has changed.  */
+  /** `changed` names the servers whose settings or rules a reload has changed. */
   update(routes: readonly Route[], search: boolean, changed: readonly string[]): void {
     const before = this.#backend;
     const members = routes.map(({ member }) => member);

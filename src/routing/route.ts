@@ -1,17 +1,21 @@
 import { isDeepStrictEqual } from "node:util";
+import { initializeCall } from "../adapters/legacy-session.ts";
 import type { Member } from "../adapters/merge/member.ts";
 import { ReverseSession } from "../adapters/reverse/session.ts";
 import type { ServerSettings } from "../config/settings.ts";
-import type { Call, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
+import type { Call, Caller, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
 import { canonical } from "../protocol/json/bytes.ts";
-import { notification, type Reply } from "../protocol/message.ts";
+import { Fields } from "../protocol/json/fields.ts";
+import { failed, notification, type Reply } from "../protocol/message.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
 import { CHANGING_LISTS } from "../protocol/subscriptions.ts";
 import { within } from "../runtime/deadline.ts";
 import { Stop } from "../runtime/stop.ts";
 import type { Holdings } from "../telemetry/metrics.ts";
 import type { Context } from "../upstream/context.ts";
-import { Access } from "./access.ts";
+import { Access, noSuchServer } from "./access/access.ts";
+import type { Rules } from "./access/rules.ts";
+import { requireReadOnly } from "./access/tools.ts";
 import { Admission } from "./admit.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { type RouteLogin, routeLoginFor } from "./login/route-login.ts";
@@ -44,7 +48,7 @@ export class Route implements Endpoint {
   readonly #backend: Handler;
   readonly #pipeline: Next;
 
-  readonly #sessions = new Map<LegacyService, LegacyClient>();
+  readonly #sessions = new Map<LegacyService, { client: LegacyClient; record: SessionRecord }>();
   readonly #closing = new Stop();
   #relaying = 0;
 
@@ -56,7 +60,6 @@ export class Route implements Endpoint {
     this.name = name;
     this.identity = this.context.identity;
     this.server = new Server(this.context);
-    this.#access = new Access(settings.tools);
     this.#observe = observe(this.context, services);
     this.#admission = new Admission(this.context);
     this.#placement = services.cluster.shared ? new Placement(this.server, this.#admission) : undefined;
@@ -65,8 +68,15 @@ export class Route implements Endpoint {
       const reply = (call.session ?? this.#backend).handle(call);
       return call.method === "tools/list" ? this.context.notes.keepTools(call.params, reply) : reply;
     };
-    const stages = [...this.login.stages, this.#access.decide, this.#admission.admit];
-    this.#pipeline = compose([this.#observe, ...stages], dispatch);
+    const { admit } = this.#admission;
+    this.#access = new Access({
+      server: name,
+      tools: settings.tools,
+      rules: services.rules,
+      requireReadOnly: compose([admit], (call) => requireReadOnly(call, dispatch)),
+    });
+    const stages = [...this.login.stages, this.#access.decide, admit];
+    this.#pipeline = compose([this.#observe, this.#access.exists, services.rate.count, ...stages], dispatch);
     this.member = this.#asMember(compose(stages, dispatch), compose(this.login.stages, dispatch));
   }
 
@@ -88,6 +98,10 @@ export class Route implements Endpoint {
     return waiting;
   }
 
+  admits(caller: Caller): boolean {
+    return this.#access.grantOf(caller) !== undefined;
+  }
+
   handle(call: Call): Promise<Reply> {
     return this.#pipeline(call);
   }
@@ -97,6 +111,7 @@ export class Route implements Endpoint {
   }
 
   openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
+    if (!this.admits(client.caller)) return Promise.reject(noSuchServer());
     const open = () => this.#openService(client, record);
     return this.login.openSession?.(client, record, open) ?? open();
   }
@@ -116,11 +131,23 @@ export class Route implements Endpoint {
     if (!isDeepStrictEqual({ ...before, ...LIVE_KEYS }, { ...settings, ...LIVE_KEYS })) return false;
     this.context.settings = settings;
     if (isDeepStrictEqual(before.tools, settings.tools)) return true;
-    this.#access.update(settings.tools);
+    this.#access.setTools(settings.tools);
     const [tools] = CHANGING_LISTS;
     this.#access.announce(tools);
-    for (const client of this.#sessions.values()) client.notify(notification(tools.method));
+    for (const { client } of this.#sessions.values()) client.notify(notification(tools.method));
     return true;
+  }
+
+  /** Takes up new rules, and tells the clients whose rights they change. */
+  setRules(rules: Rules): void {
+    const changed = this.#access.setRules(rules);
+    for (const [service, { client, record }] of this.#sessions) {
+      if (!changed(client.caller)) continue;
+      const grant = this.#access.grantOf(client.caller);
+      if (!grant) client.end();
+      else for (const { method } of CHANGING_LISTS) client.notify(notification(method));
+      if (grant?.content === false) unsubscribeAll(service, client, record);
+    }
   }
 
   /** Tells those who listen that every list may have changed, since another server takes this one's place. */
@@ -155,7 +182,7 @@ export class Route implements Endpoint {
   #asMember(serve: Next, consult: Next): Member {
     const { name, context } = this;
     const { shared, logins } = this.login;
-    const offerLogin = shared ? [shared.stage] : [];
+    const ahead = [this.#access.exists, ...(shared ? [shared.stage] : [])];
     const admission = this.#admission;
     return {
       name,
@@ -165,10 +192,10 @@ export class Route implements Endpoint {
       get closing() {
         return admission.draining;
       },
-      serve: compose(offerLogin, serve),
-      consult: compose(offerLogin, consult),
+      serve: compose(ahead, serve),
+      consult: compose(ahead, consult),
       screen: async (call, answer) => this.#access.decide(call, answer),
-      admits: () => true,
+      admits: (caller) => this.admits(caller),
       openSession: (client, record) => {
         const open = () => this.openSession(client, record);
         return shared?.openSession(client, record, open) ?? open();
@@ -184,8 +211,16 @@ export class Route implements Endpoint {
   async #openService(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
     const service =
       (await this.server.pipe(client, record)) ?? new ReverseSession(client, this.#backend, this.context);
-    this.#sessions.set(service, client);
+    this.#sessions.set(service, { client, record });
     void service.closed.then(() => this.#sessions.delete(service));
     return service;
   }
+}
+
+/** Ends a session's subscriptions to resources, in its client's name. */
+function unsubscribeAll(service: LegacyService, { caller }: LegacyClient, record: SessionRecord): void {
+  const call = { ...initializeCall(record, caller, new Stop()), method: "resources/unsubscribe" };
+  for (const uri of record.subscriptions)
+    void service.handle({ ...call, params: Fields.of({ uri }) }).catch(failed);
+  record.subscriptions.clear();
 }

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { OwnLogins } from "../auth/oauth/caller/own-logins.ts";
 import { ALL } from "../config/merged.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
+import type { Rules } from "./access/rules.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { MergedRoute } from "./merged-route.ts";
 import { Route } from "./route.ts";
@@ -35,6 +36,8 @@ export class Routes {
   readonly #hurry = new AbortController();
   #draining = false;
   #main: string | undefined;
+  /** Those of the last update. */
+  #rules: Rules | undefined;
 
   constructor(services: Services, serve: Serve) {
     this.#services = services;
@@ -74,11 +77,21 @@ export class Routes {
   update({ servers, merges, main }: Settings): Update {
     const added = [...servers.keys()].filter((name) => !this.#routes.has(name));
     const update: Update = { added, changed: [], restarted: [], removed: [] };
+    const { rules, authenticated } = this.#services;
+    const newRules = rules !== this.#rules;
+    this.#rules = rules;
     for (const [name, route] of this.#routes) {
+      route.setRules(rules);
       const settings = servers.get(name);
-      if (isDeepStrictEqual(settings, route.context.settings)) continue;
+      // Connections that were opened without authentication do not keep callers apart.
+      const outdated = route.context.authenticated !== authenticated;
+      if (!outdated && isDeepStrictEqual(settings, route.context.settings)) continue;
       // A slip in a running server's entry must not cost its sessions.
-      if (settings?.target.kind === "broken" && route.context.settings.target.kind !== "broken") {
+      if (
+        !outdated &&
+        settings?.target.kind === "broken" &&
+        route.context.settings.target.kind !== "broken"
+      ) {
         route.context.log.error(
           { cause: settings.target.problem },
           "the reload changed nothing for this server",
@@ -86,7 +99,7 @@ export class Routes {
         continue;
       }
       update[settings ? "changed" : "removed"].push(name);
-      if (settings && route.reconfigure(settings)) continue;
+      if (settings && !outdated && route.reconfigure(settings)) continue;
       if (settings) {
         update.restarted.push(name);
         route.announceSuccessor();
@@ -100,7 +113,7 @@ export class Routes {
     );
     for (const [name, settings] of servers)
       if (!this.#routes.has(name)) this.#add(name, settings, !onDemand.has(name));
-    this.#updateMerged(merges, update.changed);
+    this.#updateMerged(merges, newRules ? [...servers.keys()] : update.changed);
     this.#main = main;
     return update;
   }

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import type { Cluster } from "../cluster/cluster.ts";
 import { joinCluster } from "../cluster/join.ts";
 import type { Limits, ServerSettings, Settings } from "../config/settings.ts";
@@ -15,11 +16,18 @@ import { createTraces } from "../telemetry/traces.ts";
 import type { ClientLimits } from "../transport/client-outbox.ts";
 import type { Context } from "../upstream/context.ts";
 import { SESSION_MODES } from "../upstream/sessions/modes.ts";
+import { RateLimit } from "./access/rate.ts";
+import { Rules } from "./access/rules.ts";
 
 /** What all routes of a bridge share. */
 export interface Services {
-  readonly settings: Omit<Settings, "servers">;
-  readonly authenticated: boolean;
+  /** A reload changes `auth`, and the members of `limits`. So read a limit when it is needed, and keep no copy. */
+  settings: Omit<Settings, "servers">;
+  /** Whether callers are told apart. A reload may set it, and never clears it. */
+  authenticated: boolean;
+  /** A reload that changes `access` replaces them. */
+  rules: Rules;
+  readonly rate: RateLimit;
   readonly heldBytes: Quota;
   readonly clientLimits: ClientLimits;
   readonly cluster: Cluster;
@@ -51,7 +59,7 @@ export function contextFor(
     authenticated,
     manyClients: listen !== "stdio",
     heldBytes,
-    tasks: new Quota("tasks", limits.tasks, limits.tasksPerCaller),
+    tasks: Quota.under(limits, "tasks"),
     cluster,
     log: log.child({ server: name }),
     notes: new ServerNotes(),
@@ -66,18 +74,30 @@ export async function startServices(
   authenticated: boolean,
   ownsProcess = true,
 ): Promise<Services> {
-  const limits = authenticated ? settings.limits : withoutShares(settings.limits);
+  const limits = limitsOf(settings, authenticated);
   const metrics = createMetrics(ownsProcess);
   const [cluster, traces] = await Promise.all([
     joinCluster({ redis: settings.redis, log, metrics }),
     createTraces(settings.baggage, process.env, log, ownsProcess),
   ]);
-  const heldBytes = new Quota("heldBytes", limits.heldBytes, limits.heldBytesPerCaller);
+  const heldBytes = Quota.under(limits, "heldBytes");
   const activity = new Activity(settings.timeouts);
-  const clientLimits = { ...limits, heldBytes, logRefusal: refusalLog(log), activity };
+  const clientLimits = {
+    get requestBytes() {
+      return limits.requestBytes;
+    },
+    get bufferedBytes() {
+      return limits.bufferedBytes;
+    },
+    heldBytes,
+    logRefusal: refusalLog(log),
+    activity,
+  };
   return {
     settings: { ...settings, limits },
     authenticated,
+    rules: new Rules(settings.access),
+    rate: new RateLimit(limits),
     heldBytes,
     clientLimits,
     cluster,
@@ -88,13 +108,25 @@ export async function startServices(
   };
 }
 
+/** Takes up `auth`, `access`, `limits` and `logLevel`. */
+export function reloadServices(services: Services, next: Settings, authenticated: boolean): void {
+  const { auth, access, logLevel } = next;
+  services.authenticated ||= authenticated;
+  services.settings = { ...services.settings, auth, access, logLevel };
+  Object.assign(services.settings.limits, limitsOf(next, services.authenticated));
+  if (!isDeepStrictEqual(services.rules.list, access)) services.rules = new Rules(access);
+  services.log.level = logLevel;
+}
+
 export async function stopServices({ cluster, traces, activity }: Services): Promise<void> {
   await activity.close();
   await Promise.all([cluster.close(), traces.close()]);
 }
 
-/** The one local caller may have all there is. */
-function withoutShares(limits: Limits): Limits {
-  const shares = Object.keys(limits).filter((key) => key.endsWith("PerCaller"));
-  return { ...limits, ...Object.fromEntries(shares.map((key) => [key, Number.POSITIVE_INFINITY])) };
+/** With every key, so that a reload can unset one. Without authentication the one caller may have all there is. */
+function limitsOf({ limits }: Settings, authenticated: boolean): Limits {
+  const { sessions, sessionsPerCaller, callsPerMinutePerCaller } = limits;
+  const shares = authenticated ? [] : Object.keys(limits).filter((key) => key.endsWith("PerCaller"));
+  const whole = Object.fromEntries(shares.map((key) => [key, Number.POSITIVE_INFINITY]));
+  return { ...limits, sessions, sessionsPerCaller, ...whole, callsPerMinutePerCaller };
 }

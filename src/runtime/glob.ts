@@ -15,3 +15,7 @@ export function matchesGlob(glob: string, name: string): boolean {
   }
   return /^\**$/.test(glob.slice(inGlob));
 }
+
+export function matchesAny(globs: readonly string[], name: string): boolean {
+  return globs.some((glob) => matchesGlob(glob, name));
+}

@@ -1,3 +1,5 @@
+import type { Limit } from "./quota.ts";
+
 const SWEEP_MS = 1000;
 
 interface Entry<Value> {
@@ -19,8 +21,7 @@ export class PerCallerCache<Value> {
   #weight = 0;
 
   constructor(
-    readonly total: number,
-    readonly perCaller: number,
+    readonly limit: Limit,
     readonly dropped: (key: string) => void,
   ) {}
 
@@ -32,8 +33,8 @@ export class PerCallerCache<Value> {
     const account = this.#accounts.get(caller) ?? { entries: new Map(), weight: 0 };
     this.#accounts.set(caller, account);
     this.#remove(account, key);
-    if (account.weight + weight > this.perCaller) this.#trim(account, weight);
-    if (this.#weight + weight > this.total) {
+    if (account.weight + weight > this.limit.perCaller) this.#trim(account, weight);
+    if (this.#weight + weight > this.limit.total) {
       this.#trim(
         [...this.#accounts.values()].reduce((most, other) => (other.weight > most.weight ? other : most)),
         weight,

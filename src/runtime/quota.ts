@@ -52,17 +52,50 @@ interface Usage {
   full?: { readonly since: number; readonly roomAt: number } | undefined;
 }
 
+/** How much there may be of something, in total and for each caller. */
+export interface Limit {
+  readonly total: number;
+  readonly perCaller: number;
+}
+
+/** The key `name` under `limits` with its `PerCaller` share, as they are after any reload. */
+export function limitOf<Name extends string>(
+  limits: Readonly<Record<NoInfer<Name | `${Name}PerCaller`>, number>>,
+  name: Name,
+): Limit {
+  const share = `${name}PerCaller` as const;
+  return {
+    get total() {
+      return limits[name];
+    },
+    get perCaller() {
+      return limits[share];
+    },
+  };
+}
+
 /** Counts something that is limited in total and for each caller. */
-export class Quota {
+export class Quota implements Limit {
   readonly #byCaller = new ChurnMap<string, Usage>();
   readonly #all: Usage = { used: 0, full: undefined };
 
   /** `name` is the key under `limits` that sets `total`. */
   constructor(
     readonly name: string,
-    readonly total: number,
-    readonly perCaller: number,
+    private readonly limit: Limit,
   ) {}
+
+  static under<Name extends string>(limits: Parameters<typeof limitOf<Name>>[0], name: Name): Quota {
+    return new Quota(name, limitOf(limits, name));
+  }
+
+  get total(): number {
+    return this.limit.total;
+  }
+
+  get perCaller(): number {
+    return this.limit.perCaller;
+  }
 
   get used(): number {
     return this.#all.used;
@@ -102,12 +135,15 @@ export class Quota {
 
   /** Throws like `check`. An amount of 0 always fits, and can be resized later. */
   reserve(caller: string, amount = 1): Reservation {
-    return new Reservation(this, caller, this.#add).resize(amount);
+    // A reservation stays with the books that it began in, whatever a reload does to the limit.
+    const add = this.perCaller < this.total ? this.#addToShare : this.#addToTotal;
+    return new Reservation(this, caller, add).resize(amount);
   }
 
-  readonly #add = (caller: string, amount: number): void => {
+  readonly #addToTotal = (_caller: string, amount: number): void => count(this.#all, amount);
+
+  readonly #addToShare = (caller: string, amount: number): void => {
     count(this.#all, amount);
-    if (this.perCaller >= this.total) return;
     const own = this.#byCaller.get(caller);
     if (own) count(own, amount);
     else if (amount !== 0) this.#byCaller.set(caller, { used: amount, full: undefined });

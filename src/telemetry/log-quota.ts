@@ -18,7 +18,13 @@ export function logQuota(log: Logger, kind: string, linesPerWindow: number): () 
 }
 
 /** The failures that a limit causes. Their messages name the limit and the remedy. */
-const LIMITED = new Set<Reason>(["overloaded", "no_room", "request_too_large", "response_too_large"]);
+const LIMITED = new Set<Reason>([
+  "overloaded",
+  "rate_limited",
+  "no_room",
+  "request_too_large",
+  "response_too_large",
+]);
 
 export type RefusalLog = (failure: BridgeError, caller: string) => void;
 

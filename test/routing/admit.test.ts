@@ -8,7 +8,10 @@ import { Quota } from "../../src/runtime/quota.ts";
 
 test("a drain admits only what goes on with work that has begun", async () => {
   const limits = { calls: 9, callsPerCaller: 9, listeners: 9, listenersPerCaller: 9 };
-  const admission = new Admission({ limits, heldBytes: new Quota("heldBytes", 1e6, 1e6) });
+  const admission = new Admission({
+    limits,
+    heldBytes: new Quota("heldBytes", { total: 1e6, perCaller: 1e6 }),
+  });
   admission.drain();
   const outcome = (method, params, session?) =>
     admission

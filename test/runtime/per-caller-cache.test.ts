@@ -4,7 +4,7 @@ import { PerCallerCache } from "../../src/runtime/per-caller-cache.ts";
 
 function ledgerOf(t, total, perCaller) {
   const dropped = [];
-  const ledger = new PerCallerCache(total, perCaller, (key) => dropped.push(key));
+  const ledger = new PerCallerCache({ total, perCaller }, (key) => dropped.push(key));
   t.after(() => ledger.close());
   return { ledger, dropped };
 }

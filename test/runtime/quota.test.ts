@@ -18,7 +18,7 @@ for (const [what, total, share] of [
   test(`Retry-After grows while ${what} stays used up, and starts anew once there was room`, (t) => {
     let now = 0;
     t.mock.method(performance, "now", () => now);
-    const quota = new Quota("heldBytes", total, share);
+    const quota = new Quota("heldBytes", { total, perCaller: share });
     const held = quota.reserve("ann", 8);
     assert.equal(retryAfter(quota, "ann", 5), "1");
     now = 90_000;
@@ -30,6 +30,6 @@ for (const [what, total, share] of [
   });
 
   test(`what is larger than ${what} is promised no time`, () => {
-    assert.equal(retryAfter(new Quota("heldBytes", total, share), "ann", 11), undefined);
+    assert.equal(retryAfter(new Quota("heldBytes", { total, perCaller: share }), "ann", 11), undefined);
   });
 }

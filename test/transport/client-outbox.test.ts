@@ -8,7 +8,7 @@ import { MIB } from "./rig.ts";
 /** An outbox with `bytes` in it, whose reader takes one slice each time the test says so. */
 async function behind(t, bytes: number) {
   t.mock.timers.enable({ apis: ["setTimeout"] });
-  const heldBytes = new Quota("heldBytes", 64 * MIB, Infinity);
+  const heldBytes = new Quota("heldBytes", { total: 64 * MIB, perCaller: Infinity });
   const [logged, cuts, writes] = [[], [], []];
   const logRefusal = ({ message }, caller) => logged.push(`${caller}: ${message}`);
   const limits = { requestBytes: MIB, bufferedBytes: MIB, heldBytes, logRefusal };

@@ -19,7 +19,7 @@ import { listen, MIB, record } from "./rig.ts";
 const limits = () => ({
   requestBytes: 10_000,
   bufferedBytes: 64 * 1024,
-  heldBytes: new Quota("heldBytes", 16 * MIB, Infinity),
+  heldBytes: new Quota("heldBytes", { total: 16 * MIB, perCaller: Infinity }),
   logRefusal() {},
   activity: { refused() {} },
 });

@@ -95,12 +95,13 @@ export async function connect(trial: Trial, proxy: Running) {
     },
 
     /** The same request as bytes of HTTP, for wrk. */
-    rawRequest(id: unknown, method: string, params: Params): string {
+    rawRequest(id: unknown, method: string, params: Params, own?: Headers): string {
       const { body, headers } = encode(id, method, params);
       const all = {
         host: new URL(proxy.origin).host,
         ...wire.headers,
         ...headers,
+        ...own,
         "content-length": Buffer.byteLength(body),
       };
       const lines = Object.entries(all).map(([name, value]) => `${name}: ${value}`);

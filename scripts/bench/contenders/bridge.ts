@@ -9,7 +9,7 @@ import { startRedis } from "../../../test/support/redis.ts";
 import { connect } from "../client/client.ts";
 import { ANNOUNCE } from "../program.ts";
 import { type Contender, type Running, type Trial, transportOf } from "../row.ts";
-import { credentials } from "./credentials.ts";
+import { credentials, rulesOf } from "./credentials.ts";
 import { serverCommand, startProxy, startServer } from "./launch.ts";
 
 export const bridge: Contender = {
@@ -17,27 +17,31 @@ export const bridge: Contender = {
   role: "bridge",
   hasRoute: () => true,
   async start(trial) {
-    const { auth, replica, scraped, watched } = trial.row.setup ?? {};
-    const access = auth && (await credentials(auth, trial.scope));
+    const { auth, crowd, replica, scraped, watched } = trial.row.setup ?? {};
+    const issued = auth && (await credentials(auth, trial.scope, crowd?.callers));
+    const access = crowd?.rules ? rulesOf(crowd.rules) : undefined;
     const audit = watched && { file: join(trial.folder, "audit.jsonl"), ...watched };
     const proxy = replica
       ? await startReplicas(trial, replica)
-      : await startOne(trial, { auth: access?.auth, audit });
+      : await startOne(trial, { auth: issued?.auth, access, audit });
     if (scraped) readEachSecond(trial, proxy, "/metrics");
     if (watched) readEachSecond(trial, proxy, "/ui/data");
-    return { ...proxy, headers: access && { authorization: `Bearer ${access.token}` } };
+    const callers = issued?.tokens.map((token) => ({ authorization: `Bearer ${token}` }));
+    return { ...proxy, headers: callers?.[0], callers };
   },
 };
 
 async function startOne(trial: Trial, settings: object): Promise<Running> {
   const { row, folder, profile } = trial;
   const [command, ...args] = serverCommand(row.server);
+  const sessions = row.setup?.crowd && "shared";
   const config = {
     listen: transportOf(row.client) === "stdio" ? "stdio" : "http://127.0.0.1:0/mcp",
     // The drain would wait for calls that a workload leaves parked.
     timeouts: { drainMs: 100, ...row.setup?.timeouts },
     mcpServers: {
-      bench: transportOf(row.server) === "stdio" ? { command, args } : { url: await startServer(trial) },
+      bench:
+        transportOf(row.server) === "stdio" ? { command, args, sessions } : { url: await startServer(trial) },
     },
     ...settings,
   };

@@ -5,14 +5,27 @@ import type { AddressInfo } from "node:net";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
 import type { Scope } from "../scope.ts";
 
-/** The bridge's `auth` settings, and a bearer token that they accept. */
+const TEAMS = 100;
+
+/** A rule for each team. Each caller of a crowd is in two of them. */
+export function rulesOf(count: number): object[] {
+  const tools = ["get_*", "list_*", "ech?"];
+  return Array.from({ length: count }, (_, at) => ({
+    claims: { "realm.teams": `team-${at}` },
+    servers: ["ben*"],
+    tools,
+  }));
+}
+
+/** The bridge's `auth` settings, and a bearer token that they accept for each caller. */
 export async function credentials(
   kind: "token" | "jwt",
   scope: Scope,
-): Promise<{ auth: object; token: string }> {
+  callers = 1,
+): Promise<{ auth: object; tokens: string[] }> {
   if (kind === "token") {
     const token = randomUUID();
-    return { auth: { tokens: { bench: token } }, token };
+    return { auth: { tokens: { bench: token } }, tokens: [token] };
   }
   const header = { alg: "RS256", kid: "bench" };
   const { publicKey, privateKey } = await generateKeyPair(header.alg);
@@ -25,7 +38,11 @@ export async function credentials(
 
   const issuer = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const audience = "http://127.0.0.1/mcp";
-  const claims = new SignJWT({ iss: issuer, aud: audience, sub: "bench" }).setExpirationTime("1h");
-  const token = await claims.setProtectedHeader(header).sign(privateKey);
-  return { auth: { jwt: { issuer, audience, jwksUri: `${issuer}/jwks` } }, token };
+  const sign = (_: unknown, at: number) => {
+    const realm = { teams: [at, at * 7 + 1].map((team) => `team-${team % TEAMS}`) };
+    const claims = new SignJWT({ iss: issuer, aud: audience, sub: `bench-${at}`, realm });
+    return claims.setExpirationTime("1h").setProtectedHeader(header).sign(privateKey);
+  };
+  const tokens = await Promise.all(Array.from({ length: callers }, sign));
+  return { auth: { jwt: { issuer, audience, jwksUri: `${issuer}/jwks` } }, tokens };
 }

@@ -1,6 +1,7 @@
 // What a deployment adds. Each baseline runs just before the rows that are compared with it.
 import type { Group, Row, Setup, Target } from "../row.ts";
 import { calls, echo } from "../workloads/calls.ts";
+import { crowdCalls } from "../workloads/crowd.ts";
 import { telemetryShare } from "../workloads/telemetry.ts";
 import { atMost, FORWARD, rateOf } from "./terms.ts";
 
@@ -32,6 +33,19 @@ export const operation: Group = {
     row("auth/none", "anonymous", {}),
     row("auth/token", "a bearer token", { auth: "token" }, rateOf({ row: "auth/none" }, 0.85)),
     row("auth/jwt", "an RS256 JWT", { auth: "jwt" }, rateOf({ row: "auth/none" }, 0.85)),
+    {
+      ...row("access/none", "2,000 callers with JWTs", { auth: "jwt", crowd: { callers: 2000, rules: 0 } }),
+      workload: crowdCalls,
+    },
+    {
+      ...row(
+        "access/rules",
+        "the same, under 100 rules",
+        { auth: "jwt", crowd: { callers: 2000, rules: 100 } },
+        rateOf({ row: "access/none" }, 0.9),
+      ),
+      workload: crowdCalls,
+    },
     row("audit/none", "no audit log, and the page closed", {}),
     row(
       "audit/on",

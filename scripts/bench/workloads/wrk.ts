@@ -19,6 +19,8 @@ export interface WrkRequests {
   readonly method: string;
   /** Sent in turn. */
   readonly params: readonly Params[];
+  /** The headers of each caller that takes a turn, in place of the client's own. */
+  readonly callers?: Running["callers"];
   readonly connections: number;
   /** What every reply must hold, and its least length. */
   readonly marker: string;
@@ -35,9 +37,12 @@ export function wrkLoad(
   client: Client,
   requests: WrkRequests,
 ): Load {
-  const { method, params, connections, marker, bytes } = requests;
+  const { method, params, callers = [{}], connections, marker, bytes } = requests;
   const file = join(folder, "requests");
-  writeFileSync(file, params.map((each) => `${client.rawRequest(PLACEHOLDER, method, each)}\0`).join(""));
+  const raw = callers.flatMap((caller) =>
+    params.map((each) => client.rawRequest(PLACEHOLDER, method, each, caller)),
+  );
+  writeFileSync(file, raw.map((request) => `${request}\0`).join(""));
 
   return async (seconds) => {
     lastId += IDS_PER_RUN;

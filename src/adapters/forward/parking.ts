@@ -46,8 +46,10 @@ export class Parking {
     this.#context = context;
     this.#start = start;
     this.#records = new HandleRecords(context, "requestState");
-    this.#replays = new PerCallerCache(REPLAY_BYTES, REPLAY_BYTES, (handle) => this.#records.delete(handle));
-    this.#places = new Quota("parked", limits.parked, limits.parkedPerCaller);
+    this.#replays = new PerCallerCache({ total: REPLAY_BYTES, perCaller: REPLAY_BYTES }, (handle) =>
+      this.#records.delete(handle),
+    );
+    this.#places = Quota.under(limits, "parked");
   }
 
   get size(): number {

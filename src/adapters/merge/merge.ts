@@ -5,6 +5,7 @@ import { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, failed, type Notification, notification, type Reply } from "../../protocol/message.ts";
 import { EVENTS_EXTENSION, Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
+import { isReadOnly } from "../../protocol/tool-list.ts";
 import { legacyError } from "../../protocol/translate/to-legacy.ts";
 import { modernReply } from "../../protocol/translate/to-modern.ts";
 import { Stop } from "../../runtime/stop.ts";
@@ -124,7 +125,7 @@ function toNamed(view: MergedView, call: Call, kind: Kind): Promise<Reply> {
   const name = call.params.string("name") ?? "";
   const send = (target: Located) =>
     kind === EVENTS ? toEvent(view, call, target, name) : sendNamed(view, call, target);
-  const known = view.resolved(kind, name);
+  const known = view.resolved(call, kind, name);
   return known ? send(known) : view.resolve(call, kind, name).then(send);
 }
 
@@ -207,12 +208,13 @@ async function callSearchTool(view: MergedView, call: Call): Promise<Reply> {
   const name = args.string("name");
   if (name === undefined) return refusal('"name" must be the name of a tool, as search_tools gives it');
   if (args.has("arguments") && !args.object("arguments")) return refusal('"arguments" must be an object');
-  const { source, key } = view.resolved(TOOLS, name) ?? (await view.resolve(call, TOOLS, name));
+  const { source, key } = view.resolved(call, TOOLS, name) ?? (await view.resolve(call, TOOLS, name));
   if (!source.used) await source.prepare();
   // A remembered hint is not good enough to approve a call.
   const list = tool === CALL_READ_ONLY ? await source.current(TOOLS) : source.known(TOOLS);
-  const definition = list && contentsOf(TOOLS, list).items.get(key)?.fields;
-  if (tool === CALL_READ_ONLY && definition?.object("annotations")?.get("readOnlyHint") !== "true") {
+  const seen = list && (await view.screened(call, TOOLS, source, async () => list));
+  const definition = seen && contentsOf(TOOLS, seen).items.get(key)?.fields;
+  if (tool === CALL_READ_ONLY && !isReadOnly(definition)) {
     return refusal(`${name.slice(0, 200)} is not marked read-only, and has not run. Use ${CALL} for it`);
   }
   const inner = params.with({ name: quoted(key), arguments: args.get("arguments") ?? Fields.EMPTY });

@@ -90,13 +90,27 @@ export class MergedView implements Viewer {
 
   /** What each of these servers lists, as far as the caller may see it. */
   async parts(call: Call, kind: Kind, fresh: boolean, sources = this.sources(call)): Promise<ListPart[]> {
-    const asked = { ...this.callOf(kind.method), caller: call.caller };
     const parts = sources.map(async (source) => {
-      const answer = async () => ({ result: (await source.list(kind, fresh)) ?? Fields.EMPTY });
-      const { result } = await source.member.screen(asked, answer).catch(failed);
-      return result?.size ? [{ source, list: result }] : [];
+      const list = await this.screened(call, kind, source, () => source.list(kind, fresh));
+      return list?.size ? [{ source, list }] : [];
     });
     return (await Promise.all(parts)).flat();
+  }
+
+  /** The part of one server's list that the caller may see. If it may see none, the list is not asked for. */
+  async screened(
+    { caller }: Call,
+    kind: Kind,
+    { member }: ListSource,
+    list: () => Promise<Fields | undefined>,
+  ): Promise<Fields | undefined> {
+    let given = false;
+    const answer = async () => {
+      given = true;
+      return { result: (await list()) ?? Fields.EMPTY };
+    };
+    const { result } = await member.screen({ ...this.callOf(kind.method), caller }, answer).catch(failed);
+    return given ? result : undefined;
   }
 
   async listing(call: Call, kind: Kind, fresh: boolean): Promise<Listing> {
@@ -131,9 +145,10 @@ export class MergedView implements Viewer {
     return listing;
   }
 
-  /** Where a name was found before. */
-  resolved(kind: Kind, name: string): Located | undefined {
-    return this.#resolved.get(kind)?.get(name);
+  /** Where a name was found before, unless the caller has lost that server with a new JWT. */
+  resolved({ caller }: Call, kind: Kind, name: string): Located | undefined {
+    const found = this.#resolved.get(kind)?.get(name);
+    return found?.source.member.admits(caller) ? found : undefined;
   }
 
   /** Finds the server of a tool, prompt or event. Only the servers whose prefix fits the name are looked at. */

@@ -1,10 +1,12 @@
 import { hash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
-import type { AuthSettings } from "../../config/settings.ts";
+import { isDeepStrictEqual } from "node:util";
+import type { AuthSettings, JwtSettings } from "../../config/settings.ts";
 import { ANONYMOUS, type Caller, callerNamed } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
+import { lazy } from "../../runtime/lazy.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { personCaller, tokenCaller } from "./caller-names.ts";
 import type { Validity } from "./jwt.ts";
@@ -15,21 +17,17 @@ const REMEMBERED_JWTS = 20_000;
 /** A long-lived JWT is verified again this often, so that it ends when its key is withdrawn. */
 const REMEMBER_MS = 300_000;
 const PERSON_LENGTH = 256;
-const EXPIRED: Validity = { kind: "invalid", problem: "it has expired" };
+const NOT_VALID = "The bearer token is not valid";
+const EXPIRED = `${NOT_VALID}: it has expired`;
+/** The errors of RFC 6750, section 3.1. No other token would mend a malformed request, so that is no 401. */
+const REASONS = {
+  invalid_request: "invalid_request",
+  invalid_token: "unauthorized",
+  insufficient_scope: "forbidden",
+} as const;
 const BEARER = /^bearer +/i;
 
-export interface Authenticator {
-  /** Whether tokens, JWTs or a caller header are configured. */
-  readonly enabled: boolean;
-  /** Whether a credential that is accepted now may be refused later, as a JWT is. */
-  readonly expiring: boolean;
-  /** The caller. Throws or rejects with a 400 or 401, or with a 503 if the issuer's keys are out of reach. */
-  identify(request: IncomingMessage): Caller | Promise<Caller>;
-  /** Whose bearer token this is, if it is valid. It rejects if the issuer's keys are out of reach. */
-  holderOf(token: string): Promise<Caller | undefined>;
-  /** The protected resource metadata that the request asks for, if JWTs are configured. */
-  metadata(request: IncomingMessage): object | undefined;
-}
+const loadJwt = lazy(() => import("./jwt.ts"));
 
 interface Remembered {
   readonly token: string;
@@ -41,50 +39,54 @@ interface Remembered {
 
 type Verify = (token: string) => Promise<Validity>;
 
-export async function createAuthenticator(auth: AuthSettings, log: Logger): Promise<Authenticator> {
-  if (!auth.jwt && !auth.callerHeader && Object.keys(auth.tokens).length === 0) {
-    return {
-      enabled: false,
-      expiring: false,
-      identify: () => ANONYMOUS,
-      holderOf: async () => undefined,
-      metadata: () => undefined,
-    };
-  }
-  const verify = auth.jwt && (await import("./jwt.ts")).createJwtVerifier(auth.jwt, log);
-  return new Callers(auth, verify);
-}
-
 /** Credentials are looked up by digest, so the time taken says nothing about any of them. */
 const digestOf = (token: string) => hash("sha256", token, "base64");
 
-class Callers implements Authenticator {
-  readonly enabled = true;
-  readonly #auth: AuthSettings;
-  readonly #verify: Verify | undefined;
+/** Says who sends a request, by the settings under `auth` as the last reload has left them. */
+export class Authenticator {
+  readonly #log: Logger;
   readonly #tokens = new Map<string, Caller>();
   readonly #tokenCallers = new Set<string>();
-  readonly #jwts = new BoundedMap<string, Remembered>(REMEMBERED_JWTS);
-  readonly #callerHeader: string | undefined;
-  readonly #trusts: (socket: Socket) => boolean;
+  readonly #watchers = new Set<() => void>();
+  #auth: AuthSettings;
+  /** What verifies the issuer's JWTs, and those that it has passed. */
+  #issuer: { readonly verify: Verify; readonly jwts: BoundedMap<string, Remembered> } | undefined;
+  #callerHeader: string | undefined;
+  #trusts: (socket: Socket) => boolean = () => false;
 
-  constructor(auth: AuthSettings, verify: Verify | undefined) {
+  constructor(auth: AuthSettings, log: Logger) {
+    this.#log = log;
     this.#auth = auth;
-    this.#verify = verify;
-    this.#callerHeader = auth.callerHeader?.toLowerCase();
-    this.#trusts = trustIn(auth.trustedProxies);
-    for (const [name, token] of Object.entries(auth.tokens)) {
-      const caller = tokenCaller(name);
-      this.#tokens.set(digestOf(token), callerNamed(caller));
-      this.#tokenCallers.add(caller);
-    }
+    this.#takeUp(true);
   }
 
+  /** Whether tokens, JWTs or a caller header are configured. */
+  get enabled(): boolean {
+    return this.#tokens.size > 0 || this.#issuer !== undefined || this.#callerHeader !== undefined;
+  }
+
+  /** Whether a credential that is accepted now may be refused later with no reload, as a JWT is. */
   get expiring(): boolean {
-    return this.#verify !== undefined;
+    return this.#issuer !== undefined;
   }
 
+  update(auth: AuthSettings): void {
+    const before = this.#auth;
+    if (isDeepStrictEqual(before, auth)) return;
+    this.#auth = auth;
+    this.#takeUp(!isDeepStrictEqual(before.jwt, auth.jwt));
+    for (const changed of this.#watchers) changed();
+  }
+
+  /** Calls `changed` after each change of the settings, until the function that it returns is called. */
+  watch(changed: () => void): () => void {
+    this.#watchers.add(changed);
+    return () => this.#watchers.delete(changed);
+  }
+
+  /** The caller. Throws or rejects with a 400, 401 or 403, or with a 503 if the issuer's keys are out of reach. */
   identify(request: IncomingMessage): Caller | Promise<Caller> {
+    if (!this.enabled) return ANONYMOUS;
     const person = this.#person(request);
     const holder = this.#holder(request, person !== undefined);
     if (person === undefined) return holder;
@@ -92,15 +94,51 @@ class Callers implements Authenticator {
     return holder instanceof Promise ? holder.then(onBehalf) : onBehalf(holder);
   }
 
+  /** What has become of the credential of a request that was `caller`'s. An issuer that is away withdraws none. */
+  async standing(request: IncomingMessage, caller: Caller): Promise<"valid" | "expired" | "withdrawn"> {
+    try {
+      return (await this.identify(request)).name === caller.name ? "valid" : "withdrawn";
+    } catch (error) {
+      const { status, message } = BridgeError.from(error);
+      return status === 503 ? "valid" : message === EXPIRED ? "expired" : "withdrawn";
+    }
+  }
+
+  /** Whose bearer token this is, if it is valid. It rejects if the issuer's keys are out of reach. */
   async holderOf(token: string): Promise<Caller | undefined> {
     const named = this.#tokens.get(digestOf(token));
-    const validity = named ? undefined : await this.#verify?.(token);
+    const validity = named ? undefined : await this.#issuer?.verify(token);
     return validity?.kind === "valid" ? validity.caller : named;
   }
 
+  /** The protected resource metadata that the request asks for, if JWTs are configured. */
   metadata(request: IncomingMessage): object | undefined {
     const { jwt } = this.#auth;
     return jwt && metadataAt(publicUrl(request, jwt, this.#trusts(request.socket)), jwt);
+  }
+
+  #takeUp(newIssuer: boolean): void {
+    const { tokens, jwt, callerHeader, trustedProxies } = this.#auth;
+    this.#callerHeader = callerHeader?.toLowerCase();
+    this.#trusts = trustIn(trustedProxies);
+    this.#tokens.clear();
+    this.#tokenCallers.clear();
+    for (const [name, own] of Object.entries(tokens)) {
+      const caller = callerNamed(tokenCaller(name));
+      for (const token of [own].flat()) this.#tokens.set(digestOf(token), caller);
+      this.#tokenCallers.add(caller.name);
+    }
+    if (newIssuer)
+      this.#issuer = jwt && { verify: this.#verifierOf(jwt), jwts: new BoundedMap(REMEMBERED_JWTS) };
+  }
+
+  #verifierOf(jwt: JwtSettings): Verify {
+    let verify: Verify | undefined;
+    return async (token) => {
+      const { createJwtVerifier } = await loadJwt();
+      verify ??= createJwtVerifier(jwt, this.#log);
+      return verify(token);
+    };
   }
 
   /** A name that is not believed is refused: ignoring it would make one caller of a back end's people. */
@@ -120,7 +158,7 @@ class Callers implements Authenticator {
   /** Whose credential the request carries. A wrong one never counts as none. */
   #holder(request: IncomingMessage, namesPerson: boolean): Caller | Promise<Caller> {
     const { anonymous, callerHeader } = this.#auth;
-    if (this.#tokens.size === 0 && !this.#verify) {
+    if (this.#tokens.size === 0 && !this.#issuer) {
       if (namesPerson || anonymous) return ANONYMOUS;
       throw this.#refusal(request, `The ${callerHeader} header is required`);
     }
@@ -130,30 +168,37 @@ class Callers implements Authenticator {
     if (!scheme) throw this.#refusal(request, "A bearer token is required");
 
     const token = authorization.slice(scheme.length);
-    const known = this.#verify && this.#jwts.get(signatureOf(token));
+    const issuer = this.#issuer;
+    const known = issuer?.jwts.get(signatureOf(token));
     if (known?.token === token) {
       if (Date.now() < known.until) return known.caller;
       // To say this takes no keys, which may be out of reach.
-      if (Date.now() >= known.expiresAt) return this.#admit(request, token, EXPIRED);
+      if (Date.now() >= known.expiresAt) throw this.#jwtRefusal(request, { kind: "expired" });
     }
     const named = this.#tokens.get(digestOf(token));
     if (named !== undefined) return named;
-    if (!this.#verify) throw this.#refusal(request, "The bearer token is not valid", "invalid_token");
-    return this.#verify(token).then((validity) => this.#admit(request, token, validity));
+    if (!issuer) throw this.#refusal(request, NOT_VALID, "invalid_token");
+    return issuer.verify(token).then((validity) => {
+      if (validity.kind !== "valid") throw this.#jwtRefusal(request, validity);
+      const { caller, expiresAt } = validity;
+      const until = Math.min(expiresAt, Date.now() + REMEMBER_MS);
+      issuer.jwts.set(signatureOf(token), { token, caller, expiresAt, until });
+      return caller;
+    });
   }
 
-  #admit(request: IncomingMessage, token: string, validity: Validity): Caller {
-    if (validity.kind === "invalid") {
-      throw this.#refusal(request, `The bearer token is not valid: ${validity.problem}`, "invalid_token");
-    }
-    const { caller, expiresAt } = validity;
-    this.#jwts.set(signatureOf(token), {
-      token,
-      caller,
-      expiresAt,
-      until: Math.min(expiresAt, Date.now() + REMEMBER_MS),
-    });
-    return caller;
+  #jwtRefusal(request: IncomingMessage, fault: Exclude<Validity, { kind: "valid" }>): BridgeError {
+    if (fault.kind === "lacking")
+      return this.#refusal(
+        request,
+        `The bearer token lacks the scope ${fault.scopes.join(" ")}`,
+        "insufficient_scope",
+      );
+    return this.#refusal(
+      request,
+      fault.kind === "expired" ? EXPIRED : `${NOT_VALID}: ${fault.problem}`,
+      "invalid_token",
+    );
   }
 
   /** Node joins or drops a repeated header, and a proxy may have checked the other one. */
@@ -170,19 +215,15 @@ class Callers implements Authenticator {
     return value;
   }
 
-  #refusal(
-    request: IncomingMessage,
-    message: string,
-    error?: "invalid_token" | "invalid_request",
-  ): BridgeError {
+  #refusal(request: IncomingMessage, message: string, error?: keyof typeof REASONS): BridgeError {
     const { jwt } = this.#auth;
     let challenge = 'Bearer realm="mcp-bridge"';
     if (error) challenge += `, error="${error}"`;
     if (jwt) {
       challenge += `, resource_metadata="${metadataUrl(publicUrl(request, jwt, this.#trusts(request.socket)))}"`;
     }
-    // A malformed request is a 400 (RFC 6750, section 3.1): no other token would mend it.
-    const reason = error === "invalid_request" ? error : "unauthorized";
+    if (jwt?.scopes.length) challenge += `, scope="${jwt.scopes.join(" ")}"`;
+    const reason = error ? REASONS[error] : "unauthorized";
     return new BridgeError(reason, message, { headers: { "WWW-Authenticate": challenge } });
   }
 }

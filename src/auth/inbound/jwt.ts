@@ -4,10 +4,12 @@ import {
   customFetch,
   errors,
   type JSONWebKeySet,
+  type JWTPayload,
   type JWTVerifyGetKey,
   type JWTVerifyOptions,
   jwtVerify,
 } from "jose";
+import { isSecure } from "../../config/address.ts";
 import type { JwtSettings } from "../../config/settings.ts";
 import type { Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
@@ -20,27 +22,44 @@ const RETRY_MS = 1000;
 
 export type Validity =
   | { readonly kind: "valid"; readonly caller: Caller; readonly expiresAt: number }
-  | { readonly kind: "invalid"; readonly problem: string };
+  | { readonly kind: "invalid"; readonly problem: string }
+  | { readonly kind: "expired" }
+  | { readonly kind: "lacking"; readonly scopes: readonly string[] };
 
 /** The verifier rejects only if the issuer's keys cannot be had, which is no fault of the token. */
 export function createJwtVerifier(jwt: JwtSettings, log: Logger): (token: string) => Promise<Validity> {
-  const { issuer, audience } = jwt;
+  const { issuer, audience, leewayMs } = jwt;
+  const options = {
+    issuer,
+    audience: [audience].flat(),
+    clockTolerance: leewayMs / 1000,
+    requiredClaims: ["exp", "sub"],
+  };
   const keys = issuerKeys(jwt, log);
   return async (token) => {
     try {
-      const { payload } = await verify(token, keys, { issuer, audience, requiredClaims: ["exp", "sub"] });
+      const { payload } = await verify(token, keys, options);
       const { sub, exp = 0 } = payload;
       if (typeof sub !== "string" || sub === "") return { kind: "invalid", problem: "it has no subject" };
+      const granted = scopesIn(payload);
+      const scopes = jwt.scopes.filter((scope) => !granted.includes(scope));
+      if (scopes.length > 0) return { kind: "lacking", scopes };
       return {
         kind: "valid",
         caller: { name: jwtCaller(issuer, sub), claims: payload, token },
-        expiresAt: exp * 1000,
+        expiresAt: exp * 1000 + leewayMs,
       };
     } catch (error) {
       if (error instanceof BridgeError) throw error;
+      if (error instanceof errors.JWTExpired) return { kind: "expired" };
       return { kind: "invalid", problem: problemOf(error) };
     }
   };
+}
+
+/** RFC 9068 has them in `scope`, with spaces between. Entra and Okta use `scp`, and Okta a list. */
+function scopesIn({ scope, scp }: JWTPayload): string[] {
+  return [scope, scp].flat().flatMap((text) => (typeof text === "string" ? text.split(" ") : []));
 }
 
 /** A token without a `kid` may match several keys, and jose leaves it to us to try them. */
@@ -62,7 +81,6 @@ async function verify(token: string, keys: JWTVerifyGetKey, options: JWTVerifyOp
 
 /** In the bridge's own words, since jose quotes parts of some tokens. */
 function problemOf(error: unknown): string {
-  if (error instanceof errors.JWTExpired) return "it has expired";
   if (error instanceof errors.JWTClaimValidationFailed) {
     return `its ${error.claim} claim is ${error.reason === "missing" ? "missing" : "not accepted"}`;
   }
@@ -70,9 +88,12 @@ function problemOf(error: unknown): string {
 }
 
 /** The issuer's key set as it is now. Rejects with `issuer_unavailable`. */
-export async function fetchSigningKeys({ issuer, jwksUri }: JwtSettings): Promise<JSONWebKeySet> {
+export async function fetchSigningKeys({ issuer, jwksUri, allowHttp }: JwtSettings): Promise<JSONWebKeySet> {
   try {
-    const response = await fetchDocument(jwksUri ?? (await discoverJwksUri(issuer)));
+    const url = new URL(jwksUri ?? (await discoverJwksUri(issuer)));
+    if (!allowHttp && !isSecure(url))
+      throw new Error("they are on plain HTTP; set auth.jwt.allowHttp to accept that");
+    const response = await fetchDocument(url);
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
     // jose would find a malformed set too, but report it like a bad token.
     return createLocalJWKSet(Object(await response.json())).jwks();

@@ -12,9 +12,9 @@ export function publicUrl(request: IncomingMessage, jwt: JwtSettings, proxied: b
   const forwarded = (name: string) =>
     proxied ? request.headers[`x-forwarded-${name}`]?.toString().split(",")[0]?.trim() : undefined;
   const host = forwarded("host") ?? request.headers.host ?? "";
-  const audience = URL.parse(jwt.audience);
   const secure =
-    forwarded("proto") === "https" || (audience?.protocol === "https:" && audience.host === host);
+    forwarded("proto") === "https" ||
+    [jwt.audience].flat().some((audience) => URL.parse(audience)?.origin === `https://${host}`);
   const origin = HOST.test(host) ? URL.parse(`${secure ? "https" : "http"}://${host}`) : null;
   const url = origin ?? new URL(`http://localhost:${request.socket.localPort ?? 80}`);
   url.pathname = request.url?.split("?", 1)[0] ?? "/";
@@ -31,8 +31,9 @@ export function metadataAt(url: URL, jwt: JwtSettings): object | undefined {
   const resource = url.origin + url.pathname.slice(METADATA_PATH.length);
   return {
     // Clients ask for a token for this resource, so it must be the audience wherever they accept that.
-    resource: isUnder(resource, jwt.audience) ? jwt.audience : resource,
+    resource: [jwt.audience].flat().find((audience) => isUnder(resource, audience)) ?? resource,
     authorization_servers: [jwt.issuer],
+    ...(jwt.scopes.length > 0 && { scopes_supported: jwt.scopes }),
     bearer_methods_supported: ["header"],
   };
 }

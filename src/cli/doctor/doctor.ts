@@ -5,6 +5,7 @@ import { startServices, stopServices } from "../../routing/services.ts";
 import { createLogger } from "../../telemetry/log.ts";
 import { exitOn, guardProcess } from "../last-resort.ts";
 import { written } from "../written.ts";
+import { accessOf, type CallerFlags, callerOf } from "./access.ts";
 import { examine } from "./examine.ts";
 import type { Check, Report, ServerReport } from "./findings.ts";
 import { ISSUER_FIX, REDIS_FIX } from "./fixes.ts";
@@ -15,7 +16,12 @@ import { render } from "./render.ts";
 const UNATTENDED: Settings["listen"] = { host: "127.0.0.1", port: 0, path: "/mcp" };
 
 /** Prints a report on the servers, Redis and the JWT issuer, and returns the exit code. */
-export async function doctor(settings: Settings, format: "table" | "json"): Promise<number> {
+export async function doctor(
+  settings: Settings,
+  format: "table" | "json",
+  flags: CallerFlags,
+): Promise<number> {
+  const caller = callerOf(flags, settings);
   const log = createLogger("error");
   guardProcess(log);
   exitOn("SIGINT", "SIGTERM", "SIGHUP");
@@ -38,8 +44,9 @@ export async function doctor(settings: Settings, format: "table" | "json"): Prom
   await stopServices(services);
 
   const ok = [...servers, redis, issuer].every((part) => part?.ok !== false);
+  const access = caller && accessOf(caller, settings.access, servers);
   const merged = examineMerged(settings, listed);
-  const report: Report = { ok, servers, merged, redis, issuer, warnings: settings.warnings };
+  const report: Report = { ok, servers, merged, redis, issuer, access, warnings: settings.warnings };
   const text = format === "json" ? JSON.stringify(report, undefined, 2) : render(report);
   await written(process.stdout, `${text}\n`);
   return report.ok ? 0 : 1;

@@ -1,4 +1,5 @@
 /** The doctor's report. With `--json` it is printed as it is, so add to it, and change nothing. */
+import type { Caller } from "../../protocol/call.ts";
 import type { Reason } from "../../protocol/errors.ts";
 import type { Era } from "../../protocol/revisions.ts";
 import type { TransportKind } from "../../transport/channel.ts";
@@ -11,6 +12,8 @@ export interface Report {
   readonly redis: Check | undefined;
   /** The issuer of `auth.jwt`. Absent if none is configured. */
   readonly issuer: Check | undefined;
+  /** Set by `--as`. */
+  readonly access?: AccessReport | undefined;
   /** About the configuration. */
   readonly warnings: readonly string[];
 }
@@ -91,4 +94,24 @@ export interface ToolReport {
   /** The client capabilities that decide whether it is listed. */
   readonly dependsOn: readonly string[];
   readonly task: "required" | "optional" | undefined;
+  readonly readOnly: boolean;
+}
+
+/** What one caller gets. A rule is given by its index under `access`. */
+export interface AccessReport {
+  readonly caller: string;
+  readonly claims: Caller["claims"];
+  /** False if there are no rules, so that every caller gets everything. */
+  readonly restricted: boolean;
+  readonly servers: readonly ServerAccess[];
+}
+
+export interface ServerAccess {
+  readonly name: string;
+  /** The rules that give the caller this server. With none, the server does not exist for it. */
+  readonly rules: readonly number[];
+  /** The first rule that allows prompts and resources, if any does. */
+  readonly content: number | undefined;
+  /** Each with the first rule that allows it, if any does. Empty if the doctor could not list them. */
+  readonly tools: readonly { readonly name: string; readonly rule: number | undefined }[];
 }

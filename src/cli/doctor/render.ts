@@ -1,7 +1,7 @@
 import { ALL } from "../../config/merged.ts";
 import { printable } from "../../telemetry/readable.ts";
 import { table } from "../table.ts";
-import type { Advice, Healthy, MergedReport, Report, ServerReport } from "./findings.ts";
+import type { AccessReport, Advice, Healthy, MergedReport, Report, ServerReport } from "./findings.ts";
 
 const HEADINGS = ["SERVER", "STATE", "ERA", "REVISION", "TRANSPORT", "START", "TOOLS", "NOISE", "LOGIN"];
 const WIDTH = 78;
@@ -9,7 +9,7 @@ const WIDTH = 78;
 type Note = [label: string, text: string];
 
 /** The report for a person: a table, and then what there is to say about each server. */
-export function render({ servers, merged, redis, issuer, warnings }: Report): string {
+export function render({ servers, merged, redis, issuer, access, warnings }: Report): string {
   const sections = servers.map((server) => section(server.name, notesOn(server)));
   for (const endpoint of merged) {
     const title = endpoint.name === ALL ? "All servers merged" : `Merged endpoint ${endpoint.name}`;
@@ -21,6 +21,7 @@ export function render({ servers, merged, redis, issuer, warnings }: Report): st
   ] as const) {
     if (check) sections.push(section(title, check.ok ? [["state", "ok"]] : adviceNotes(check)));
   }
+  if (access) sections.push(section(`As ${access.caller}`, accessNotes(access)));
   if (warnings.length > 0)
     sections.push(
       section(
@@ -52,6 +53,23 @@ function notesOn(server: ServerReport): Note[] {
     notes.push(["noise", "Some of its output is no message, and is skipped. Have it log to stderr."]);
   }
   return notes;
+}
+
+function accessNotes({ restricted, servers }: AccessReport): Note[] {
+  if (!restricted)
+    return [["all servers", "There are no rules under access, so every caller gets everything."]];
+  return servers.flatMap(({ name, rules, content, tools }) => {
+    if (rules.length === 0) return wrapped(name, "does not exist for this caller: no rule allows it");
+    const givenBy = (rule: number | undefined) => [
+      ...tools.filter((tool) => tool.rule === rule).map((tool) => tool.name),
+      ...(content === rule ? ["prompts and resources"] : []),
+    ];
+    const lines = rules.map(
+      (rule) => `by access[${rule}]: ${givenBy(rule).join(", ") || "no further tool that the doctor found"}`,
+    );
+    if (givenBy(undefined).length > 0) lines.push(`hidden: ${givenBy(undefined).join(", ")}`);
+    return lines.flatMap((line, at) => wrapped(at === 0 ? name : "", line));
+  });
 }
 
 function adviceNotes({ message, fix }: Advice): Note[] {

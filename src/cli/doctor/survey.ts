@@ -3,7 +3,9 @@ import { LOCAL_CALLER } from "../../protocol/call.ts";
 import type { Json } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import { normalise } from "../../protocol/profile.ts";
-import { ToolPolicy } from "../../routing/access.ts";
+import { isReadOnly } from "../../protocol/tool-list.ts";
+import { Grant } from "../../routing/access/rules.ts";
+import { ToolPolicy } from "../../routing/access/tools.ts";
 import type { Server } from "../../routing/server.ts";
 import { initializeParamsOf } from "../../upstream/connect/handshake.ts";
 import type { Healthy, ToolReport } from "./findings.ts";
@@ -43,8 +45,8 @@ export async function survey(access: Server, progress: Progress): Promise<Health
   const { noise } = connector.dialer;
   const full = await seenBy(CAPABILITIES);
   const all = new Map([...plain.tools, ...full.tools]);
-  const policy = ToolPolicy.of(context.settings.tools);
-  const allowed = new Map([...all].filter(([name]) => policy?.allows(name) ?? true));
+  const policy = new ToolPolicy(context.name, context.settings.tools);
+  const allowed = new Map([...all].filter(([name]) => policy.allows(Grant.EVERYTHING, name, false)));
   const differs = (name: string, other: View) => plain.tools.has(name) !== other.tools.has(name);
 
   const alone: [capability: string, View][] = [];
@@ -70,6 +72,7 @@ export async function survey(access: Server, progress: Progress): Promise<Health
       name,
       dependsOn: dependsOn(name),
       task: taskSupportOf(tool),
+      readOnly: isReadOnly(tool),
     })),
     definitions: [...allowed.values()],
     deniedTools: [...all.keys()].filter((name) => !allowed.has(name)),

@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { isSecure, parseAddress } from "../address.ts";
 import { isRedisUrl, REDIS_URL_FORMS } from "../redis.ts";
 import { choice, dictionary, key, matching, parsed, section, text } from "../values.ts";
+import { access } from "./access.ts";
 import { auth } from "./auth.ts";
 import { limits, timeouts } from "./limits.ts";
 
@@ -80,6 +81,7 @@ export const Bridge = v.object({
     }),
     {},
   ),
+  access: key("Who may use what. If it is set, what no rule allows does not exist for a caller.", access),
   timeouts: key("Timeouts, in milliseconds.", timeouts, {}),
   limits: key("Limits, for each replica.", limits, {}),
 });

@@ -47,6 +47,10 @@ export const limits = section({
   sessionsPerCaller: key(share("sessions"), count),
   calls: key("Calls in flight to one server.", count, 20_000),
   callsPerCaller: key(share("calls"), count),
+  callsPerMinutePerCaller: key(
+    "The requests that one caller may begin in a minute, over all servers. No limit by default.",
+    count,
+  ),
   parked: key("One server's calls that wait for an answer.", count, 200_000),
   parkedPerCaller: key(share("parked"), count),
   tasks: key("One server's tasks.", count, 200_000),

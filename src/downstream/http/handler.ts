@@ -50,7 +50,8 @@ export class HttpHandler {
     this.#options = options;
     this.#origins = new Origins(services.settings, isLoopback(address.host));
     this.#responders = new HttpResponders(services.clientLimits, services.log);
-    this.#router = mcp && new HttpRouter(services, mcp.authenticator, mcp.clients);
+    this.#router = mcp && new HttpRouter(services, mcp.authenticator, mcp.clients, () => this.#notFound());
+    mcp?.authenticator.watch(() => this.#responders.cutWithdrawn(mcp.authenticator));
     this.#paths = new Paths(address.path, mcp ? options.status : NOTHING);
   }
 
@@ -88,7 +89,7 @@ export class HttpHandler {
       this.#origins.check(request, mount ? "endpoint" : UI_PATH.test(request.url ?? "") ? "page" : "probe");
       this.#origins.share(request, response);
       if (request.method === "OPTIONS") responder.send(204, []);
-      else if (mount) this.#router?.serve(mount, request, responder);
+      else if (mount || this.#conceals(request)) this.#router?.serve(mount, request, responder);
       else this.#serveOther(request, response, responder);
     } catch (error) {
       refuse(responder, error);
@@ -103,9 +104,10 @@ export class HttpHandler {
     let caller: Caller | undefined;
     try {
       this.#origins.check(request);
-      if (!mcp || mount?.transport !== "mcp") throw this.#notFound();
-      if (status.draining) throw drainingError();
+      if (!mcp || !(mount || this.#conceals(request))) throw this.#notFound();
       caller = await mcp.authenticator.identify(request);
+      if (mount?.transport !== "mcp" || !mount.endpoint.admits(caller)) throw this.#notFound();
+      if (status.draining) throw drainingError();
       await admitWebSocket(mcp, this.#options.services, mount.endpoint, caller, request, socket, head);
     } catch (error) {
       if (!socket.writable) return;
@@ -113,6 +115,13 @@ export class HttpHandler {
       responder.endpoint = mount?.endpoint.name;
       refuse(responder, error);
     }
+  }
+
+  /** With rules, an unknown server's path asks for a token too. Otherwise a 401 would show which servers exist. */
+  #conceals({ url = "" }: IncomingMessage): boolean {
+    return (
+      this.#router !== undefined && this.#options.services.rules.list !== undefined && this.#paths.fits(url)
+    );
   }
 
   #serveOther(request: IncomingMessage, response: ServerResponse, responder: HttpResponder): void {

@@ -1,5 +1,6 @@
-import type { ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import type { Authenticator } from "../../auth/inbound/authenticator.ts";
 import { isLoopback } from "../../config/address.ts";
 import { type Caller, callerNamed, LOCAL_CALLER } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
@@ -96,6 +97,15 @@ export class HttpResponders {
     return new HttpResponder(this, response, signal, caller);
   }
 
+  /** Cuts the streams whose credentials a reload has withdrawn. */
+  cutWithdrawn(authenticator: Authenticator): void {
+    for (const { request, caller } of this.open.keys()) {
+      void authenticator
+        .standing(request, caller)
+        .then((standing) => standing === "withdrawn" && request.socket.destroy());
+    }
+  }
+
   /** Ends the streams that are left, such as those relayed from another replica's sessions. */
   close(): void {
     clearInterval(this.#ticker);
@@ -153,6 +163,10 @@ export class HttpResponder implements Responder {
     this.#all.limits.activity.refused({ failure, caller, endpoint: this.endpoint, http, request });
     if (failure.reason === "internal") this.#all.log.error({ err: failure }, "a request failed");
     else this.#all.limits.logRefusal(failure, this.caller.name);
+  }
+
+  get request(): IncomingMessage {
+    return this.#response.req;
   }
 
   get loopback(): boolean {

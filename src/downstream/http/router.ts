@@ -34,8 +34,10 @@ interface Mount {
 /** Where each server is: under its name. The main one, a lone server or all merged, needs no name. */
 export class Paths {
   readonly #mounts = new Map<string, Mount>();
+  readonly #parents: readonly string[];
 
   constructor(base: string, { endpoints, main }: Status) {
+    this.#parents = [base, SSE_PATH];
     const add = (suffix: string, endpoint: Endpoint) => {
       this.#mounts.set(SSE_PATH + suffix, { endpoint, transport: "sse", path: SSE_PATH + suffix });
       this.#mounts.set(base + suffix, { endpoint, transport: "mcp", path: base + suffix });
@@ -46,6 +48,11 @@ export class Paths {
 
   find(url: string): Mount | undefined {
     return this.#mounts.get(url) ?? this.#mounts.get(pathOf(url));
+  }
+
+  /** Whether a server of some name would be at this URL. */
+  fits(url: string): boolean {
+    return this.#parents.includes(pathOf(url).replace(/\/[^/]*$/, ""));
   }
 
   /** The shortest path of a server's main endpoint. */
@@ -68,15 +75,23 @@ export class HttpRouter {
   readonly #authenticator: Authenticator;
   readonly #limits: ClientLimits;
   readonly #legacy: LegacyHttp;
+  readonly #notFound: () => BridgeError;
 
-  constructor(services: Services, authenticator: Authenticator, clients: Clients) {
+  /** `notFound` makes the error for an unknown path, which is also that for a server which a caller may not use. */
+  constructor(
+    services: Services,
+    authenticator: Authenticator,
+    clients: Clients,
+    notFound: () => BridgeError,
+  ) {
+    this.#notFound = notFound;
     this.#authenticator = authenticator;
     this.#limits = services.clientLimits;
     this.#legacy = new LegacyHttp(services, clients);
   }
 
   /** Answers a request, or throws the reason for refusing it. */
-  serve(mount: Mount, request: IncomingMessage, responder: HttpResponder): void {
+  serve(mount: Mount | undefined, request: IncomingMessage, responder: HttpResponder): void {
     const caller = this.#authenticator.identify(request);
     if (!(caller instanceof Promise)) this.#read(mount, caller, request, responder);
     else
@@ -85,8 +100,9 @@ export class HttpRouter {
         .catch((error) => refuse(responder, error));
   }
 
-  #read(mount: Mount, caller: Caller, request: IncomingMessage, responder: HttpResponder): void {
+  #read(mount: Mount | undefined, caller: Caller, request: IncomingMessage, responder: HttpResponder): void {
     responder.caller = caller;
+    if (!mount?.endpoint.admits(caller)) throw this.#notFound();
     if (request.method !== "POST") {
       this.#serveBodiless(mount, request, responder);
       return;

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Cluster } from "../../cluster/cluster.ts";
 import type { Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
@@ -24,6 +25,8 @@ export function serveRelayed({ relay }: Cluster, clients: Clients, endpoint: End
     answerSessionRequest(payload, exchange, (request, bytes, responder) => {
       const session = clients.find(endpoint, request.caller, request.sessionId);
       if (!session) throw unknownSession();
+      // The token stays behind, since it must not pass through Redis.
+      if (request.claims) session.client.caller = withClaims(session.client.caller, request.claims);
       serve(session, request, request.verb === "POST" ? parseMessage(bytes, "client") : undefined, responder);
     }),
   );
@@ -76,8 +79,10 @@ export class LegacyHttp {
     if (session) {
       session.client.caller = caller;
       serve(session, request, body?.parsed, responder);
-    } else if (body) void endpoint.carry(this.#relay(endpoint, request, body, responder));
-    else void this.#relay(endpoint, request, body, responder);
+      return;
+    }
+    const relayed = this.#relay(endpoint, { ...request, claims: caller.claims }, body, responder);
+    if (body) void endpoint.carry(relayed);
   }
 
   async #hold(session: ClientSession): Promise<ClientSession> {
@@ -145,6 +150,11 @@ function messagesOf(parsed: Parsed): Message[] {
     if (item.kind === "invalid") throw item.error;
     return item;
   });
+}
+
+/** The same object while nothing changes, since the rules are read once for each. */
+function withClaims(caller: Caller, claims: Caller["claims"]): Caller {
+  return isDeepStrictEqual(caller.claims, claims) ? caller : { name: caller.name, claims };
 }
 
 function serviceOf(endpoint: Endpoint): string {

@@ -4,6 +4,7 @@
  */
 import type { Cluster, Exchange } from "../../cluster/cluster.ts";
 import { pack, unpack } from "../../cluster/payload.ts";
+import type { Caller } from "../../protocol/call.ts";
 import type { Headers, Responder } from "../http/responder.ts";
 
 /** A request that belongs to a legacy HTTP session. */
@@ -13,6 +14,8 @@ export interface SessionRequest {
   /** On HTTP+SSE, replies come on the session's stream and never in a POST's response. */
   readonly sse: boolean;
   readonly caller: string;
+  /** Those of the caller's JWT, for the rules. Only a relayed request has them, and release 0.1.0 sends none. */
+  readonly claims?: Caller["claims"];
   readonly acceptsStream: boolean;
   readonly lastEventId?: string | undefined;
 }

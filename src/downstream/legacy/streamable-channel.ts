@@ -230,14 +230,15 @@ function write(responder: Responder, logged: LoggedEvent): void {
 }
 
 /**
- * A legacy client takes an error's status for a fault of the transport, so only the lack of room shows
- * in it.
+ * A legacy client takes an error's status for a fault of the transport, so only the lack of room and
+ * the rate limit show in it.
  */
 function sendJson(responder: Responder, { batch, responses, headers }: Post): void {
   const [first] = responses;
   const failure = first?.reply.failure;
   if (!first) responder.send(202, []);
   else if (batch) responder.send(200, [jsonArray(responses.map(formatMessage))]);
-  else if (failure?.status === 503) responder.send(503, formatPieces(first), failure.details.headers);
+  else if (failure?.status === 503 || failure?.status === 429)
+    responder.send(failure.status, formatPieces(first), failure.details.headers);
   else responder.send(200, formatPieces(first), first.reply.result && headers);
 }

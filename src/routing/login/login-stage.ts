@@ -208,6 +208,11 @@ export class LoginStage {
   }
 }
 
+/** Whether a `requestState` is this stage's own. */
+export function awaitsLogin(requestState: string): boolean {
+  return STATE.test(requestState);
+}
+
 function callsConnect({ method, params }: Call): boolean {
   return method === "tools/call" && params.string("name") === CONNECT;
 }

@@ -2,6 +2,7 @@
 
 import { VERSION } from "../../config/version.ts";
 import type { Call } from "../../protocol/call.ts";
+import { jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
@@ -30,11 +31,12 @@ export function standInReply(call: Call, server: string): Reply | undefined {
   if (call.method === "server/discover")
     return inEraOf(call, discovery(standInHandshake(server), false).result);
   if (call.method !== "tools/list") return emptyReply(call);
+  return inEraOf(call, Fields.EMPTY.with({ tools: jsonArray([connectTool(server).json]) }));
+}
+
+export function connectTool(server: string): Fields {
   const description = `Logs you in to ${server}. Its tools appear once you have.`;
-  return inEraOf(
-    call,
-    Fields.of({ tools: [{ name: CONNECT, description, inputSchema: { type: "object" } }] }),
-  );
+  return Fields.of({ name: CONNECT, description, inputSchema: { type: "object" } });
 }
 
 /** The reply of a server that has nothing of what the stand-in's capabilities promise. */

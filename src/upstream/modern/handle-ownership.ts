@@ -4,6 +4,7 @@ import type { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { PerCallerCache } from "../../runtime/per-caller-cache.ts";
+import { limitOf } from "../../runtime/quota.ts";
 import type { Context } from "../context.ts";
 import {
   callerBinding,
@@ -30,12 +31,9 @@ export class HandleOwnership {
   constructor(context: Context) {
     const book = (kind: HandleKind, limit: "parked" | "tasks") => {
       const records = new HandleRecords(context, kind);
-      const { limits } = context;
       return {
         records,
-        known: new PerCallerCache<true>(limits[limit], limits[`${limit}PerCaller`], (key) =>
-          records.delete(key),
-        ),
+        known: new PerCallerCache<true>(limitOf(context.limits, limit), (key) => records.delete(key)),
       };
     };
     this.#context = context;

@@ -44,8 +44,6 @@ export class SessionLimiter {
   readonly #context: Context;
   readonly #readMemory: () => Memory;
   readonly #processes: boolean;
-  readonly #limit: number;
-  readonly #limitPerCaller: number;
   readonly #mayLog: () => boolean;
 
   /** Each session that has a place, with a promise of its release. */
@@ -62,21 +60,27 @@ export class SessionLimiter {
   #recheck: { readonly ms: number; readonly timer: NodeJS.Timeout } | undefined;
 
   constructor(context: Context, memory = readMemory) {
-    const { settings, limits, timeouts, authenticated, log } = context;
+    const { settings, timeouts, log } = context;
     this.#context = context;
     this.#readMemory = memory;
     this.#processes = settings.target.kind === "command";
-    this.#limit = limits.sessions ?? (this.#processes ? MAX_PROCESSES : MAX_CONNECTIONS);
-    const usualShare = this.#processes && !limits.sessions ? MAX_PROCESSES_PER_CALLER : undefined;
-    this.#limitPerCaller = authenticated
-      ? (limits.sessionsPerCaller ?? usualShare ?? Math.ceil(this.#limit / 2))
-      : (usualShare ?? Infinity);
     this.#mayLog = logQuota(log, "more ended sessions", 5);
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(timeouts.idleMs / 2, SWEEP_MS)).unref();
   }
 
   get size(): number {
     return this.#sessions.size;
+  }
+
+  get #limit(): number {
+    return this.#context.limits.sessions ?? (this.#processes ? MAX_PROCESSES : MAX_CONNECTIONS);
+  }
+
+  get #limitPerCaller(): number {
+    const { limits, authenticated } = this.#context;
+    const usualShare = this.#processes && !limits.sessions ? MAX_PROCESSES_PER_CALLER : undefined;
+    if (!authenticated) return usualShare ?? Infinity;
+    return limits.sessionsPerCaller ?? usualShare ?? Math.ceil(this.#limit / 2);
   }
 
   /** How many sessions there can be now. */

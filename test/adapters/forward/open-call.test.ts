@@ -37,14 +37,14 @@ function request(capabilities = {}) {
 function stage({ capabilities = {}, settings = {}, places = 1, bytes = 1e6 } = {}) {
   const clock = virtualClock();
   const events = [];
-  const parked = new Quota("parked", places, places);
+  const parked = new Quota("parked", { total: places, perCaller: places });
   const context = {
     name: "s",
     settings,
     mode: {},
     timeouts: { callMs: CALL_MS, parkMs: PARK_MS },
-    heldBytes: new Quota("heldBytes", bytes, bytes),
-    tasks: new Quota("tasks", places, places),
+    heldBytes: new Quota("heldBytes", { total: bytes, perCaller: bytes }),
+    tasks: new Quota("tasks", { total: places, perCaller: places }),
   };
   const expired = () => {
     events.push("expired");

@@ -26,8 +26,8 @@ export const settingsOf = ({ timeouts, tasks = 1000, tasksPerCaller = tasks, byt
   name: "crm",
   log,
   timeouts: { ...TIMEOUTS, ...timeouts },
-  tasks: new Quota("tasks", tasks, tasksPerCaller),
-  heldBytes: new Quota("heldBytes", bytes, bytes),
+  tasks: new Quota("tasks", { total: tasks, perCaller: tasksPerCaller }),
+  heldBytes: new Quota("heldBytes", { total: bytes, perCaller: bytes }),
 });
 export const text = (text) => ({ content: [{ type: "text", text }] });
 export const settle = () => new Promise((resolve) => setImmediate(resolve));

@@ -2,15 +2,15 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { UnsecuredJWT } from "jose";
 import { pino } from "pino";
-import { createAuthenticator } from "../../../src/auth/inbound/authenticator.ts";
+import { Authenticator } from "../../../src/auth/inbound/authenticator.ts";
+import { refusal as configRefusal, top } from "../../config/rig.ts";
 import { startAuthorizationServer } from "../../support/authorization-server.ts";
 
 const AUDIENCE = "https://bridge.example/mcp";
 const tokens = { ci: "ci-token", backend: "backend-token" };
 
 function authenticator(auth) {
-  const defaults = { anonymous: false, tokens: {}, trustedProxies: [] };
-  return createAuthenticator({ ...defaults, ...auth }, pino({ level: "silent" }));
+  return new Authenticator(top({ auth }).auth, pino({ level: "silent" }));
 }
 
 /** A list of values stands for a repeated header. */
@@ -164,7 +164,8 @@ test("a verified JWT is remembered, but not past its expiry or for long", async 
   const brief = bearer(await sign({ exp: 1e9 + 60 }));
   const lasting = bearer(await sign());
   await Promise.all([callers.identify(brief), callers.identify(lasting)]);
-  t.mock.timers.tick(59_999);
+  // A minute, and the leeway.
+  t.mock.timers.tick(64_999);
   assert.equal(callers.identify(brief).name, `${idp.issuer}#42`);
   t.mock.timers.tick(1);
   await refusal(callers, brief, /expired/);
@@ -239,4 +240,77 @@ test("the 401 names the metadata, whose resource is one that the client accepts"
     });
   }
   assert.equal(callers.metadata(request({}, { url: "/.well-known/oauth-protected-resources" })), undefined);
+});
+
+test("required scopes are in the metadata and in each challenge, and a token without one gets a 403", async (t) => {
+  const { idp, sign } = await withJwt(t);
+  const callers = authenticator({
+    jwt: { issuer: idp.issuer, audience: AUDIENCE, scopes: ["mcp", "tools"] },
+  });
+  const metadata = callers.metadata(request({}, { url: "/.well-known/oauth-protected-resource/mcp" }));
+  assert.deepEqual(metadata.scopes_supported, ["mcp", "tools"]);
+  assert.match(await refusal(callers, request(), /required/), /scope="mcp tools"/);
+  const challenge = await refusal(
+    callers,
+    bearer(await sign({ scope: "mcp" })),
+    /lacks the scope tools$/,
+    403,
+  );
+  assert.match(challenge, /error="insufficient_scope".*scope="mcp tools"/);
+  for (const claims of [{ scope: "tools x mcp" }, { scp: "mcp tools" }, { scp: ["mcp", "tools"] }])
+    assert.equal((await callers.identify(bearer(await sign(claims)))).name, `${idp.issuer}#42`);
+});
+
+test("any one of several audiences will do, and the metadata names the one that was asked for", async (t) => {
+  const { idp, sign } = await withJwt(t);
+  const callers = authenticator({ jwt: { issuer: idp.issuer, audience: ["api://bridge", AUDIENCE] } });
+  for (const aud of ["api://bridge", AUDIENCE])
+    assert.ok(await callers.identify(bearer(await sign({ aud }))));
+  await refusal(callers, bearer(await sign({ aud: "api://other" })), /aud claim/);
+  const asked = request({ Host: "bridge.example" }, { url: "/.well-known/oauth-protected-resource/mcp/a" });
+  assert.equal(callers.metadata(asked).resource, AUDIENCE);
+});
+
+test("the issuer's clock may be off by the leeway, and no more", async (t) => {
+  const { idp, sign } = await withJwt(t);
+  const callers = authenticator({ jwt: { issuer: idp.issuer, audience: AUDIENCE, leewayMs: 60_000 } });
+  const now = Math.floor(Date.now() / 1000);
+  assert.ok(await callers.identify(bearer(await sign({ nbf: now + 30, exp: now - 10 }))));
+  await refusal(callers, bearer(await sign({ exp: now - 61 })), /expired/);
+  await refusal(callers, bearer(await sign({ nbf: now + 600 })), /nbf/);
+});
+
+test("an issuer or keys on plain HTTP beyond loopback need allowHttp", () => {
+  const load = (jwt) => top({ auth: { jwt: { audience: AUDIENCE, ...jwt } } });
+  const [plain, secure] = ["http://idp.example", "https://idp.example"];
+  for (const jwt of [
+    { issuer: plain },
+    { issuer: secure, jwksUri: plain },
+    { issuer: plain, jwksUri: secure, clientId: "c" },
+  ]) {
+    assert.match(
+      configRefusal(() => load(jwt)),
+      /auth\.jwt.* plain HTTP.*allowHttp/,
+    );
+    load({ ...jwt, allowHttp: true });
+  }
+  load({ issuer: plain, jwksUri: secure });
+});
+
+test("a caller's tokens may overlap, and an update withdraws the old one", async () => {
+  const callers = authenticator({ tokens: { ci: ["old", "new"] } });
+  const ci = callers.identify(bearer("old"));
+  assert.equal(callers.identify(bearer("new")), ci);
+  callers.update(top({ auth: { tokens: { ci: "new" } } }).auth);
+  assert.equal(await callers.standing(bearer("old"), ci), "withdrawn");
+  assert.equal(await callers.standing(bearer("new"), ci), "valid");
+});
+
+test("a remembered JWT is checked again under new settings", async (t) => {
+  const { idp, callers, sign } = await withJwt(t);
+  const sent = bearer(await sign());
+  const caller = await callers.identify(sent);
+  assert.equal(await callers.standing(bearer(await sign({ exp: 1 })), caller), "expired");
+  callers.update(top({ auth: { jwt: { issuer: idp.issuer, audience: "other" } } }).auth);
+  assert.equal(await callers.standing(sent, caller), "withdrawn");
 });

@@ -13,7 +13,7 @@ const EVENT = `data: ${"x".repeat(4000)}\n\n`;
 
 /** A responder on a real socket, whose `reader` takes nothing until the test reads it. */
 async function connect(t) {
-  const heldBytes = new Quota("heldBytes", HELD_BYTES, Infinity);
+  const heldBytes = new Quota("heldBytes", { total: HELD_BYTES, perCaller: Infinity });
   const responders = new HttpResponders({
     bufferedBytes: BUFFERED_BYTES,
     heldBytes,

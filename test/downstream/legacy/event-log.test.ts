@@ -7,7 +7,7 @@ const TWO_MINUTES = 120_000;
 
 /** Each event takes ten bytes. One that is added with no time was never written. */
 function logOf({ maxBytes = Infinity, total = Infinity, perCaller = total } = {}) {
-  const heldBytes = new Quota("heldBytes", total, perCaller);
+  const heldBytes = new Quota("heldBytes", { total, perCaller });
   const log = new EventLog(maxBytes, heldBytes, "ann");
   let sequence = 0;
   return {

@@ -58,11 +58,11 @@ test("it reports a real server's era, and which tools depend on the client or ne
       .filter(({ name, dependsOn, task }) => name === "echo" || dependsOn.length > 0 || task)
       .sort((a, b) => (a.name < b.name ? -1 : 1)),
     [
-      { name: "echo", dependsOn: [] },
-      { name: "get-roots-list", dependsOn: ["roots"] },
-      { name: "simulate-research-query", dependsOn: [], task: "required" },
-      { name: "trigger-elicitation-request", dependsOn: ["elicitation"] },
-      { name: "trigger-sampling-request", dependsOn: ["sampling"] },
+      { name: "echo", dependsOn: [], readOnly: true },
+      { name: "get-roots-list", dependsOn: ["roots"], readOnly: true },
+      { name: "simulate-research-query", dependsOn: [], task: "required", readOnly: false },
+      { name: "trigger-elicitation-request", dependsOn: ["elicitation"], readOnly: false },
+      { name: "trigger-sampling-request", dependsOn: ["sampling"], readOnly: false },
     ],
   );
 });

@@ -145,10 +145,10 @@ test("a bad file changes nothing, and the next good one is taken", async (t) => 
 test("the log names the settings that need a restart, without their values", async (t) => {
   const a = ledgerFor(t).server("legacy");
   const bridge = await bridgeFor(t, { config: { mcpServers: { a } } });
-  const more = { auth: { tokens: { ci: "hunter22" } }, timeouts: { callMs: 1 }, baggage: ["team"] };
+  const more = { credentialsKey: "hunter22", timeouts: { callMs: 1 }, baggage: ["team"] };
   const { outcome, lines } = await reload(bridge, { ...more, mcpServers: { a, b: a } });
   const { level, settings } = lines.find(({ msg }) => msg === "these settings need a restart");
-  assert.deepEqual([level, settings.sort()], ["warn", ["auth.tokens", "baggage", "timeouts.callMs"]]);
+  assert.deepEqual([level, settings.sort()], ["warn", ["baggage", "credentialsKey", "timeouts.callMs"]]);
   assert.doesNotMatch(JSON.stringify(lines), /hunter22/);
   assert.deepEqual(outcome.added, ["b"]);
   reportOf(await clientOf(bridge, "b").callTool("look", { ms: 20 }));

@@ -39,9 +39,13 @@ export async function accessTokenFrom(
 }
 
 /** It asks for a token such as a client of the bridge would get. */
-function parametersOf({ audience, signInParams }: JwtSettings): Record<string, string> {
+function parametersOf({ audience, scopes, signInParams }: JwtSettings): Record<string, string> {
   const resource = [audience].flat().find((one) => URL.canParse(one)) ?? "";
-  const parameters = Object.entries({ scope: "openid", resource, ...signInParams });
+  const parameters = Object.entries({
+    scope: [...new Set(["openid", ...scopes])].join(" "),
+    resource,
+    ...signInParams,
+  });
   return Object.fromEntries(parameters.filter(([, value]) => value !== ""));
 }
 

@@ -1,0 +1,183 @@
+/**
+ * Decides what exists for a caller on one server. What does not is missing from lists, and a request for it
+ * gets the answer that a server without it would give.
+ */
+
+import { isDeepStrictEqual } from "node:util";
+import type { ServerSettings } from "../../config/settings.ts";
+import type { Call, Caller } from "../../protocol/call.ts";
+import { BridgeError, methodNotFound } from "../../protocol/errors.ts";
+import { toJson } from "../../protocol/json/bytes.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import {
+  COMPLETE_REPLY,
+  failed,
+  type Notification,
+  notification,
+  type Reply,
+} from "../../protocol/message.ts";
+import { factsOf } from "../../protocol/methods.ts";
+import { ACKNOWLEDGED, CHANGING_LISTS, type ChangingList, LISTEN } from "../../protocol/subscriptions.ts";
+import { legacyError } from "../../protocol/translate/to-legacy.ts";
+import { follow, Stop } from "../../runtime/stop.ts";
+import { emptyReply } from "../login/stand-in.ts";
+import type { Next, Stage } from "../pipeline.ts";
+import type { Grant, Rules } from "./rules.ts";
+import { ToolPolicy, unknownTool } from "./tools.ts";
+
+/** The keys of a listen's filter that every caller may have. Any other is an extension's, or names resources. */
+const PLAIN_FILTER: readonly string[] = [...CHANGING_LISTS.map(({ filter }) => filter), "taskIds"];
+
+interface Subscription {
+  readonly stop: Stop;
+  /** A listen's filter, and the part of it that the server has agreed to. */
+  readonly asked: Fields;
+  agreed: Fields;
+}
+
+export interface AccessOptions {
+  readonly server: string;
+  readonly tools: ServerSettings["tools"];
+  readonly rules: Rules;
+  /** Rejects unless the server marks the tool of a call as read-only. */
+  readonly requireReadOnly: Next;
+}
+
+export class Access {
+  readonly #server: string;
+  readonly #requireReadOnly: Next;
+  readonly #subscriptions = new Map<Call, Subscription>();
+  readonly #privateForms = new WeakMap<Fields, Fields>();
+  #tools: ToolPolicy;
+  #rules: Rules;
+
+  constructor({ server, tools, rules, requireReadOnly }: AccessOptions) {
+    this.#server = server;
+    this.#requireReadOnly = requireReadOnly;
+    this.#tools = new ToolPolicy(server, tools);
+    this.#rules = rules;
+  }
+
+  /** Undefined if the server does not exist for the caller. */
+  grantOf(caller: Caller): Grant | undefined {
+    return this.#rules.grantOf(caller, this.#server);
+  }
+
+  /** The stage ahead of a login, so that a caller who may not use the server gets no link to one. */
+  readonly exists: Stage = (call, next) => {
+    if (!this.grantOf(call.caller)) throw noSuchServer();
+    return next(call);
+  };
+
+  /** The stage behind a login, which may have taken minutes. */
+  readonly decide: Stage = (call, next) => {
+    const grant = this.grantOf(call.caller);
+    if (!grant) throw noSuchServer();
+    const { needs, subscribes, cacheable } = factsOf(call.method);
+    if (needs && !grant[needs]) return Promise.resolve(absent(call));
+    if (subscribes) return this.#subscribe(call, grant, next);
+    if (!this.#rules.list && !this.#tools.restricts) return next(call);
+    if (call.method === "tools/call") return this.#callTool(call, grant, next);
+    return cacheable ? next(call).then((reply) => this.#screen(call, grant, reply)) : next(call);
+  };
+
+  setTools(tools: ServerSettings["tools"]): void {
+    this.#tools = new ToolPolicy(this.#server, tools);
+  }
+
+  /** Tells the listens whose rights change. It returns a test for whether a caller's have. */
+  setRules(rules: Rules): (caller: Caller) => boolean {
+    const earlier = this.#rules;
+    if (rules === earlier) return () => false;
+    this.#rules = rules;
+    const changed = (caller: Caller) =>
+      !isDeepStrictEqual(earlier.grantOf(caller, this.#server), this.grantOf(caller));
+    for (const list of CHANGING_LISTS) this.announce(list, changed);
+    // A subscription that has lost something ends. Its client opens it again, for what is left.
+    for (const [call, { stop, asked }] of this.#subscriptions) {
+      const grant = this.grantOf(call.caller);
+      const stands =
+        call.method === LISTEN ? grant && allowedPart(asked, grant) === asked : grant?.everything;
+      if (!stands) stop.abort();
+    }
+    return changed;
+  }
+
+  announce({ filter, method }: ChangingList, to: (caller: Caller) => boolean = () => true): void {
+    for (const [call, { agreed }] of this.#subscriptions)
+      if (agreed.get(filter) === "true" && to(call.caller)) call.notify(notification(method));
+  }
+
+  #callTool(call: Call, grant: Grant, next: Next): Promise<Reply> {
+    call.params.refuseLookalikes("name");
+    const name = call.params.string("name");
+    if (this.#tools.allows(grant, name, false)) return next(call);
+    if (!this.#tools.allows(grant, name, true)) throw unknownTool(name);
+    return this.#requireReadOnly(call).then(() => next(call));
+  }
+
+  #screen({ method }: Call, grant: Grant, reply: Reply): Reply {
+    if (!reply.result) return reply;
+    const result = method === "tools/list" ? this.#tools.filter(grant, reply.result) : reply.result;
+    if (!this.#rules.list || result.string("cacheScope") !== "public") return { result };
+    // A cache that callers share would pass it on to those who have other rights.
+    const own = this.#privateForms.get(result) ?? result.with({ cacheScope: toJson("private") });
+    this.#privateForms.set(result, own);
+    return { result: own };
+  }
+
+  async #subscribe(call: Call, grant: Grant, next: Next): Promise<Reply> {
+    let { params } = call;
+    if (!grant.everything) {
+      params.refuseLookalikes("notifications");
+      params = params.with({
+        notifications: allowedPart(params.object("notifications") ?? Fields.EMPTY, grant),
+      });
+    }
+    const stop = new Stop();
+    const subscription: Subscription = {
+      stop,
+      asked: params.object("notifications") ?? Fields.EMPTY,
+      agreed: Fields.EMPTY,
+    };
+    const notify = (message: Notification) => {
+      if (message.method === ACKNOWLEDGED)
+        subscription.agreed = message.params.object("notifications") ?? Fields.EMPTY;
+      call.notify(message);
+    };
+    const unfollow = follow(call.signal, stop);
+    this.#subscriptions.set(call, subscription);
+    const reply = await next({ ...call, params, signal: stop, notify }).catch(failed);
+    unfollow();
+    this.#subscriptions.delete(call);
+    return stop.aborted && !call.signal.aborted ? COMPLETE_REPLY : reply;
+  }
+}
+
+/** The same object, if all of the filter is allowed. */
+function allowedPart(filter: Fields, { everything, content }: Grant): Fields {
+  const allows = (key: string) => PLAIN_FILTER.includes(key) || (content && key === "resourceSubscriptions");
+  if (everything || filter.keys().every(allows)) return filter;
+  return filter.map((value, key) => (allows(key) ? value : undefined));
+}
+
+/** The reply of a server that has none of what a request is about. */
+function absent(call: Call): Reply {
+  const { method, params, session } = call;
+  const empty = emptyReply(call);
+  if (empty) return empty;
+  if (method === "prompts/get")
+    return failed(
+      new BridgeError("invalid_params", `Unknown prompt: ${params.string("name")?.slice(0, 200)}`),
+    );
+  if (method !== "resources/read") return failed(methodNotFound());
+  const reply = failed(
+    new BridgeError("invalid_params", "Resource not found", { data: { uri: params.string("uri") } }),
+  );
+  return session ? legacyError(method, reply, "") : reply;
+}
+
+/** On HTTP such a request does not get this far. It may come on a connection that was open before a reload. */
+export function noSuchServer(): BridgeError {
+  return new BridgeError("not_found", "No such server");
+}
