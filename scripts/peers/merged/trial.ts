@@ -84,15 +84,15 @@ for (const query of misses) console.log(`- missed: ${query}`);
 
 const pair = {
   "bytebase-dbhub": mcpServers["bytebase-dbhub"],
-  "budget-allocator": mcpServers["budget-allocator"],
+  shadcn: mcpServers.shadcn,
 };
 for (const agent of AGENTS) {
   const calls = [
     ["execute_sql", { sql: "SELECT 6 * 7 AS answer" }],
-    ["get-budget-data", {}],
+    ["get_audit_checklist", {}],
   ];
   const { results } = await CLIENTS[agent].drive(stdioBridge({ config: { mcpServers: pair } }), calls);
-  const right = /42/.test(JSON.stringify(results[0])) && /Marketing/.test(JSON.stringify(results[1]));
+  const right = /42/.test(JSON.stringify(results[0])) && /Checklist/i.test(JSON.stringify(results[1]));
   console.log(`${agent} ${right ? "called" : "FAILED to call"} tools of two servers through one entry.`);
   if (!right) process.exitCode = 1;
 }

@@ -13,13 +13,34 @@ export const CALL_READ_ONLY = "call_read_only_tool";
 const DEFAULT_LIMIT = 5;
 const MAX_LIMIT = 50;
 const MAX_QUERY_LENGTH = 1000;
-/** The opening of a description says what a tool does. The rest tells how to use it, and matches too much. */
-const DESCRIPTION_LENGTH = 600;
+/** Only this much of a tool's description, and of each argument's, is searched. */
+const DESCRIPTION_LENGTH = 2000;
+const ARGUMENT_LENGTH = 150;
 const COMMON_WORDS = new Set(
   "a an and are as at be by can do for from how i in into is it me my of on or our please some that the this to use what which with you your".split(
     " ",
   ),
 );
+
+/** Words that people and tools' authors use for the same thing. */
+const SYNONYMS = [
+  "create add new make open insert",
+  "delete remove drop erase",
+  "update edit change modify replace set patch",
+  "get read show fetch view retrieve see",
+  "find search look query",
+  "run execute start exec",
+  "stop kill terminate cancel close",
+  "open navigate go visit",
+  "directory folder",
+  "count many number",
+  "image picture photo",
+  "monitor watch track notify",
+  "documentation docs",
+  "database db",
+  "repository repo",
+].map((words) => words.split(" ").map(stem));
+const SYNONYM_WEIGHT = 0.6;
 
 const callSchema = {
   type: "object",
@@ -87,12 +108,29 @@ export async function searchTools(list: Fields, args: Fields): Promise<Fields | 
   indexes.set(list, building);
   building.catch(() => indexes.delete(list));
   const { tools, search } = await building;
-  const found = search
-    .search(query)
+  const found = rank(search, query)
     .slice(0, limit)
-    .flatMap(({ id }) => tools[id] ?? []);
+    .flatMap((id) => tools[id] ?? []);
   const structuredContent = Fields.EMPTY.with({ tools: jsonArray(found) });
   return Fields.of({ content: [{ type: "text", text: decode(structuredContent.json) }], structuredContent });
+}
+
+/** The positions of the tools that fit, best first. Each word counts once, by itself or by its best synonym. */
+function rank(search: MiniSearch, query: string): number[] {
+  const totals = new Map<number, number>();
+  for (const word of new Set(termsOf(query))) {
+    const best = new Map<number, number>();
+    for (const term of new Set([word, ...SYNONYMS.filter((words) => words.includes(word)).flat()])) {
+      // A synonym counts only in a name, since descriptions have every common verb.
+      const found = search.search(term, term === word ? {} : { fields: ["name"] });
+      for (const { id, score } of found) {
+        best.set(id, Math.max(best.get(id) ?? 0, term === word ? score : score * SYNONYM_WEIGHT));
+      }
+    }
+    // The root favours a tool that has most of the words over one that has a single word very often.
+    for (const [id, score] of best) totals.set(id, (totals.get(id) ?? 0) + Math.sqrt(score));
+  }
+  return [...totals].sort(([, a], [, b]) => b - a).map(([id]) => id);
 }
 
 async function indexOf(list: Fields): Promise<Index> {
@@ -100,9 +138,8 @@ async function indexOf(list: Fields): Promise<Index> {
   const tools = elementsOf(list.get("tools")) ?? [];
   const search = new MiniSearch({
     fields: ["name", "title", "description", "arguments"],
-    tokenize: wordsOf,
-    processTerm: (word) => (COMMON_WORDS.has(word) ? undefined : stem(word)),
-    searchOptions: { boost: { name: 3, title: 2, arguments: 0.5 } },
+    tokenize: termsOf,
+    searchOptions: { tokenize: (term) => [term], boost: { title: 0.5, arguments: 0.3 } },
   });
   tools.forEach((json, id) => {
     const tool = Fields.parse(json) ?? Fields.EMPTY;
@@ -111,20 +148,30 @@ async function indexOf(list: Fields): Promise<Index> {
       name: tool.string("name"),
       title: tool.string("title") ?? tool.object("annotations")?.string("title"),
       description: tool.string("description")?.slice(0, DESCRIPTION_LENGTH),
-      arguments: tool.object("inputSchema")?.object("properties")?.keys().join(" "),
+      arguments: argumentsOf(tool),
     });
   });
   return { tools, search };
 }
 
+/** A tool that does several things often names them only in the choices of an argument. */
+function argumentsOf(tool: Fields): string {
+  const properties = tool.object("inputSchema")?.object("properties") ?? Fields.EMPTY;
+  const words = properties.keys().flatMap((name) => {
+    const schema = properties.object(name) ?? Fields.EMPTY;
+    return [name, schema.string("description")?.slice(0, ARGUMENT_LENGTH), ...schema.strings("enum")];
+  });
+  return words.join(" ");
+}
+
 /** Splits `listPullRequests` and `list_pull_requests` alike. */
-function wordsOf(text: string): string[] {
-  return (
+function termsOf(text: string): string[] {
+  const words =
     text
       .replace(/(?<=\p{Ll})(?=\p{Lu})/gu, " ")
       .toLowerCase()
-      .match(/[\p{L}\p{N}]+/gu) ?? []
-  );
+      .match(/[\p{L}\p{N}]+/gu) ?? [];
+  return words.filter((word) => !COMMON_WORDS.has(word)).map(stem);
 }
 
 /** Makes one word of `create`, `creates`, `created` and `creating`. */
