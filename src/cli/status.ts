@@ -4,6 +4,7 @@ import { age, openQuestionOf, plural, questionLabel } from "../page/format.ts";
 import type { CallView, Overview } from "../telemetry/activity/overview.ts";
 import { printable } from "../telemetry/readable.ts";
 import { table } from "./table.ts";
+import { written } from "./written.ts";
 
 const PATIENCE_MS = 10_000;
 const TOKEN_VARIABLE = "MCP_BRIDGE_TOKEN";
@@ -28,7 +29,7 @@ export async function status(address: string, json: boolean, env = process.env):
   }
   const { minutes, latest, showsPayloads, ...held } = overview;
   const text = json ? JSON.stringify(held, undefined, 2) : describe(overview);
-  await new Promise((resolve) => process.stdout.write(`${text}\n`, resolve));
+  await written(process.stdout, `${text}\n`);
   return 0;
 }
 

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { initializeCall } from "../adapters/legacy-session.ts";
 import type { Member } from "../adapters/merge/member.ts";
 import { ReverseSession } from "../adapters/reverse/session.ts";
+import { prefixOf } from "../config/merged.ts";
 import type { ServerSettings } from "../config/settings.ts";
 import type { Call, Caller, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
 import { canonical } from "../protocol/json/bytes.ts";
@@ -187,7 +188,7 @@ export class Route implements Endpoint {
     return {
       name,
       get prefix() {
-        return context.settings.prefix ?? `${name}__`;
+        return prefixOf(name, context.settings);
       },
       get closing() {
         return admission.draining;

@@ -1,15 +1,6 @@
 import { MiB } from "../programs/payloads.ts";
 import type { Group } from "../row.ts";
-import {
-  CALL_COMMAND,
-  calls,
-  commandResult,
-  echo,
-  firstAnswer,
-  list,
-  peakUnder,
-  transfer,
-} from "../workloads/calls.ts";
+import { calls, echo, firstAnswer, list, peakUnder, transfer } from "../workloads/calls.ts";
 import { atMost, FORWARD, rateOf } from "./terms.ts";
 
 const text = transfer({ wanted: { shape: "text", size: MiB } });
@@ -60,17 +51,6 @@ export const core: Group = {
       workload: firstAnswer,
       samples: 5,
       targets: [atMost("p50", 1 / 1.5, "mcp-proxy")],
-    },
-    {
-      name: "core/command",
-      about: "mcp-bridge call, from launch to result",
-      client: "legacy stdio" as const,
-      workload: commandResult,
-      setup: { command: CALL_COMMAND },
-      alone: true,
-      direct: true,
-      samples: 9,
-      targets: [{ ...atMost("p50", 200, "direct"), beyond: true }],
     },
   ].map((row) => ({ ...FORWARD, ...row })),
 };

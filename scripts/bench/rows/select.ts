@@ -5,9 +5,10 @@ import { memory } from "./memory.ts";
 import { operation } from "./operation.ts";
 import { payloads } from "./payloads.ts";
 import { routes } from "./routes.ts";
+import { terminal } from "./terminal.ts";
 import { turns } from "./turns.ts";
 
-const GROUPS = [core, payloads, ...routes, features, turns, operation, memory];
+const GROUPS = [core, payloads, ...routes, features, turns, terminal, operation, memory];
 
 /** The rows whose names hold a filter, with those that their targets refer to. */
 export function select(filters: readonly string[]): Group[] {

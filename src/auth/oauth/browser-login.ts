@@ -28,7 +28,7 @@ export async function logInByBrowser(
   }, STORE_POLL_MS);
   const signal = AbortSignal.any([closing, overtaken.signal]);
   const visit = (url: URL) => {
-    log.info(`Waiting for a login at ${url.href}`);
+    log.warn(`Waiting for a login at ${url.href}`);
     return openBrowser(url);
   };
   try {

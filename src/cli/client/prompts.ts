@@ -68,7 +68,9 @@ async function askFor(
 
   if (offered.length > 0 && types.includes("array")) {
     const chosen = [before && fromJson(before)].flat().map((value) => JSON.stringify(value));
-    const arrayOf = (items: readonly Json[]) => (items.length > 0 || required ? jsonArray(items) : undefined);
+    // If an empty choice were left out, the server would take its default.
+    const arrayOf = (items: readonly Json[]) =>
+      items.length > 0 || required || schema.has("default") ? jsonArray(items) : undefined;
     const choices = offered.map((choice) => ({ ...choice, checked: chosen.includes(decode(choice.value)) }));
     const validate = (items: readonly { value: Json }[]) => verdict(arrayOf(items.map(({ value }) => value)));
     return arrayOf(await checkbox({ message, choices, validate }, on(signal)));

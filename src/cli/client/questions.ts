@@ -11,7 +11,7 @@ import type { Screen } from "./screen.ts";
 import { INTERRUPTED } from "./session.ts";
 
 /** Answers a call's questions, one at a time: with each `--answer` in turn, and then by asking the person. */
-export class Questions {
+export class TerminalQuestions {
   readonly #screen: Screen;
   readonly #asker: string;
   readonly #given: Fields[];

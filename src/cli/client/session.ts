@@ -36,7 +36,7 @@ export interface ToolList {
   readonly missing: readonly string[];
 }
 
-export class Session {
+export class CommandSession {
   readonly screen = new Screen();
   /** Aborts at Ctrl-C, or with whatever else ends the command early. */
   readonly scope = new Scope();
@@ -59,11 +59,14 @@ export class Session {
   }
 
   /** Runs a command in a session, and returns its exit code. The settings are those for a client on stdio. */
-  static async run(settings: Settings, command: (session: Session) => Promise<number>): Promise<number> {
+  static async run(
+    settings: Settings,
+    command: (session: CommandSession) => Promise<number>,
+  ): Promise<number> {
     const log = createLogger(settings.logLevel);
     guardProcess(log);
     const [own, client] = channelPair();
-    const session = new Session(own, settings);
+    const session = new CommandSession(own, settings);
     const { scope, screen } = session;
     const signals: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP"];
     const interrupt = () => {

@@ -3,13 +3,13 @@ import { jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { printable } from "../../telemetry/readable.ts";
 import { propertiesOf, usageOf } from "./schema.ts";
-import { Session, unlisted } from "./session.ts";
+import { CommandSession, unlisted } from "./session.ts";
 
 const SUMMARY_LENGTH = 200;
 
 /** Prints the endpoint's tools, and returns the exit code. */
 export function tools(settings: Settings, { json }: { readonly json?: boolean }): Promise<number> {
-  return Session.run(settings, async (session) => {
+  return CommandSession.run(settings, async (session) => {
     const { screen } = session;
     const { tools, missing } = await session.listTools();
     if (json) screen.printJson(Fields.EMPTY.with({ tools: jsonArray(tools.map((tool) => tool.json)) }).json);

@@ -60,6 +60,7 @@ test("a form takes each kind of field, checks it, and can be changed before it i
       default: "g",
     },
     pets: { type: "array", title: "Pets", items: { enum: ["cat", "dog"] } },
+    toys: { type: "array", title: "Toys", items: { enum: ["ball"] }, default: ["ball"] },
     note: { type: "string", title: "Note" },
   };
   const requestedSchema = { type: "object", properties, required: ["age", "agree"] };
@@ -71,13 +72,14 @@ test("a form takes each kind of field, checks it, and can be changed before it i
   await terminal.answer("Agree", Key.down);
   await terminal.answer("Colour");
   await terminal.answer("Pets", `${Key.down} `);
+  await terminal.answer("Toys", " ");
   await terminal.answer("Note");
   await terminal.answer("Send these answers?", Key.down);
   await terminal.answer("Name", "Grace");
-  for (const prompt of ["Age", "Agree", "Colour", "Pets", "Note", "Send these answers?"])
+  for (const prompt of ["Age", "Agree", "Colour", "Pets", "Toys", "Note", "Send these answers?"])
     await terminal.answer(prompt);
 
-  const content = { name: "Grace", age: 36, agree: true, colour: "g", pets: ["dog"] };
+  const content = { name: "Grace", age: 36, agree: true, colour: "g", pets: ["dog"], toys: [] };
   assert.deepEqual((await question.answer).result, { action: "accept", content });
   run.say("Thank you");
   await terminal.shows("Thank you");

@@ -14,12 +14,15 @@ import {
   ledgerFor,
   MISSING,
   ROOT,
+  run,
   runBridge,
   scratch,
 } from "../../cli/rig.ts";
 import { serveOnHttp } from "../../servers/puppet/http.ts";
 import { Puppet } from "../../servers/puppet/puppet.ts";
+import { AGREEING_BROWSER, startAuthorizationServer } from "../../support/authorization-server.ts";
 import { MAIN } from "../../support/bridge.ts";
+import { startProtectedServer } from "../../support/protected-server.ts";
 
 const BOTH_ERAS = { command: process.execPath, args: [join(ROOT, "test/servers/both-eras.mjs")] };
 const of = ({ command, args }) => ["--", command, ...args];
@@ -247,6 +250,36 @@ test("a modern server gets the roots that are set, and is told that there is no 
 test("call reaches a running bridge as any remote server", async (t) => {
   const { url } = await bridgeFor(t, { config: { mcpServers: { a: ledgerFor(t).server("legacy") } } });
   assert.equal(reportIn(await runBridge(["call", "look", "key=a", "--json", "--upstream", url])).key, "a");
+});
+
+test("a server that wants a login gets one, alone at once and among several when asked to", async (t) => {
+  const issuer = await startAuthorizationServer();
+  const server = await startProtectedServer(issuer);
+  t.after(() => [server.close(), issuer.close()]);
+  const file = configFile(t, { mcpServers: { crm: { url: server.url }, other: MISSING } });
+  const callerWith = (BROWSER) => {
+    const env = { XDG_STATE_HOME: scratch(t), BROWSER };
+    return (...words) => runBridge(["call", ...words, "--config", file], { env });
+  };
+
+  const alone = await callerWith(AGREEING_BROWSER)("whoami", "--server", "crm");
+  assert.equal(alone.code, 0, alone.stderr);
+  assert.match(alone.stderr, /Waiting for a login at http/);
+  const headless = await callerWith("false")("whoami", "--server", "crm");
+  assert.match(headless.stderr, /^mcp-bridge: .*mcp-bridge login/m);
+
+  const merged = callerWith(AGREEING_BROWSER);
+  assert.match((await merged("crm__whoami")).stderr, /To log in first, call "crm__connect"/);
+  assert.equal((await merged("crm__connect")).code, 0);
+  assert.equal((await merged("crm__whoami")).stdout, alone.stdout);
+});
+
+test("a large result is printed whole, and a reader that leaves early is no fault", async (t) => {
+  const { command, args } = ledgerFor(t).server("legacy");
+  const words = [process.execPath, MAIN, "call", "look", "key=a", "bytes=4000000", "--", command, ...args];
+  const into = (reader) => run("sh", ["-c", `"$@" | ${reader}`, "sh", ...words]);
+  assert.deepEqual(await into("wc -c"), { code: 0, stdout: "4000001\n", stderr: "" });
+  assert.deepEqual(await into("true"), { code: 0, stdout: "", stderr: "" });
 });
 
 test("with several servers, call starts only the tool's own", async (t) => {
