@@ -1,7 +1,7 @@
 /** The three lists of calls: those that wait for an answer, those that run, and the latest. */
 import { useRef, useState } from "preact/hooks";
 import type { CallView, Oldest, Overview } from "../telemetry/activity/overview.ts";
-import { age, duration, openQuestionOf, questionLabel, timeOfDay } from "./format.ts";
+import { age, duration, openQuestionOf, plural, questionLabel, timeOfDay } from "./format.ts";
 import { Card, Empty, labelOf, type Opening, Row, State, toneOf } from "./parts.tsx";
 import { Timeline } from "./timeline.tsx";
 
@@ -33,7 +33,7 @@ export function Running({ overview: { running, now } }: { overview: Overview }) 
       <OldestCalls
         oldest={running}
         describe={({ state, caller, startedAt }) => [
-          `${state === "task" ? "A task for" : "For"} ${caller}`,
+          `${state === "task" ? "A task, called by" : "Called by"} ${caller}`,
           age(now - startedAt),
         ]}
       />
@@ -68,12 +68,14 @@ function OldestCalls({ oldest: { calls, total }, describe }: OldestProps) {
 
 export function LatestCalls({ overview, ...opening }: { overview: Overview } & Opening) {
   const [filter, setFilter] = useState("");
-  const calls = useHeldStill(allCallsIn(overview), opening.open !== undefined);
+  const [browsing, setBrowsing] = useState(false);
+  const paused = browsing || opening.open !== undefined;
+  const calls = useHeldStill(allCallsIn(overview), paused);
   const words = filter.toLowerCase().split(/\s+/);
   const shown = calls.filter((call) => words.every((word) => searchTextOf(call).includes(word)));
   const tools = (
     <>
-      {opening.open !== undefined && <span class="muted">Paused while a call is open</span>}
+      {paused && <span class="muted">Paused while you look at a call</span>}
       <input
         type="search"
         aria-label="Filter the calls"
@@ -95,7 +97,20 @@ export function LatestCalls({ overview, ...opening }: { overview: Overview } & O
         </Empty>
       )}
       {calls.length > 0 && shown.length === 0 && <Empty>None of the latest calls fits the filter.</Empty>}
-      <ul>
+      {shown.length > 0 && (
+        <div class="row call headings muted" aria-hidden="true">
+          <span>Time</span>
+          <span>Call</span>
+          <span>Server</span>
+          <span>Caller</span>
+          <span class="took">Took</span>
+          <span>Outcome</span>
+        </div>
+      )}
+      <ul
+        onFocusIn={({ currentTarget }) => setBrowsing(currentTarget.querySelector(":focus-visible") !== null)}
+        onFocusOut={() => setBrowsing(false)}
+      >
         {shown.map((call) => (
           <Row
             key={call.id}
@@ -117,7 +132,7 @@ function allCallsIn({ running, waiting, latest }: Overview): CallView[] {
   return [...byId.values()].sort((a, b) => b.startedAt - a.startedAt);
 }
 
-/** While `still`, rows are brought up to date but none comes or goes, so that the open one stays in place. */
+/** While `still`, rows are brought up to date but none comes or goes, so that the open or focused one stays in place. */
 function useHeldStill(calls: CallView[], still: boolean): CallView[] {
   const held = useRef(calls);
   held.current = still ? held.current.map((old) => calls.find(({ id }) => id === old.id) ?? old) : calls;
@@ -136,7 +151,7 @@ function Summary({ call, now }: { call: CallView; now: number }) {
       <span class="name">
         <code>{name ?? method}</code>{" "}
         {name !== undefined && method !== "tools/call" && <span class="muted">{method}</span>}
-        {questions.length > 0 && <span class="total">asked {questions.length}×</span>}
+        {questions.length > 0 && <span class="total">{plural(questions.length, "question")}</span>}
       </span>
       <span class="where">{server}</span>
       <span class="muted who">{caller}</span>

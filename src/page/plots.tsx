@@ -21,6 +21,8 @@ interface Chart {
   readonly shape: "bars" | "lines";
   /** Later ones are drawn over earlier ones. */
   readonly series: readonly Series[];
+  /** The top of the axis, if that is fixed. */
+  readonly top?: number;
   tick(value: number): string;
   /** The large figure, and the words beside it. */
   describe(period: Period): [figure: string, note: string];
@@ -38,11 +40,11 @@ const CHARTS: readonly Chart[] = [
     describe: (period) => [count(requestsIn(period)), ""],
   },
   {
-    title: "Errors and refusals",
+    title: "Errors",
     shape: "bars",
     series: [{ colour: "--bad", value: ({ errors }) => errors }],
     tick: compact,
-    describe: ({ errors }) => [count(errors), ""],
+    describe: ({ errors }) => [count(errors), "with refusals"],
   },
   {
     title: "Latency",
@@ -65,6 +67,7 @@ const CHARTS: readonly Chart[] = [
         value: (minute) => (minute.modern > 0 ? (100 * minute.modern) / requestsIn(minute) : null),
       },
     ],
+    top: 100,
     tick: (value) => `${value}%`,
     describe(period) {
       const all = requestsIn(period);
@@ -100,7 +103,7 @@ function verdictOn({ servers }: Overview, hour: Period): string {
   const lacking = servers.filter(({ eras }) => !used.every((era) => eras.includes(era))).length;
   return lacking === 0
     ? `${clients}, and every server speaks their era: nothing needs translating.`
-    : `${clients}. For ${plural(lacking, "server")}, they may still need the bridge to translate.`;
+    : `${clients}. They may still need translation for ${plural(lacking, "server")}.`;
 }
 
 function Plot({ chart, minutes, hour }: { chart: Chart; minutes: readonly MinuteView[]; hour: Period }) {
@@ -145,7 +148,7 @@ function Plot({ chart, minutes, hour }: { chart: Chart; minutes: readonly Minute
 }
 
 function optionsFor(
-  { shape, series, tick }: Chart,
+  { shape, series, top, tick }: Chart,
   width: number,
   onPoint: (index: number | null) => void,
 ): uPlot.Options {
@@ -157,7 +160,7 @@ function optionsFor(
     ticks: { show: false },
     gap: 4,
   };
-  const bars = uPlot.paths.bars?.({ size: [0.72] });
+  const bars = uPlot.paths.bars?.({ size: [0.8], gap: 1 });
   return {
     width,
     height: HEIGHT,
@@ -168,13 +171,13 @@ function optionsFor(
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? null)] },
     scales: {
       x: { range: (_plot, min, max) => [min - HALF_MINUTE_MS, max + HALF_MINUTE_MS] },
-      y: { range: (_plot, _min, max) => [0, ceilingOf(max)] },
+      y: { range: (_plot, _min, max) => [0, top ?? ceilingOf(max)] },
     },
     axes: [
       {
         ...axis,
         size: 18,
-        space: 64,
+        space: 48,
         grid: { show: false },
         values: (_plot, times) => times.map((time) => timeOfDay(time).slice(0, 5)),
       },
@@ -192,10 +195,21 @@ function optionsFor(
         const paint = colourOf(colour);
         return shape === "bars"
           ? { fill: paint, width: 0, paths: bars, points: { show: false } }
-          : { stroke: paint, width: 1.5, points: { show: true, size: 3, width: 0, fill: paint } };
+          : {
+              stroke: paint,
+              width: 1.5,
+              points: { show: false, filter: lonePoints, size: 4, width: 0, fill: paint },
+            };
       }),
     ],
   };
+}
+
+/** The points that have no neighbour to draw a line to. */
+function lonePoints({ data }: uPlot, series: number): number[] {
+  const values = Array.from<number | null | undefined>(data[series] ?? []);
+  const has = (index: number) => typeof values[index] === "number";
+  return values.flatMap((_, index) => (has(index) && !has(index - 1) && !has(index + 1) ? [index] : []));
 }
 
 /** A round number, with a whole half, that is at least `max`. */

@@ -14,7 +14,11 @@ export function Servers({ overview: { servers, now }, ...opening }: { overview: 
             summary={<Summary server={server} now={now} />}
             {...opening}
           >
-            {server.details ? <Details {...server.details} /> : <p class="muted">Loading…</p>}
+            {server.details ? (
+              <Details {...server.details} hasProcess={server.transport === "stdio"} />
+            ) : (
+              <p class="muted">Loading…</p>
+            )}
           </Row>
         ))}
       </ul>
@@ -41,18 +45,19 @@ function Summary({ server, now }: { server: ServerView; now: number }) {
       <State of={state} />
       {lastError && (
         <span class={`last-error ${state === "failing" ? "bad" : "muted"}`}>
-          {lastError.message} <span class="muted when">{age(now - lastError.at)} ago</span>
+          {lastError.message} <span class="muted when">· {age(now - lastError.at)} ago</span>
         </span>
       )}
     </>
   );
 }
 
-function Details({ stderr, tools }: ServerDetails) {
+function Details({ stderr, tools, hasProcess }: ServerDetails & { hasProcess: boolean }) {
   return (
     <>
-      <h3>Recent stderr</h3>
-      {stderr.length > 0 ? <pre>{stderr.join("\n")}</pre> : <p class="muted">It has written nothing.</p>}
+      {hasProcess && <h3>Recent stderr</h3>}
+      {hasProcess &&
+        (stderr.length > 0 ? <pre>{stderr.join("\n")}</pre> : <p class="muted">It has written nothing.</p>)}
       <h3>Tools</h3>
       {tools?.length ? (
         <dl class="tools">

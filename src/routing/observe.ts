@@ -43,7 +43,7 @@ export function observe(
     if (reply.failure) {
       notes?.failed(reply.failure);
       logRefusal(reply.failure, call.caller.name);
-    } else if (notes) notes.failing = false;
+    } else if (notes?.failing && method !== "ping") notes.failing = false;
     if (reason === "internal") log.error({ err: reply.failure }, "a request failed");
     else if (log.isLevelEnabled("debug")) {
       const about = { caller: call.caller.name, method: round.method, name: round.call.name };

@@ -2,21 +2,23 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Call } from "../../protocol/call.ts";
-import { decode, encode } from "../../protocol/json/bytes.ts";
+import { decode } from "../../protocol/json/bytes.ts";
 import { codeOf, type Id, NULL_ID, type Reply } from "../../protocol/message.ts";
 import { isModern } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import type { Question } from "../../protocol/questions.ts";
 import type { Activity, Auditor } from "./activity.ts";
 import type { AuditFile } from "./audit-file.ts";
-import { excerpt, excerptOfReply } from "./payloads.ts";
-import { type RefusedRequest, type Round, serverOf } from "./records.ts";
+import { excerpt, excerptOfReply, withoutSecrets } from "./payloads.ts";
+import { type QuestionRecord, type RefusedRequest, type Round, serverOf } from "./records.ts";
 
 const VERSION = 1;
 const MAX_TEXT_LENGTH = 256;
 /** How long a stop waits for the last requests, which have been cancelled by then. */
 const LAST_LINES_MS = 2000;
 const POLL_MS = 5;
+/** Beyond this many calls that wait, the page does without their payloads. */
+const MAX_PAUSED_WITH_PAYLOADS = 500;
 
 /** Where replicas tell each other which call a handle belongs to. */
 interface SharedIds {
@@ -62,22 +64,16 @@ export class Audit implements Auditor {
 
   ended(round: Round, request: Call, reply: Reply): void {
     const { call } = round;
-    const result = call.payloads && excerptOfReply(reply);
-    if (call.payloads) call.payloads.result = result;
-    if (!this.#options.file) return;
+    const { conversations } = this.#activity;
+    if (call.payloads) call.payloads.result = excerptOfReply(reply);
+    const line = this.#options.file && this.#lineOf(round, request.id, reply);
+    if (round.issued && conversations.paused.size > MAX_PAUSED_WITH_PAYLOADS) call.payloads = undefined;
+    if (!line) return;
     // On a direct pipe, the request on whose stream a question went out may end before the answer comes.
-    const answered = round.questions.length > 0 && this.#activity.conversations.answered.get(round);
-    const lookup = round.presented && this.#lookups.get(round);
-    const time = this.#now();
-    if (!answered && !lookup) {
-      this.#write(time, round, request.id, reply, result);
-      return;
-    }
-    this.#delayed++;
-    void Promise.all([answered, lookup]).then(() => {
-      this.#delayed--;
-      this.#write(time, round, request.id, reply, result);
-    });
+    const answered = round.questions.length > 0 ? conversations.answered.get(round) : undefined;
+    const lookup = round.presented ? this.#lookups.get(round) : undefined;
+    if (answered || lookup) void this.#writeAfter([answered, lookup], round, structuredClone(line));
+    else this.#write(round, line);
   }
 
   refused({ failure: { reason, message }, caller, endpoint, http, request = {} }: RefusedRequest): void {
@@ -100,7 +96,9 @@ export class Audit implements Auditor {
   }
 
   messageOf({ params }: Question): string | undefined {
-    return this.#options.payloads ? excerpt(encode(params.string("message") ?? "")) || undefined : undefined;
+    return this.#options.payloads
+      ? withoutSecrets(params.string("message")?.slice(0, MAX_TEXT_LENGTH))
+      : undefined;
   }
 
   reopen(): void {
@@ -114,14 +112,12 @@ export class Audit implements Auditor {
     await this.#options.file?.close();
   }
 
-  #write(time: string, round: Round, requestId: Id, reply: Reply, result: string | undefined): void {
-    const { call, method, outcome, startedAt, endedAt = startedAt, issued, questions, answers } = round;
-    const id = this.#activity.idOf(call);
+  #lineOf(round: Round, requestId: Id, reply: Reply): Record<string, unknown> {
+    const { call, method, outcome, startedAt, endedAt = startedAt, questions } = round;
     const server = serverOf(call);
-    if (issued) this.#options.sharedIds?.put(issued, id).catch(() => {});
-    const line = {
+    return {
       v: VERSION,
-      time,
+      time: this.#now(),
       caller: call.caller,
       server,
       endpoint: server === call.endpoint ? undefined : call.endpoint,
@@ -130,23 +126,30 @@ export class Audit implements Auditor {
       era: call.era,
       outcome,
       ms: Math.round((endedAt - startedAt) * 10) / 10,
-      id,
+      id: undefined,
       requestId: textOf(requestId),
       reason: reply.failure?.reason,
       code: codeOf(reply),
-      questions:
-        questions.length > 0
-          ? questions.map(({ key, kind, message, guessed }) => ({
-              key,
-              kind,
-              message,
-              guessed: guessed || undefined,
-            }))
-          : undefined,
-      answers: answers.length > 0 ? answers : undefined,
+      questions: questions.length > 0 ? questions.map(describeQuestion) : undefined,
+      answers: undefined,
       arguments: method === call.method ? call.payloads?.arguments : undefined,
-      result,
+      result: call.payloads?.result,
     };
+  }
+
+  async #writeAfter(awaited: unknown[], round: Round, line: Record<string, unknown>): Promise<void> {
+    this.#delayed++;
+    await Promise.all(awaited);
+    this.#delayed--;
+    this.#write(round, line);
+  }
+
+  /** Fills in the two members that a line may have had to wait for. */
+  #write({ call, issued, answers }: Round, line: Record<string, unknown>): void {
+    const id = this.#activity.idOf(call);
+    if (issued) this.#options.sharedIds?.put(issued, id).catch(() => {});
+    line.id = id;
+    if (answers.length > 0) line.answers = answers;
     this.#options.file?.write(JSON.stringify(line));
   }
 
@@ -156,6 +159,10 @@ export class Audit implements Auditor {
     if (ms !== this.#clock.ms) this.#clock = { ms, text: new Date(ms).toISOString() };
     return this.#clock.text;
   }
+}
+
+function describeQuestion({ key, kind, message, guessed }: QuestionRecord): object {
+  return { key, kind, message, guessed: guessed || undefined };
 }
 
 /** A JSON-RPC id as text, without its quotes. */

@@ -26,8 +26,13 @@ export function excerpt(bytes: string | undefined): string | undefined {
   // The cut may fall inside a character.
   const text =
     bytes.length > MAX_BYTES ? `${decode(bytes.slice(0, MAX_BYTES)).replace(/\ufffd$/, "")}…` : decode(bytes);
+  return withoutSecrets(text);
+}
+
+/** A copy that may be kept. */
+export function withoutSecrets(text: string | undefined): string | undefined {
   return detached(
-    text.replace(NAMED_SECRET, "$1***").replace(NESTED_SECRET, "$1***").replace(BEARER_OR_JWT, "***"),
+    text?.replace(NAMED_SECRET, "$1***").replace(NESTED_SECRET, "$1***").replace(BEARER_OR_JWT, "***"),
   );
 }
 
