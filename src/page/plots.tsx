@@ -5,7 +5,7 @@ import type { MinuteView, Overview } from "../telemetry/activity/overview.ts";
 import { count, duration, percent, plural, timeOfDay } from "./format.ts";
 
 const HEIGHT = 96;
-const HALF_MINUTE_MS = 30_000;
+const MINUTE_MS = 60_000;
 
 /** A minute under the pointer, or the whole hour. */
 type Period = Omit<MinuteView, "at">;
@@ -44,7 +44,7 @@ const CHARTS: readonly Chart[] = [
     shape: "bars",
     series: [{ colour: "--bad", value: ({ errors }) => errors }],
     tick: compact,
-    describe: ({ errors }) => [count(errors), "with refusals"],
+    describe: ({ errors }) => [count(errors), "refusals included"],
   },
   {
     title: "Latency",
@@ -160,7 +160,7 @@ function optionsFor(
     ticks: { show: false },
     gap: 4,
   };
-  const bars = uPlot.paths.bars?.({ size: [0.8], gap: 1 });
+  const bars = uPlot.paths.bars?.({ size: [1] });
   return {
     width,
     height: HEIGHT,
@@ -170,14 +170,14 @@ function optionsFor(
     cursor: { y: false, drag: { x: false, setScale: false }, points: { show: false } },
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? null)] },
     scales: {
-      x: { range: (_plot, min, max) => [min - HALF_MINUTE_MS, max + HALF_MINUTE_MS] },
+      x: { range: (_plot, min, max) => [min - MINUTE_MS / 2, max + MINUTE_MS / 2] },
       y: { range: (_plot, _min, max) => [0, top ?? ceilingOf(max)] },
     },
     axes: [
       {
         ...axis,
         size: 18,
-        space: 48,
+        splits: (plot, _axis, min, max) => roundTimes(min, max, plot.width),
         grid: { show: false },
         values: (_plot, times) => times.map((time) => timeOfDay(time).slice(0, 5)),
       },
@@ -203,6 +203,15 @@ function optionsFor(
       }),
     ],
   };
+}
+
+/** The quarters of the hour, or its halves in a narrow plot, less those whose label an edge would cut. */
+function roundTimes(from: number, to: number, width: number): number[] {
+  const step = (width < 240 ? 30 : 15) * MINUTE_MS;
+  const first = Math.ceil(from / step) * step;
+  return [0, 1, 2, 3]
+    .map((index) => first + index * step)
+    .filter((time) => time < to - (to - from) * (30 / width));
 }
 
 /** The points that have no neighbour to draw a line to. */
