@@ -18,7 +18,7 @@ import type {
   ServerDetails,
   ServerView,
 } from "../telemetry/activity/overview.ts";
-import { type CallRecord, serverOf } from "../telemetry/activity/records.ts";
+import { type CallSummary, serverOf } from "../telemetry/activity/records.ts";
 import type { Route } from "./route.ts";
 import type { Services } from "./services.ts";
 
@@ -42,8 +42,8 @@ export function overviewOf({ services, servers, draining, clientSessions }: Show
   // `performance.now()` stands still while the machine sleeps, so it is set against the date each time.
   const offset = Date.now() - now;
   const dateOf: DateOf = (time) => Math.round((offset + time) * 10) / 10;
-  const view = (call: CallRecord) => callView(call, activity.idOf(call), focus, dateOf);
-  const oldest = (calls: CallRecord[]): Oldest => ({
+  const view = (call: CallSummary) => callView(call, activity.idOf(call), focus, dateOf);
+  const oldest = (calls: CallSummary[]): Oldest => ({
     total: calls.length,
     calls: calls
       .sort((a, b) => a.serial - b.serial)
@@ -141,14 +141,14 @@ function latencyOf(minutes: readonly Minute[]): Latency {
   return { p50: quantile(0.5), p95: quantile(0.95) };
 }
 
-function stateOf({ state, questions }: CallRecord): string {
+function stateOf({ state, questions }: CallSummary): string {
   if (state.kind === "over") return state.outcome;
   if (questions.some(({ action }) => !action)) return "waiting";
   // Its answers have come, or its server only wants to be called again.
   return state.kind === "waiting" ? "running" : state.kind;
 }
 
-function callView(call: CallRecord, id: string, focus: Focus, at: DateOf): CallView {
+function callView(call: CallSummary, id: string, focus: Focus, at: DateOf): CallView {
   const { caller, method, name, era, state, rounds, questions } = call;
   const atIfAny = (time: number | undefined) => (time === undefined ? undefined : at(time));
   return {

@@ -10,11 +10,20 @@ import type { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, type Reply } from "../../protocol/message.ts";
 import { factsOf, type MethodFacts } from "../../protocol/methods.ts";
 import type { Question } from "../../protocol/questions.ts";
+import type { Era } from "../../protocol/revisions.ts";
 import { BoundedMap, ChurnMap } from "../../runtime/collections.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import type { Outcome } from "../tally.ts";
 import { Conversations, type Patience, presentedBy } from "./conversations.ts";
-import type { CallRecord, CallState, RefusedRequest, Round } from "./records.ts";
+import type { Payloads } from "./overview.ts";
+import {
+  type CallRecord,
+  type CallState,
+  type CallSummary,
+  type RefusedRequest,
+  type Round,
+  serverOf,
+} from "./records.ts";
 
 const RECENT_CALLS = 200;
 const MAX_ROUNDS = 24;
@@ -44,6 +53,57 @@ export class Minute {
   constructor(readonly startedAt: number) {}
 }
 
+/**
+ * A place among the recent calls. A plain call is copied into it and let go. Under load a record that stayed
+ * here would live just long enough to reach the old generation, and that garbage costs 20 MB at the peak.
+ */
+class Slot {
+  /** Set for a call with questions or a handle, which may yet change. */
+  #live: CallRecord | undefined;
+  #serial = 0;
+  #caller = "";
+  #era: Era = "modern";
+  #server = "";
+  #method = "";
+  #name: string | undefined;
+  #state = SUCCEEDED;
+  #payloads: Payloads | undefined;
+  #startedAt = Number.NaN;
+  #endedAt = Number.NaN;
+
+  fill({ call, startedAt, presented, issued }: Round, now: number): void {
+    this.#live = presented || issued || call.questions.length > 0 ? call : undefined;
+    this.#serial = call.serial;
+    this.#caller = call.caller;
+    this.#era = call.era;
+    this.#server = serverOf(call);
+    this.#method = call.method;
+    this.#name = call.name;
+    this.#state = call.state;
+    this.#payloads = call.payloads;
+    this.#startedAt = startedAt;
+    this.#endedAt = now;
+  }
+
+  get call(): CallSummary {
+    const outcome = this.#state.kind === "over" ? this.#state.outcome : undefined;
+    return (
+      this.#live ?? {
+        serial: this.#serial,
+        caller: this.#caller,
+        era: this.#era,
+        endpoint: this.#server,
+        method: this.#method,
+        name: this.#name,
+        state: this.#state,
+        rounds: [{ method: this.#method, startedAt: this.#startedAt, endedAt: this.#endedAt, outcome }],
+        questions: NONE,
+        payloads: this.#payloads,
+      }
+    );
+  }
+}
+
 /** Is told of each request as it begins and ends, and of each refusal. */
 export interface Auditor {
   began(round: Round, request: Call): void;
@@ -61,11 +121,11 @@ export class Activity {
   readonly conversations: Conversations;
   /** A legacy client's request is filed under its signal, by which its questions find it. */
   readonly running = new ChurnMap<Round | Signal, Round>();
-  /** A ring, in no order. */
-  readonly recent: CallRecord[] = [];
   /** Those in which something happened, oldest first. */
   readonly minutes: Minute[] = [];
   readonly startedAt = performance.now();
+  /** A ring. */
+  readonly #recent: Slot[] = [];
   readonly #idPrefix = randomBytes(5).toString("hex");
   readonly #names = new BoundedMap<string, string>(2000);
   #calls = 0;
@@ -75,8 +135,13 @@ export class Activity {
     this.conversations = new Conversations(patience, (question) => this.auditor?.messageOf(question));
   }
 
+  /** The latest calls that have had a reply, in no order. */
+  get recent(): CallSummary[] {
+    return this.#recent.map(({ call }) => call);
+  }
+
   /** What joins the rounds of a call. */
-  idOf({ foreignId, serial }: CallRecord): string {
+  idOf({ foreignId, serial }: CallSummary): string {
     return foreignId ?? `${this.#idPrefix}-${serial}`;
   }
 
@@ -130,12 +195,9 @@ export class Activity {
     if (round.presented || outcome === "input_required" || outcome === "task")
       this.conversations.follow(round, request, reply, ending, now);
     else call.state = ending;
-    // A client that pings would soon push all else out.
-    if (this.#listed - call.listedAt >= RECENT_CALLS && (round.method !== "ping" || outcome !== "ok")) {
-      call.listedAt = this.#listed;
-      this.recent[this.#listed++ % RECENT_CALLS] = call;
-    }
     this.auditor?.ended(round, request, reply);
+    // A client that pings would soon push all else out.
+    if (round.method !== "ping" || outcome !== "ok") this.#list(round, now);
   }
 
   /** Notes a question that a legacy client was sent within the request that has this signal. */
@@ -159,6 +221,14 @@ export class Activity {
   async close(): Promise<void> {
     this.conversations.close();
     await this.auditor?.close();
+  }
+
+  #list(round: Round, now: number): void {
+    if (this.#listed - round.call.listedAt < RECENT_CALLS) return;
+    round.call.listedAt = this.#listed;
+    const index = this.#listed++ % RECENT_CALLS;
+    this.#recent[index] ??= new Slot();
+    this.#recent[index].fill(round, now);
   }
 
   #count({ call, startedAt, outcome, questions }: Round, now: number): void {

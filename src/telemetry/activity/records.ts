@@ -6,7 +6,7 @@ import type { BridgeError } from "../../protocol/errors.ts";
 import type { Request } from "../../protocol/message.ts";
 import type { Era } from "../../protocol/revisions.ts";
 import type { Outcome } from "../tally.ts";
-import type { Payloads } from "./overview.ts";
+import type { Payloads, RoundView } from "./overview.ts";
 
 export type CallState =
   | { readonly kind: "running" | "listening" }
@@ -14,27 +14,32 @@ export type CallState =
   | { readonly kind: "waiting" | "task"; readonly until: number }
   | { readonly kind: "over"; readonly outcome: Outcome | "abandoned"; readonly cause?: string | undefined };
 
-export interface CallRecord {
+/** A call as it is shown. */
+export interface CallSummary {
   readonly serial: number;
   /** Set if the call began on another replica, which gave it this id. */
-  foreignId: string | undefined;
+  foreignId?: string | undefined;
   readonly caller: string;
   readonly era: Era;
   readonly endpoint: string;
   /** On a merged endpoint, it comes to name the server that took the call. */
-  routed: { readonly server: string | undefined } | undefined;
+  readonly routed?: { readonly server: string | undefined } | undefined;
   readonly method: string;
   /** The tool, prompt or resource. */
   readonly name: string | undefined;
   state: CallState;
-  readonly rounds: Round[];
+  readonly rounds: readonly RoundView[];
   questions: readonly QuestionRecord[];
   payloads: Payloads | undefined;
+}
+
+export interface CallRecord extends CallSummary {
+  readonly rounds: Round[];
   /** How many calls had been listed as recent when this one last was. */
   listedAt: number;
 }
 
-export function serverOf({ routed, endpoint }: CallRecord): string {
+export function serverOf({ routed, endpoint }: CallSummary): string {
   return routed?.server ?? endpoint;
 }
 
