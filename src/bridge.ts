@@ -102,6 +102,7 @@ export class RunningBridge {
     );
     const bridge = new RunningBridge(settings, services, authenticator, host);
     try {
+      await services.cluster.vet();
       await bridge.#startAudit();
       await bridge.#open(authenticator, host);
     } catch (error) {
@@ -234,7 +235,9 @@ export class RunningBridge {
     const pause = (ms: number) => sleep(Math.max(ms, FLUSH_MS), undefined, { ref: false });
     const deadline = performance.now() + this.#settings.timeouts.drainMs;
     this.http?.drain();
+    this.#clients.drain();
     await this.#routes.drain();
+    this.#clients.freeze();
     await this.#routes.close();
     const late = Promise.race([
       pause(deadline - performance.now()),

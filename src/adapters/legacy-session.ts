@@ -11,8 +11,8 @@ import {
 import { profileOf } from "../protocol/profile.ts";
 import { negotiate } from "../protocol/revisions.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
-import { announcedLists, type ChangingList } from "../protocol/subscriptions.ts";
-import { afterLoss, markLoss } from "../protocol/tool-state.ts";
+import { announcedLists } from "../protocol/subscriptions.ts";
+import { markLoss } from "../protocol/tool-state.ts";
 import { type Signal, Stop } from "../runtime/stop.ts";
 
 /** What a legacy client said in `initialize`, as each of its calls carries it. */
@@ -50,7 +50,6 @@ export class LegacySession implements Handler {
   readonly #openService: OpenService;
   readonly #closing = new Stop();
   #state: State = { kind: "down" };
-  #announced: readonly ChangingList[] = [];
 
   constructor(client: LegacyClient, record: SessionRecord, openService: OpenService) {
     this.#openService = openService;
@@ -60,6 +59,10 @@ export class LegacySession implements Handler {
 
   get busy(): boolean {
     return this.#state.kind === "open" && this.#state.service.busy;
+  }
+
+  get awaitedTasks(): number {
+    return this.#state.kind === "open" ? this.#state.service.awaitedTasks : 0;
   }
 
   /** Serves the client's own `initialize`. */
@@ -78,11 +81,19 @@ export class LegacySession implements Handler {
       const handshake = await this.handshake();
       if (!handshake.result) return handshake;
     }
-    const { toolState } = this.record;
-    const reply = await this.#state.service.handle(call);
-    if (call.method === "tools/call") return toolState.loss ? markLoss(toolState, reply) : reply;
-    if (reply.result) this.record.note(call);
-    return reply;
+    const { record } = this;
+    const { toolState } = record;
+    let saving: Promise<void> | undefined;
+    try {
+      const reply = await this.#state.service.handle(call);
+      if (call.method === "tools/call") return toolState.loss ? markLoss(toolState, reply) : reply;
+      if (reply.result) saving = record.note(call);
+      return reply;
+    } finally {
+      // What the client is told now must still hold if this process is killed right afterwards.
+      saving ??= record.noteToolState();
+      if (saving) await saving;
+    }
   }
 
   notification(message: Notification): void {
@@ -92,8 +103,13 @@ export class LegacySession implements Handler {
   /** The client's endpoint has been replaced. The old one finishes its calls, and closes its own services. */
   moved(): void {
     this.#state = { kind: "down" };
-    this.record.toolState = afterLoss(this.record.toolState, "reconfigured");
-    for (const { method } of this.#announced) this.#client.notify(notification(method));
+    this.record.replaceServer();
+    this.resume();
+  }
+
+  /** Goes on from the record, which was made with another server or process. Any list may have changed. */
+  resume(): void {
+    for (const method of this.record.announced) this.#client.notify(notification(method));
     if (this.record.subscriptions.size > 0) void this.#reopen();
   }
 
@@ -131,7 +147,7 @@ export class LegacySession implements Handler {
           this.#state =
             service && reply.result ? { kind: "open", service, handshake: reply } : { kind: "down" };
         if (!current || !reply.result) close();
-        if (reply.result) this.#announced = announcedLists(reply.result);
+        if (reply.result) this.record.announced = announcedLists(reply.result).map(({ method }) => method);
         return reply;
       });
     const opening: State = { kind: "opening", over };

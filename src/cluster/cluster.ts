@@ -26,6 +26,8 @@ export interface Records {
    * comes back without it. Never rejects.
    */
   keep(key: string, value: string, ttlMs: number): Promise<void>;
+  /** Stops answering for a record that `keep` stored, and leaves it to whoever goes on with it. */
+  disown(key: string): void;
   /** Stores a record that outlives this replica. Rejects with `store_unavailable`. */
   put(key: string, value: string, ttlMs: number): Promise<void>;
   /** Rejects with `store_unavailable`. */
@@ -44,7 +46,7 @@ export interface Leases {
    */
   claim(key: string, onLost?: () => void): Promise<string>;
   /** Takes the lease on a key that nobody else can know yet, even while Redis is away. Never rejects. */
-  hold(key: string): Promise<void>;
+  hold(key: string, onLost?: () => void): Promise<void>;
   /** The owner, if there is one. Rejects with `store_unavailable`. */
   owner(key: string): Promise<string | undefined>;
   /** Drops what this replica remembers of a foreign lease, after its owner has proved wrong or dead. */

@@ -16,6 +16,8 @@ export class KeyvRecords implements Records {
     return this.put(key, value, ttlMs);
   }
 
+  disown(): void {}
+
   async put(key: string, value: string, ttlMs: number): Promise<void> {
     // Keyv takes 0 to mean for ever, and Redis refuses a fraction.
     await this.#keyv.set(key, value, Math.max(1, Math.ceil(ttlMs)));

@@ -41,6 +41,7 @@ export class StateFiles<Value> {
   readonly #now: () => number;
   /** Changes are made one after another, in the order in which they were asked for. */
   #changes: Promise<void> = Promise.resolve();
+  #sweeps: Promise<void> = Promise.resolve();
   #sweptAt = Number.NEGATIVE_INFINITY;
   #reported = false;
 
@@ -72,7 +73,8 @@ export class StateFiles<Value> {
       } finally {
         await rm(draft, { force: true });
       }
-      await this.#sweep(folder);
+      // A folder may hold thousands of files, so other changes do not wait for this.
+      this.#sweeps = this.#sweeps.then(() => this.#sweep(folder)).catch(() => {});
     });
   }
 
@@ -82,7 +84,7 @@ export class StateFiles<Value> {
 
   /** Resolves when every change that was asked for has been made. Wait for it before the process exits. */
   settled(): Promise<void> {
-    return this.#changes;
+    return this.#changes.then(() => this.#sweeps);
   }
 
   #pathOf(key: string): string {

@@ -58,6 +58,8 @@ export class Client implements LegacyClient {
   endpoint: Endpoint;
   /** The same name throughout, with the claims of the latest credential. */
   caller: Caller;
+  /** Takes the record of a legacy session that has begun. The reply to `initialize` waits for it. */
+  onInitialized: ((record: SessionRecord) => Promise<void> | undefined) | undefined;
   readonly peer: Peer;
   readonly #channel: ClientChannel;
   readonly #activity: Activity;
@@ -101,6 +103,15 @@ export class Client implements LegacyClient {
     return !busy && !this.hasStream && this.peer.serving === 0;
   }
 
+  /** It has a legacy session, with nothing under way that another process could not go on with. */
+  get quiet(): boolean {
+    return this.#legacy.kind === "open" && this.#legacy.session.awaitedTasks === 0 && this.peer.serving === 0;
+  }
+
+  get record(): SessionRecord | undefined {
+    return this.#legacy.kind === "open" ? this.#legacy.session.record : undefined;
+  }
+
   ask(method: string, params: Fields, signal: Signal, related?: Id, guessed = false): Promise<Reply> {
     const answer = this.peer.request(method, params, { signal, related });
     const within = related && this.peer.signalOf(related);
@@ -118,6 +129,21 @@ export class Client implements LegacyClient {
     const legacy = this.#legacy;
     if (legacy.kind === "open") legacy.session.moved();
     else if (legacy.kind === "opening") void legacy.over.then(() => this.moveTo(this.endpoint));
+  }
+
+  /** Goes on with a legacy session that another process began. */
+  resume(record: SessionRecord): void {
+    const session = this.#sessionOf(record);
+    this.#kept.force(OVERHEAD.clientSession + record.initialize.json.length);
+    this.peer.skipIds();
+    this.#replace({ kind: "open", session, ...declaredIn(record.initialize) });
+    session.resume();
+  }
+
+  /** Closes its legacy session so that another process can go on with it. */
+  handOver(): void {
+    this.record?.handOver();
+    this.#replace(NO_SESSION);
   }
 
   end(): void {
@@ -190,12 +216,13 @@ export class Client implements LegacyClient {
       }
       this.#kept.resize(OVERHEAD.clientSession + params.json.length);
       signal.throwIfAborted();
-      session = new LegacySession(this, new SessionRecord(call.params), (record) =>
-        this.endpoint.openSession(this, record),
-      );
+      session = this.#sessionOf(new SessionRecord(call.params));
       // A client that leaves must not keep its server starting.
       signal.addEventListener("abort", () => session?.close());
-      return session.initialize(call);
+      const reply = await session.initialize(call);
+      session.record.revision = reply.result?.string("protocolVersion");
+      if (reply.result) await this.onInitialized?.(session.record);
+      return reply;
     };
     const over = this.#serveLegacy(request, signal, declared, { handle }).then((reply) => {
       const current = this.#legacy === opening;
@@ -207,6 +234,10 @@ export class Client implements LegacyClient {
     const opening: Legacy = { kind: "opening", over };
     this.#replace(opening);
     return over;
+  }
+
+  #sessionOf(record: SessionRecord): LegacySession {
+    return new LegacySession(this, record, () => this.endpoint.openSession(this, record));
   }
 
   #replace(next: Legacy): void {

@@ -1,38 +1,56 @@
+import { SessionFiles } from "../cluster/sessions/session-files.ts";
+import { SharedSessions } from "../cluster/sessions/shared-sessions.ts";
+import type { SessionStore } from "../cluster/sessions/store.ts";
 import type { Caller } from "../protocol/call.ts";
+import { SessionRecord } from "../protocol/session-record.ts";
+import { drainingError } from "../routing/admit.ts";
 import type { Endpoint } from "../routing/endpoint.ts";
 import type { Services } from "../routing/services.ts";
 import { Quota, type Reservation } from "../runtime/quota.ts";
 import { newHandle } from "../upstream/handles.ts";
 import { Client, type ClientChannel } from "./client.ts";
 import type { EventLog } from "./legacy/event-log.ts";
+import { SavedSession } from "./legacy/saved-session.ts";
 
 const LONGEST_SWEEP_MS = 30_000;
+const HAND_OVER_MS = 50;
 
 export interface ClientSession {
   readonly id: string;
   readonly client: Client;
+  /** Set on Streamable HTTP, the one transport whose session is not tied to a connection. */
   readonly log: EventLog | undefined;
   readonly place: Reservation;
+  /** Set once other processes can find it. */
+  saved: SavedSession | undefined;
   lastSeen: number;
 }
 
-/** The key of a session's lease. With the caller in it, nobody else's request finds the owner. */
-export function leaseOf(endpoint: Endpoint, caller: string, id: string): string {
-  return `${endpoint.identity}:client:${JSON.stringify([caller, id])}`;
-}
+/** Makes the channel for a session that another process began. */
+type Reopen = (record: SessionRecord) => [ClientChannel, EventLog];
 
-/** The clients that are connected to this replica, within their limits. */
+/** The clients that this process serves, within their limits, and the way of their sessions to and from others. */
 export class Clients {
   readonly #services: Services;
+  readonly #store: SessionStore;
   readonly #sessions = new Map<string, ClientSession>();
+  /** The sessions that are being read from the store, by key. */
+  readonly #arriving = new Map<string, Promise<void>>();
   readonly #quota: Quota;
-  readonly #sweeper: NodeJS.Timeout;
+  readonly #timers: NodeJS.Timeout[];
+  #draining = false;
 
   constructor(services: Services) {
-    const { limits, timeouts } = services.settings;
+    const { cluster, log, settings } = services;
+    const { limits, timeouts } = settings;
     this.#services = services;
+    this.#store = cluster.shared
+      ? new SharedSessions(cluster)
+      : new SessionFiles(cluster.id, timeouts.idleMs, log);
     this.#quota = Quota.under(limits, "clientSessions");
-    this.#sweeper = setInterval(() => this.#sweep(), Math.min(timeouts.idleMs / 2, LONGEST_SWEEP_MS)).unref();
+    this.#timers = [
+      setInterval(() => this.#sweep(), Math.min(timeouts.idleMs / 2, LONGEST_SWEEP_MS)).unref(),
+    ];
     services.metrics.clientSessions(() => this.size);
   }
 
@@ -55,39 +73,94 @@ export class Clients {
     return this.#sessions.size;
   }
 
-  add(endpoint: Endpoint, caller: Caller, channel: ClientChannel, log?: EventLog): ClientSession {
-    const session = {
-      id: newHandle(),
+  add(
+    endpoint: Endpoint,
+    caller: Caller,
+    channel: ClientChannel,
+    log?: EventLog,
+    id = newHandle(),
+  ): ClientSession {
+    const session: ClientSession = {
+      id,
       client: new Client(endpoint, caller, channel, this.#services),
       place: this.#quota.reserve(caller.name, 0).force(1),
       log,
+      saved: undefined,
       lastSeen: performance.now(),
     };
 
-    this.#sessions.set(session.id, session);
+    this.#sessions.set(id, session);
     void session.client.peer.ended.then(() => this.#remove(session));
     return session;
+  }
+
+  /** Lets other replicas find a new HTTP session, and on Streamable HTTP lets a later process take it up. */
+  async publish(session: ClientSession): Promise<void> {
+    if (!session.log && !this.#services.cluster.shared) return;
+    await this.#store.hold(this.#attachStore(session).key, () => this.#lose(session.id));
   }
 
   /** The session, if it is here and is this caller's on this endpoint. */
   find(endpoint: Endpoint, caller: string, id: string): ClientSession | undefined {
     const session = this.#sessions.get(id);
     if (session?.client.endpoint !== endpoint || session.client.caller.name !== caller) return undefined;
+    if (this.#draining && this.#handOverIfQuiet(session)) return undefined;
     session.lastSeen = performance.now();
     return session;
   }
 
+  /** The other replica that has a session. Rejects with `store_unavailable`. */
+  replicaOf(endpoint: Endpoint, caller: string, id: string): Promise<string | undefined> {
+    return this.#store.replicaOf(this.#keyOf(endpoint, caller, id));
+  }
+
+  /** The replica that `replicaOf` gave has died, or has let go of the session. */
+  forgetReplica(endpoint: Endpoint, caller: string, id: string): void {
+    this.#services.cluster.leases.forget(this.#keyOf(endpoint, caller, id));
+  }
+
+  /** Goes on with a session that no live process has, if it is in the store. Afterwards `find` gives it. */
+  async takeUp(endpoint: Endpoint, caller: Caller, id: string, reopen: Reopen): Promise<void> {
+    const key = this.#keyOf(endpoint, caller.name, id);
+    const take = async () => {
+      const text = await this.#store.take(key, () => this.#lose(id));
+      if (text === undefined) return;
+      const record = SessionRecord.parse(text);
+      try {
+        if (this.#draining) throw drainingError();
+        if (record) this.makeRoom(caller.name);
+      } catch (error) {
+        this.#store.release(key);
+        throw error;
+      }
+      if (!record) return this.#store.release(key);
+      const session = this.add(endpoint, caller, ...reopen(record), id);
+      session.client.resume(record);
+      void this.#attachStore(session).track(record);
+    };
+    if (this.#draining) throw drainingError();
+    if (this.#sessions.has(id)) return;
+    const arrival = this.#arriving.get(key) ?? take().finally(() => this.#arriving.delete(key));
+    this.#arriving.set(key, arrival);
+    await arrival;
+  }
+
+  /** Set while `takeUp` is at work on this session. */
+  arrivalOf(endpoint: Endpoint, caller: string, id: string): Promise<void> | undefined {
+    return this.#arriving.get(this.#keyOf(endpoint, caller, id));
+  }
+
   /** Hands a new endpoint the clients of the one that had its name. */
   adopt(endpoint: Endpoint): void {
-    const { cluster, log } = this.#services;
-    for (const { id, client } of this.#sessions.values()) {
+    for (const session of this.#sessions.values()) {
+      const { id, client, saved } = session;
       if (client.endpoint.name !== endpoint.name) continue;
-      const before = leaseOf(client.endpoint, client.caller.name, id);
-      const lease = leaseOf(endpoint, client.caller.name, id);
       client.moveTo(endpoint);
-      if (lease === before || !cluster.leases.holds(before)) continue;
-      cluster.leases.release(before);
-      cluster.leases.hold(lease).catch((err) => log.debug({ err }, "a client's lease could not be moved"));
+      if (saved && saved.key !== this.#keyOf(endpoint, client.caller.name, id)) {
+        saved.remove();
+        void this.publish(session);
+      }
+      if (session.log && client.record) void session.saved?.track(client.record);
     }
   }
 
@@ -97,11 +170,65 @@ export class Clients {
       if (session.client.endpoint === endpoint) this.#end(session);
   }
 
+  /** Takes up no more sessions. With replicas, each one goes to them as soon as it has nothing under way. */
+  drain(): void {
+    this.#draining = true;
+    const handOver = () => {
+      for (const session of this.#sessions.values()) this.#handOverIfQuiet(session);
+    };
+    if (this.#services.cluster.shared) this.#timers.push(setInterval(handOver, HAND_OVER_MS).unref());
+  }
+
+  /** Saves the sessions as they stand. That their servers are then stopped is no news for the next process. */
+  freeze(): void {
+    for (const session of this.#sessions.values()) if (session.log) session.saved?.freeze(session.lastSeen);
+  }
+
   async close(): Promise<void> {
-    clearInterval(this.#sweeper);
+    for (const timer of this.#timers) clearInterval(timer);
     const sessions = [...this.#sessions.values()];
-    for (const session of sessions) this.#end(session);
-    await Promise.all(sessions.map(({ client }) => client.peer.channel.close()));
+    for (const session of sessions) this.#handOver(session);
+    await Promise.all([this.#store.close(), ...sessions.map(({ client }) => client.peer.channel.close())]);
+  }
+
+  /**
+   * With the caller in it, nobody else's request finds the session. Replicas must agree on the server's
+   * settings. A bridge that is alone may well have been restarted in order to change them.
+   */
+  #keyOf({ identity, name }: Endpoint, caller: string, id: string): string {
+    return `${this.#services.cluster.shared ? identity : name}:client:${JSON.stringify([caller, id])}`;
+  }
+
+  #attachStore(session: ClientSession): SavedSession {
+    const { id, client, log } = session;
+    const key = this.#keyOf(client.endpoint, client.caller.name, id);
+    const saved = new SavedSession(this.#store, key, this.#services.settings.timeouts.idleMs);
+    session.saved = saved;
+    if (log) client.onInitialized = (record) => saved.track(record);
+    return saved;
+  }
+
+  #handOverIfQuiet(session: ClientSession): boolean {
+    const leaves = this.#services.cluster.shared && session.log !== undefined && session.client.quiet;
+    if (leaves) this.#handOver(session);
+    return leaves;
+  }
+
+  #handOver(session: ClientSession): void {
+    if (session.log) {
+      session.saved?.freeze(session.lastSeen);
+      // Its sessions on servers are let go first, so that whoever takes it finds those free.
+      session.client.handOver();
+      session.saved?.release();
+    }
+    this.#end(session);
+  }
+
+  /** Another replica has taken the session, while this one was out of touch. */
+  #lose(id: string): void {
+    const session = this.#sessions.get(id);
+    session?.saved?.abandon();
+    if (session) this.#handOver(session);
   }
 
   #end(session: ClientSession): void {
@@ -109,10 +236,11 @@ export class Clients {
     session.client.end();
   }
 
-  #remove({ id, place, client: { endpoint, caller } }: ClientSession): void {
-    if (!this.#sessions.delete(id)) return;
-    place.release();
-    this.#services.cluster.leases.release(leaseOf(endpoint, caller.name, id));
+  #remove(session: ClientSession): void {
+    if (this.#sessions.get(session.id) !== session) return;
+    this.#sessions.delete(session.id);
+    session.place.release();
+    session.saved?.remove();
   }
 
   #sweep(): void {
@@ -120,7 +248,8 @@ export class Clients {
     for (const session of this.#sessions.values()) {
       session.log?.expire(now);
       if (!session.client.idle) session.lastSeen = now;
-      else if (now - session.lastSeen > this.#services.settings.timeouts.idleMs) this.#end(session);
+      if (now - session.lastSeen > this.#services.settings.timeouts.idleMs) this.#end(session);
+      else session.saved?.refresh(session.lastSeen);
     }
   }
 }

@@ -11,6 +11,7 @@ import { Meta } from "./meta.ts";
 const REFUSALS = {
   evicted: "to make room for another",
   left: "since the client seemed to have left",
+  restarted: "by its own restart",
   crashed: undefined,
   forgotten: undefined,
   reconfigured: undefined,
@@ -20,7 +21,7 @@ const REFUSALS = {
 export type Loss = keyof typeof REFUSALS;
 
 export interface ToolState {
-  /** Whether a tool has run on the present connection. */
+  /** Whether a tool has run on the present connection. If there is none, an earlier process had it. */
   toolRan: boolean;
   /** What became of an earlier one on which a tool had run, until the client has been told. */
   loss: Loss | undefined;

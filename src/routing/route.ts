@@ -112,7 +112,10 @@ export class Route implements Endpoint {
   }
 
   openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
-    if (!this.admits(client.caller)) return Promise.reject(noSuchServer());
+    const grant = this.#access.grantOf(client.caller);
+    if (!grant) return Promise.reject(noSuchServer());
+    // The record may have been made under other rules.
+    if (!grant.content) record.subscriptions.clear();
     const open = () => this.#openService(client, record);
     return this.login.openSession?.(client, record, open) ?? open();
   }

@@ -7,6 +7,8 @@ export type TransportKind = "stdio" | "http" | "sse" | "websocket" | "in-process
 /** One two-way flow of messages, toward a client or a server. It only carries them: `Peer` matches replies to requests. */
 export interface Channel {
   readonly kind: TransportKind;
+  /** Set if the server has opened no session, so that it can keep nothing from one request to the next. */
+  readonly stateless?: boolean;
   /** Begins delivery. It is called once, before any `send`. */
   start(receiver: Receiver): void;
   /** Keeps the order of messages. It never throws: failures go to the receiver, in a later tick. */

@@ -1,3 +1,4 @@
+import { randomInt } from "node:crypto";
 import { BridgeError, CANCELLED } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json/bytes.ts";
 import type { Fields } from "../protocol/json/fields.ts";
@@ -106,6 +107,14 @@ export class Peer {
   /** The signal of the other side's request, while that awaits its reply. */
   signalOf(id: Id): Signal | undefined {
     return this.#incoming.get(id);
+  }
+
+  /**
+   * For a session that another process began: a late reply to one of its requests must not match one of ours.
+   * The ids stay within 31 bits, since some peers take no more.
+   */
+  skipIds(): void {
+    this.#lastId = randomInt(2 ** 28, 2 ** 30);
   }
 
   /** Sends a request. `settle` runs once, in the order of the wire, and never within this call. */

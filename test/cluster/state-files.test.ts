@@ -68,6 +68,7 @@ test("an expired file counts as absent, and the next writer deletes it", async (
   const later = open({}, () => Date.now() + 2 * HOUR_MS);
   assert.equal(await later.read("old"), undefined);
   await later.write("new", "kept");
+  await later.settled();
   assert.ok(!paths().includes(old));
 });
 

@@ -15,7 +15,7 @@ import {
 import { checkLogLevel, Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { negotiate } from "../../protocol/revisions.ts";
-import { SessionRecord } from "../../protocol/session-record.ts";
+import type { SessionRecord } from "../../protocol/session-record.ts";
 import { type ChangingList, changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { initializeResult } from "../../protocol/translate/to-legacy-handshake.ts";
 import { within } from "../../runtime/deadline.ts";
@@ -34,8 +34,6 @@ import { MergedView, type MergeState } from "./view.ts";
  */
 export class MergedSession implements LegacyService {
   readonly view: MergedView;
-  /** Each server's route waits for its own tasks. */
-  readonly awaitedTasks = 0;
   readonly #closing = new Stop();
   readonly closed = aborted(this.#closing);
   readonly #shared: MergeState;
@@ -73,6 +71,10 @@ export class MergedSession implements LegacyService {
 
   get busy(): boolean {
     return [...this.#members.values()].some(({ session }) => session.busy);
+  }
+
+  get awaitedTasks(): number {
+    return [...this.#members.values()].reduce((sum, { session }) => sum + session.awaitedTasks, 0);
   }
 
   async handle(call: Call): Promise<Reply> {
@@ -121,11 +123,10 @@ export class MergedSession implements LegacyService {
   #sessionOn(member: Member): MemberClient {
     const known = this.#members.get(member.name);
     if (known) return known;
-    const record = new SessionRecord(this.#record.initialize);
-    record.logLevel = this.#record.logLevel;
-    const client = new MemberClient(this.#client, member, record, this.view, () =>
-      this.#members.delete(member.name),
-    );
+    const client = new MemberClient(this.#client, member, this.#record.member(member.name), this.view, () => {
+      this.#members.delete(member.name);
+      this.#record.forgetMember(member.name);
+    });
     if (this.#closing.aborted) client.session.close();
     this.#members.set(member.name, client);
     return client;
@@ -144,7 +145,7 @@ export class MergedSession implements LegacyService {
   async #setLevel(call: Call): Promise<Reply> {
     checkLogLevel(call.params);
     const told = this.view.opened.map(async (source) => {
-      this.#members.get(source.member.name)?.session.record.note(call);
+      void this.#members.get(source.member.name)?.session.record.note(call);
       if (source.awake && source.offers("logging")) await source.consult(call);
     });
     await within(WAIT_MS, Promise.all(told));

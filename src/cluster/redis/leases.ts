@@ -71,9 +71,9 @@ export class RedisLeases implements Leases {
     return owner;
   }
 
-  async hold(key: string): Promise<void> {
+  async hold(key: string, onLost?: () => void): Promise<void> {
     if (this.#held.has(key)) return;
-    this.#held.set(key, {});
+    this.#held.set(key, { onLost });
     await this.#connection
       .run((client) =>
         client.set(leaseKey(key), this.#id, { condition: "NX", expiration: { type: "PX", value: LEASE_MS } }),

@@ -34,6 +34,10 @@ export class RedisRecords implements Records {
     return this.#write(key, value, ttlMs).catch(() => {});
   }
 
+  disown(key: string): void {
+    this.#kept.delete(key);
+  }
+
   put(key: string, value: string, ttlMs: number): Promise<void> {
     this.#kept.delete(key);
     return this.#write(key, value, ttlMs);

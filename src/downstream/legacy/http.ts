@@ -1,17 +1,21 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Cluster } from "../../cluster/cluster.ts";
 import type { Caller } from "../../protocol/call.ts";
-import { BridgeError } from "../../protocol/errors.ts";
+import { BridgeError, TRY_SOON } from "../../protocol/errors.ts";
 import type { Message, Request } from "../../protocol/message.ts";
 import { type Parsed, parseMessage } from "../../protocol/parse.ts";
+import type { SessionRecord } from "../../protocol/session-record.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
-import { type ClientSession, type Clients, leaseOf } from "../clients.ts";
+import type { ClientSession, Clients } from "../clients.ts";
 import { type HttpResponder, type Responder, refuse } from "../http/responder.ts";
 import { EventLog } from "./event-log.ts";
 import { answerSessionRequest, relaySessionRequest, type SessionRequest } from "./session-request.ts";
 import { SseChannel } from "./sse-channel.ts";
 import { StreamableChannel } from "./streamable-channel.ts";
+
+/** An owner may have died or left since it was looked up, and so may the next. */
+const ATTEMPTS = 4;
 
 /** A POST's body, as it came and as it reads. */
 export interface Body {
@@ -22,9 +26,12 @@ export interface Body {
 /** Takes the requests that other replicas get for this one's sessions. Returns the function that ends that. */
 export function serveRelayed({ relay }: Cluster, clients: Clients, endpoint: Endpoint): () => void {
   return relay.serve(serviceOf(endpoint), (payload, exchange) =>
-    answerSessionRequest(payload, exchange, (request, bytes, responder) => {
+    answerSessionRequest(payload, exchange, async (request, bytes, responder) => {
+      const arrival = clients.arrivalOf(endpoint, request.caller, request.sessionId);
+      if (arrival) await arrival;
       const session = clients.find(endpoint, request.caller, request.sessionId);
-      if (!session) throw unknownSession();
+      if (!session)
+        throw new BridgeError("owner_lost", "The session has left this replica", { retryable: true });
       // The token stays behind, since it must not pass through Redis.
       if (request.claims) session.client.caller = withClaims(session.client.caller, request.claims);
       serve(session, request, request.verb === "POST" ? parseMessage(bytes, "client") : undefined, responder);
@@ -49,13 +56,13 @@ export class LegacyHttp {
     acceptsStream: boolean,
     responder: Responder,
   ) {
-    const { settings, heldBytes } = this.#services;
     this.#clients.makeRoom(caller.name);
-    const log = new EventLog(settings.limits.bufferedBytes, heldBytes, caller.name);
+    const log = this.#newLog(caller);
     const channel = new StreamableChannel(log);
-    const { id } = await this.#hold(this.#clients.add(endpoint, caller, channel, log));
+    const session = this.#clients.add(endpoint, caller, channel, log);
+    await this.#clients.publish(session);
     channel.post(
-      { messages: [request], batch: false, acceptsStream, headers: { "mcp-session-id": id } },
+      { messages: [request], batch: false, acceptsStream, headers: { "mcp-session-id": session.id } },
       responder,
     );
   }
@@ -63,8 +70,9 @@ export class LegacyHttp {
   async openSse(endpoint: Endpoint, caller: Caller, path: string, responder: Responder): Promise<void> {
     this.#clients.makeRoom(caller.name);
     const channel = new SseChannel(responder);
-    const { id } = await this.#hold(this.#clients.add(endpoint, caller, channel));
-    channel.announce(`${path}?sessionId=${id}`);
+    const session = this.#clients.add(endpoint, caller, channel);
+    await this.#clients.publish(session);
+    channel.announce(`${path}?sessionId=${session.id}`);
   }
 
   /** It throws if the session is here and the request is bad. */
@@ -75,49 +83,75 @@ export class LegacyHttp {
     body: Body | undefined,
     responder: HttpResponder,
   ): void {
-    const session = this.#clients.find(endpoint, caller.name, request.sessionId);
-    if (session) {
-      session.client.caller = caller;
-      serve(session, request, body?.parsed, responder);
-      return;
-    }
-    const relayed = this.#relay(endpoint, { ...request, claims: caller.claims }, body, responder);
-    if (body) void endpoint.carry(relayed);
+    if (this.#serveHere(endpoint, caller, request, body, responder)) return;
+    const seeking = this.#seek(endpoint, caller, request, body, responder).catch((error) => {
+      const sent = body?.parsed.kind === "request" && !request.sse ? body.parsed : undefined;
+      if (!sent) responder.end();
+      refuse(responder, error, sent);
+    });
+    if (body) void endpoint.carry(seeking);
   }
 
-  async #hold(session: ClientSession): Promise<ClientSession> {
-    const { cluster } = this.#services;
-    if (cluster.shared)
-      await cluster.leases.hold(leaseOf(session.client.endpoint, session.client.caller.name, session.id));
-    return session;
+  #newLog(caller: Caller): EventLog {
+    const { settings, heldBytes } = this.#services;
+    return new EventLog(settings.limits.bufferedBytes, heldBytes, caller.name);
   }
 
-  async #relay(
+  /** Relays a request to the replica that has its session. If none has, this process takes the session up. */
+  async #seek(
     endpoint: Endpoint,
-    sessionRequest: SessionRequest,
+    caller: Caller,
+    request: SessionRequest,
     body: Body | undefined,
     responder: HttpResponder,
   ): Promise<void> {
-    const { cluster } = this.#services;
-    const lease = leaseOf(endpoint, sessionRequest.caller, sessionRequest.sessionId);
-    try {
-      const owner = cluster.shared ? await cluster.leases.owner(lease) : undefined;
-      if (owner === undefined || owner === cluster.id) throw unknownSession();
-      await relaySessionRequest(
-        cluster,
-        owner,
-        serviceOf(endpoint),
-        sessionRequest,
-        body?.bytes ?? "",
-        responder,
-      );
-    } catch (error) {
-      const lost = BridgeError.from(error).reason === "owner_lost";
-      if (lost) cluster.leases.forget(lease);
-      const sent = body?.parsed.kind === "request" && !sessionRequest.sse ? body.parsed : undefined;
-      if (!sent) responder.end();
-      refuse(responder, lost ? unknownSession() : error, sent);
+    const clients = this.#clients;
+    const name = [endpoint, caller.name, request.sessionId] as const;
+    const reopen = ({ revision }: SessionRecord): [StreamableChannel, EventLog] => {
+      const log = this.#newLog(caller);
+      return [new StreamableChannel(log).resume(revision, responder), log];
+    };
+    for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
+      let replica = await clients.replicaOf(...name);
+      if (replica === undefined) {
+        if (!request.sse) await clients.takeUp(endpoint, caller, request.sessionId, reopen);
+        if (this.#serveHere(endpoint, caller, request, body, responder)) return;
+        // Another replica may have been quicker.
+        replica = await clients.replicaOf(...name);
+        if (replica === undefined) throw unknownSession();
+      }
+      try {
+        const { cluster } = this.#services;
+        return await relaySessionRequest(
+          cluster,
+          replica,
+          serviceOf(endpoint),
+          { ...request, claims: caller.claims },
+          body?.bytes ?? "",
+          responder,
+        );
+      } catch (error) {
+        if (BridgeError.from(error).reason !== "owner_lost") throw error;
+        clients.forgetReplica(...name);
+      }
     }
+    throw request.sse
+      ? unknownSession()
+      : new BridgeError("owner_lost", "The session keeps moving between replicas", TRY_SOON);
+  }
+
+  #serveHere(
+    endpoint: Endpoint,
+    caller: Caller,
+    request: SessionRequest,
+    body: Body | undefined,
+    responder: HttpResponder,
+  ): boolean {
+    const session = this.#clients.find(endpoint, caller.name, request.sessionId);
+    if (!session) return false;
+    session.client.caller = caller;
+    serve(session, request, body?.parsed, responder);
+    return true;
   }
 }
 

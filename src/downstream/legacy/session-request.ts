@@ -48,9 +48,9 @@ export async function relaySessionRequest(
 export function answerSessionRequest(
   payload: string,
   { signal, message }: Exchange,
-  serve: (sessionRequest: SessionRequest, body: string, responder: Responder) => void,
+  serve: (sessionRequest: SessionRequest, body: string, responder: Responder) => Promise<void>,
 ): Promise<string> {
-  return new Promise((resolve) => {
+  return new Promise((resolve, reject) => {
     let state: Responder["state"] = "waiting";
     const step = (from: Responder["state"], to: Responder["state"], head: Step, bytes = "") => {
       if (state !== from) return;
@@ -68,6 +68,6 @@ export function answerSessionRequest(
       open: (headers) => step("waiting", "streaming", ["open", headers ?? null]),
       write: (events) => step("streaming", "streaming", ["write"], events),
       end: (events) => step("streaming", "done", ["end"], events),
-    });
+    }).catch(reject);
   });
 }

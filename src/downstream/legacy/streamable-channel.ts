@@ -28,7 +28,11 @@ const STREAM_AFTER_MS = 50;
  */
 const GREETING_STREAM_AFTER_MS = 15_000;
 const RETRY_MS = 500;
-const EVENT_ID = /^(\d+)-(\d+)$/;
+/**
+ * The stream, the event's place in the session, and the request whose reply is still to come on that stream.
+ * With that, a process that has taken over can answer for one that has died.
+ */
+const EVENT_ID = /^(\d+)-(\d+)(?:-(\d{1,15}|"[\w-]{1,64}"))?$/;
 
 /**
  * The messages of one POST or, for number 0, those that belong to no request. It outlives its
@@ -65,6 +69,8 @@ export class StreamableChannel implements ClientChannel {
   readonly #log: EventLog;
   readonly #standalone: Stream = { number: 0, events: true, responder: undefined };
   readonly #byRequest = new ChurnMap<Id, Stream>();
+  /** Streams and events are numbered from here on. Those below were another process's. */
+  #base = 0;
   #streams = 0;
   #sequence = 0;
   #initializeParams: Id | undefined;
@@ -76,6 +82,16 @@ export class StreamableChannel implements ClientChannel {
 
   get hasStream(): boolean {
     return isLive(this.#standalone.responder);
+  }
+
+  /** Goes on with a session that another process began, at the revision that was agreed there. */
+  resume(revision: string | undefined, { loopback = false }: Responder): this {
+    this.loopback = loopback;
+    this.#features = isLegacyRevision(revision) ? LEGACY[revision] : undefined;
+    this.#base = Date.now() * 1000;
+    this.#streams = this.#base;
+    this.#sequence = this.#base;
+    return this;
   }
 
   start(receiver: Receiver): void {
@@ -117,7 +133,14 @@ export class StreamableChannel implements ClientChannel {
 
   /** Serves a GET: the standalone stream, or the rest of the one that `lastEventId` names. */
   get(lastEventId: string | undefined, responder: Responder): void {
-    const [, number = 0, after] = EVENT_ID.exec(lastEventId ?? "")?.map(Number) ?? [];
+    const named = EVENT_ID.exec(lastEventId ?? "");
+    const [, number = 0, after] = named?.map(Number) ?? [];
+    const owed = named?.[3] as Id | undefined;
+    if (owed !== undefined && number < this.#base) {
+      responder.open();
+      responder.end(event({ kind: "response", id: owed, reply: failed(orphaned()) }));
+      return;
+    }
     const stream =
       number === 0 ? this.#standalone : this.#byRequest.values().find((open) => open.number === number);
     const missed = this.#log.missed(number, after);
@@ -206,18 +229,29 @@ export class StreamableChannel implements ClientChannel {
     clearTimeout(post.timer);
     responder?.open(post.headers);
     if (this.#features?.primingEvents) {
-      responder?.write(`id: ${stream.number}-${++this.#sequence}\nretry: ${RETRY_MS}\ndata: \n\n`);
+      responder?.write(`id: ${eventIdOf(stream, ++this.#sequence)}\nretry: ${RETRY_MS}\ndata: \n\n`);
     }
     for (const response of post.responses.splice(0)) this.#emit(stream, response);
   }
 
-  #emit({ number, responder }: Stream, message: Message): void {
+  #emit(stream: Stream, message: Message): void {
+    const { number, responder } = stream;
     const sequence = ++this.#sequence;
-    const text = event(message, `${number}-${sequence}`);
+    const text = event(message, eventIdOf(stream, sequence));
     const logged: LoggedEvent = { stream: number, sequence, text, writtenAt: undefined };
     if (isLive(responder)) write(responder, logged);
     this.#log.add(logged);
   }
+}
+
+function eventIdOf({ number, post }: Stream, sequence: number): string {
+  const plain = `${number}-${sequence}`;
+  const owing = post?.awaited.size === 1 ? `${plain}-${post.awaited.values().next().value}` : plain;
+  return EVENT_ID.test(owing) ? owing : plain;
+}
+
+function orphaned(): BridgeError {
+  return new BridgeError("outcome_unknown", "The bridge that had this request has stopped. It may have run");
 }
 
 function isLive(responder: Responder | undefined): responder is Responder {

@@ -76,6 +76,10 @@ export class HttpChannel implements Channel {
     return this.#requests.endpoint ? "sse" : "http";
   }
 
+  get stateless(): boolean {
+    return !this.#requests.inSession;
+  }
+
   start(receiver: Receiver): void {
     this.#inbox.start({
       message: (message, related) => {

@@ -139,7 +139,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
           if (way) await way;
           // The first try never ran, so the connection that it found dead held nothing.
           if (!first && !hadState) state.loss = undefined;
-          state.toolRan = connection.peer.open;
+          state.toolRan = connection.peer.open && !connection.peer.channel.stateless;
         }
         const reply = await send(connection);
         if (!first || !reply.failure?.retryable)
@@ -211,6 +211,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     try {
       await this.#vacated;
 
+      if (this.#toolState.toolRan) this.#lose("restarted");
       const connection = await this.#options.attach(await this.#handshake());
       this.#stop.signal.throwIfAborted();
       this.#state = { kind: "up", connection };

@@ -4,7 +4,6 @@ import assert from "node:assert/strict";
 import { describe } from "node:test";
 import type { Wire } from "../../servers/conformance/fixture.ts";
 import { CAPABILITIES, INFO } from "../../servers/puppet/puppet.ts";
-import { until } from "../../support/polling.ts";
 import { accept } from "../../support/questions.ts";
 import { CALLERS, scenes, textOf } from "../../support/scenes.ts";
 import { exchange, greeting, initialize, openSession } from "../../support/session-client.ts";
@@ -316,7 +315,9 @@ describe("a legacy client", { concurrency: true }, () => {
       await listening.get();
       const idle = await openSession(url);
       await server.live[1].ended;
-      await until(async () => (await idle.request("ping")).status === 404);
+      // Asking the session itself would keep it alive.
+      await gaugeReaches({ url }, "client_sessions", 1);
+      assert.equal((await idle.request("ping")).status, 404);
       assert.equal(textOf(await listening.callTool("where")), "legacy 0");
     });
   });

@@ -61,7 +61,7 @@ describe("a fault among replicas", { concurrency: 3, timeout: 240_000 }, () => {
     assert.deepEqual(failureOf(await running), { reason: "outcome_unknown", retryable: false });
     assert.equal(failureOf(await other.request("tasks/get", { taskId }, tasks)).reason, "session_lost");
     assert.ok((await listen.done).reply);
-    assert.equal((await session.request("ping", {}, { url: urls("legacy")[1] })).status, 404);
+    assert.deepEqual((await session.request("ping", {}, { url: urls("legacy")[1] })).result, {});
 
     const again = await other.request("tools/call", read);
     const report = reportOf(await other.request("tools/call", retryOf(read, again)));

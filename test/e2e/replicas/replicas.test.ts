@@ -322,7 +322,8 @@ describe("a Redis of a bridge's own", { timeout: 120_000 }, () => {
   test("an owner's plain calls do not touch Redis", async () => {
     const [client] = fleet.clients("legacy");
     const session = await legacySession("streamable", fleet.urls("legacy")[0]);
-    await client.callTool("write", { key: "claim" });
+    // The first takes a lease, or notes that the session now holds state.
+    for (const each of [client, session]) await each.callTool("write", { key: "first" });
     const commands = await monitor(fleet.redis);
     for (let at = 0; at < 100; at++) {
       for (const each of [client, session]) reportOf(await each.callTool("write", { key: "plain" }));

@@ -2,9 +2,10 @@
 
 import { hash, randomBytes } from "node:crypto";
 import type { Records } from "../../../cluster/cluster.ts";
+import { sealText } from "../../../cluster/seal.ts";
 import type { Authority } from "../provider/authority.ts";
 import type { PendingAuthorization } from "../provider/client.ts";
-import { decrypt, encrypt } from "../storage/sealed-text.ts";
+import { decrypt } from "../storage/sealed-text.ts";
 
 /** How long a link waits to be opened, and then how long the provider's page waits for the person. */
 export const LINK_MS = 600_000;
@@ -54,7 +55,7 @@ export class Links {
 
   write(id: string, link: Link): Promise<void> {
     const text = JSON.stringify({ version: VERSION, ...link });
-    return this.#records.put(`login-link:${id}`, encrypt(text, keyOf(id)), KEPT_MS);
+    return this.#records.put(`login-link:${id}`, sealText(text, keyOf(id)), KEPT_MS);
   }
 }
 

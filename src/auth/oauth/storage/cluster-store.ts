@@ -1,7 +1,8 @@
 import { scrypt } from "node:crypto";
 import { promisify } from "node:util";
 import type { Cluster } from "../../../cluster/cluster.ts";
-import { decrypt, encrypt } from "./sealed-text.ts";
+import { sealText } from "../../../cluster/seal.ts";
+import { decrypt } from "./sealed-text.ts";
 import type { CredentialStore } from "./store.ts";
 
 /** Each refresh starts the year again. */
@@ -23,7 +24,7 @@ export function clusterStore(id: string, cluster: Cluster, credentialsKey: strin
       return record === undefined ? undefined : decrypt(record, await key());
     },
     async write(text, ttlMs = TTL_MS) {
-      await cluster.records.put(name, encrypt(text, await key()), ttlMs);
+      await cluster.records.put(name, sealText(text, await key()), ttlMs);
     },
     async tryLock() {
       const holder = `${cluster.id}:${name}`;
