@@ -1,4 +1,4 @@
-# A legacy HTTP server with the bridge beside it. It needs Kubernetes 1.29, and the Secret "mcp-token".
+# A legacy HTTP server with the bridge beside it, and a Redis. It needs Kubernetes 1.29, and the Secret "mcp-token".
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,6 +8,7 @@ data:
     {
       "adminListen": "http://0.0.0.0:9090",
       "auth": { "tokens": { "admin": "${file:/run/secrets/mcp/token}" } },
+      "timeouts": { "parkMs": 900000, "drainMs": 960000 },
       "mcpServers": { "app": { "url": "http://127.0.0.1:3001/mcp" } }
     }
 ---
@@ -16,7 +17,6 @@ kind: Deployment
 metadata:
   name: mcp
 spec:
-  # For more, give the bridges a Redis in MCP_BRIDGE_REDIS.
   replicas: 1
   selector:
     matchLabels: { app: mcp }
@@ -24,8 +24,8 @@ spec:
     metadata:
       labels: { app: mcp }
     spec:
-      # The preStop pause, then timeouts.drainMs, and some to spare.
-      terminationGracePeriodSeconds: 45
+      # The preStop pause, then timeouts.drainMs, and some to spare. A pod with nothing open stops at once.
+      terminationGracePeriodSeconds: 980
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
@@ -43,8 +43,12 @@ spec:
       containers:
         - name: bridge
           # Build the Dockerfile, and name your copy of the image here.
-          image: mcp-bridge:0.1.0
+          image: mcp-bridge:0.2.0
           args: ["--config", "/etc/mcp-bridge/config.json"]
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom: { secretKeyRef: { name: mcp-token, key: redis-password } }
+            - { name: MCP_BRIDGE_REDIS, value: "redis://:$(REDIS_PASSWORD)@mcp-redis:6379" }
           ports:
             - { name: mcp, containerPort: 8808 }
             - { name: admin, containerPort: 9090 }
@@ -99,3 +103,60 @@ spec:
     - ports:
         - { port: mcp }
         - { port: admin }
+---
+# Through Redis, a new pod passes an answer on to the old pod that asked the question.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: mcp-redis
+spec:
+  # Two at once would split the bridges.
+  strategy: { type: Recreate }
+  selector:
+    matchLabels: { app: mcp-redis }
+  template:
+    metadata:
+      labels: { app: mcp-redis }
+    spec:
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 999
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: redis
+          image: redis:7-alpine
+          args: ["redis-server", "--save", "", "--requirepass", "$(REDIS_PASSWORD)"]
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom: { secretKeyRef: { name: mcp-token, key: redis-password } }
+          resources:
+            requests: { cpu: 50m, memory: 64Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: mcp-redis
+spec:
+  selector: { app: mcp-redis }
+  ports:
+    - { name: redis, port: 6379 }
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: mcp-redis
+spec:
+  podSelector:
+    matchLabels: { app: mcp-redis }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: { app: mcp }
+      ports:
+        - { port: 6379 }

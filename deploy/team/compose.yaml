@@ -28,8 +28,8 @@ services:
     depends_on: [redis]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    # Keep this above timeouts.drainMs.
-    stop_grace_period: 40s
+    # Above timeouts.drainMs, which outlasts an open question. A replica with nothing open stops at once.
+    stop_grace_period: 980s
     restart: unless-stopped
 
   redis:

@@ -112,6 +112,7 @@ test("inside Express it works under a prefix, and behind a parser of bodies", as
   assert.equal(await greet(`${origin}/raw/mcp/a`), "A, Zoë");
   assert.equal(await greet(`${origin}/api/mcp/b`), "B, Zoë");
   assert.equal(await legacyWord(new LegacyHttp(new URL(`${origin}/api/mcp/a`))), "A");
+  assert.equal(await legacyWord(new SSEClientTransport(new URL(`${origin}/raw/sse/b`))), "B");
 });
 
 test("inside an application it refuses requests from beyond loopback, unless they are authenticated or welcome", async (t) => {
