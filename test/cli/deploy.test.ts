@@ -15,7 +15,10 @@ for (const files of [
   test(`in deploy/${files[0]}, a stopping replica has Redis and outlasts its open questions`, () => {
     const text = files.map((file) => read(`deploy/${file}`)).join("\n");
     const [parkMs, drainMs] = [/"parkMs": (\d+)/, /"drainMs": (\d+)/].map((key) => numberIn(text, key));
-    const grace = numberIn(text, /(?:terminationGracePeriodSeconds|\n {2}bridge:.*?stop_grace_period): (\d+)/s);
+    const grace = numberIn(
+      text,
+      /(?:terminationGracePeriodSeconds|\n {2}bridge:.*?stop_grace_period): (\d+)/s,
+    );
     const pause = Number(/"sleep", "(\d+)"/.exec(text)?.[1] ?? 0);
     assert.match(text, /MCP_BRIDGE_REDIS\b.*redis:\/\//);
     assert.ok(parkMs < drainMs && drainMs < (grace - pause) * 1000);
@@ -23,7 +26,12 @@ for (const files of [
 }
 
 test("the examples name this version's image and tarball", () => {
-  const examples = ["deploy/kubernetes/sidecar.yaml", "docs/sidecar.md", "docs/systemd.md", "docs/desktop.md"];
+  const examples = [
+    "deploy/kubernetes/sidecar.yaml",
+    "docs/sidecar.md",
+    "docs/systemd.md",
+    "docs/desktop.md",
+  ];
   const named = examples.flatMap((file) => read(file).match(/(?<=mcp-bridge[:-])\d+\.\d+\.\d+/g) ?? []);
   assert.deepEqual(new Set(named), new Set([JSON.parse(read("package.json")).version]));
 });

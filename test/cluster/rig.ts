@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createClient } from "@keyv/redis";
 import { pino } from "pino";
 import type { Exchange } from "../../src/cluster/cluster.ts";
@@ -54,7 +55,8 @@ export async function childReplica(t, url, env = {}) {
 
 /** Runs one command on a connection of its own. */
 export async function command(redis, ...args) {
-  const client = await createClient({ url: redis.url }).connect();
+  const socket = redis.certificate && { tls: true, ca: readFileSync(redis.certificate) };
+  const client = await createClient({ url: redis.url, socket }).connect();
   try {
     return await client.sendCommand(args);
   } finally {
