@@ -6,8 +6,10 @@ import type { Logger } from "../log.ts";
 
 const OWNER_ONLY = 0o600;
 /** Lines are gathered for this long, and written together. */
-const GATHER_MS = 10;
-const MAX_BACKLOG_LENGTH = 16 * 1024 * 1024;
+const GATHER_MS = 25;
+/** They wait as bytes, in chunks of this many lines. Strings that wait so long would reach the old generation. */
+const CHUNK_LINES = 32;
+const MAX_BACKLOG_BYTES = 16 * 1024 * 1024;
 const REPORT_MS = 10_000;
 const NEWLINE = 0x0a;
 /** JSON leaves these raw, but a terminal obeys them, or a reader takes them for the end of a line. */
@@ -18,8 +20,9 @@ export class AuditFile {
   readonly #log: Logger;
   readonly #onLost: (lines: number) => void;
   #file: FileHandle;
-  #backlog: string[] = [];
-  #backlogLength = 0;
+  #lines: string[] = [];
+  #backlog: Buffer[] = [];
+  #backlogBytes = 0;
   /** Writes and reopenings take turns. */
   #work = Promise.resolve();
   /** A write broke off inside a line. */
@@ -41,12 +44,13 @@ export class AuditFile {
 
   /** `line` is one JSON text. */
   write(line: string): void {
-    if (this.#backlogLength > MAX_BACKLOG_LENGTH) {
+    if (this.#backlogBytes > MAX_BACKLOG_BYTES) {
       this.#lose(1, "the file takes lines more slowly than they come");
       return;
     }
-    this.#backlogLength += line.length;
-    if (this.#backlog.push(line) === 1) this.#enqueue(() => sleep(GATHER_MS).then(() => this.#flush()));
+    if (this.#lines.length + this.#backlog.length === 0)
+      this.#enqueue(() => sleep(GATHER_MS).then(() => this.#flush()));
+    if (this.#lines.push(line) === CHUNK_LINES) this.#encodeLines();
   }
 
   /** Goes on in whatever file has the path now. If that cannot be opened, the old one stays in use. */
@@ -73,12 +77,18 @@ export class AuditFile {
       );
   }
 
+  #encodeLines(): void {
+    const chunk = Buffer.from(`${this.#lines.join("\n").replace(UNSAFE, escaped)}\n`);
+    this.#lines = [];
+    this.#backlog.push(chunk);
+    this.#backlogBytes += chunk.length;
+  }
+
   async #flush(): Promise<void> {
-    const text = this.#backlog.join("\n").replace(UNSAFE, escaped);
-    this.#backlog = [];
-    this.#backlogLength = 0;
-    const lead = this.#torn ? "\n" : "";
-    const bytes = Buffer.from(`${lead}${text}\n`);
+    if (this.#lines.length > 0) this.#encodeLines();
+    const lead = Buffer.from(this.#torn ? "\n" : "");
+    const bytes = Buffer.concat([lead, ...this.#backlog.splice(0)]);
+    this.#backlogBytes = 0;
     let written = 0;
     try {
       while (written < bytes.length) written += (await this.#file.write(bytes, written)).bytesWritten;

@@ -291,6 +291,28 @@ test("a relative path starts at the configuration file, and one that cannot be o
   assert.ok(stderr.includes(join(dirname(config), "missing/audit.jsonl")));
 });
 
+test("on a merged endpoint a call has one line, which names its server, and so has the debug log", async (t) => {
+  const file = join(scratch(t), "audit.jsonl");
+  const ledger = ledgerFor(t);
+  const mcpServers = { old: ledger.server("legacy"), new: ledger.server("modern") };
+  const merged = { all: { servers: ["*"] } };
+  const bridge = await bridgeFor(t, audited(t, file, { mcpServers, merged, logLevel: "debug" }));
+  const session = await legacySession("streamable", `${bridge.url}/all`);
+  for (const name of ["old__ask", "new__ask"]) await session.callTool(name, { key: name, questions: 2 });
+  await session.close();
+  await bridge.stop();
+  assert.deepEqual(
+    read(file).map(({ server, endpoint, name, answers }) => [server, endpoint, name, answers?.length]),
+    [
+      ["all", undefined, undefined, undefined],
+      ["old", "all", "old__ask", 2],
+      ["new", "all", "new__ask", 2],
+    ],
+  );
+  const { caller, server, name } = bridge.logs.findLast(({ msg }) => msg === "request");
+  assert.deepEqual([caller, server, name], ["local", "new", "new__ask"]);
+});
+
 test("the rounds of a call and the polls of a task share their id across replicas", async (t) => {
   const file = join(scratch(t), "audit.jsonl");
   const mcpServers = { app: ledgerFor(t).server("modern") };

@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { get } from "node:http";
+import { createServer, get } from "node:http";
 import { after, before, describe, test } from "node:test";
+import { createBridge } from "../../../dist/index.js";
 import { bridgeFor, holdPort, ledgerFor, MISSING, runBridge } from "../../cli/rig.ts";
 import type { Wire } from "../../servers/conformance/fixture.ts";
 import { Puppet } from "../../servers/puppet/puppet.ts";
@@ -30,7 +31,7 @@ before(async () => {
 after(() => browser?.close());
 
 /** Opens the page. Nothing in it may throw, break the policy, or come from elsewhere. */
-async function visit(t, url) {
+async function visit(t, url, path = "/ui") {
   const page = await browser.newPerson();
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
@@ -46,7 +47,7 @@ async function visit(t, url) {
     await page.close();
     assert.deepEqual(faults, []);
   });
-  await page.goto(new URL("/ui", url).href);
+  await page.goto(new URL(path, url).href);
   const card = (name) => page.getByRole("region", { name, exact: true });
   const shows = (name, pattern) =>
     eventually(async () => assert.match(await card(name).innerText(), pattern));
@@ -189,6 +190,25 @@ test("with authentication, a caller who is no admin gets nothing, and an admin s
   await shows("Latest calls", /"key":"salaries"/);
   await bridge.stop();
   await page.getByRole("alert").getByText("The bridge does not answer").waitFor();
+});
+
+test("in an application, under a prefix, it loads its scripts although its origin is not in allowedOrigins", async (t) => {
+  const auth = { callerHeader: "X-User", trustedProxies: ["192.0.2.1"], admins: ["ops"] };
+  const mcpServers = { inner: ledgerFor(t).server("modern") };
+  const bridge = await createBridge({ listen: false, logLevel: "silent", auth, mcpServers });
+  const app = createServer((request, response) => {
+    request.rawHeaders.push("X-User", "ops");
+    bridge.handleRequest(request, response);
+  });
+  await once(app.listen(0, "127.0.0.1"), "listening");
+  t.after(() => {
+    app.close().closeAllConnections();
+    return bridge.close();
+  });
+  const url = `http://127.0.0.1:${app.address().port}`;
+  for (const path of ["/tools/ui", "/tools/ui/"]) await (await visit(t, url, path)).shows("Servers", /inner/);
+  assert.equal(await statusOf(url, "/tools/ui/data", { origin: "https://evil.example" }), 403);
+  assert.match((await runBridge(["status", `${url}/tools/mcp`])).stdout, /^inner /m);
 });
 
 test("status says so when no bridge answers", async () => {
