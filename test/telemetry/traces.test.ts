@@ -73,6 +73,7 @@ test("a call's span is the child of the client's, and the parent of the server's
     "files",
     "tools/call",
     call({ traceparent, tracestate: "a=1", baggage: "user=me" }),
+    "ann",
   );
   span.end(EMPTY_REPLY);
   await traces.close();
@@ -88,6 +89,7 @@ test("a call's span is the child of the client's, and the parent of the server's
   assert.deepEqual(values(attributes), {
     "mcp.method.name": "tools/call",
     "mcp_bridge.server": "files",
+    "enduser.id": "ann",
     "gen_ai.operation.name": "execute_tool",
     "gen_ai.tool.name": "echo",
   });
