@@ -54,6 +54,8 @@ export interface Setup {
   /** Two replicas on Redis, and which of them takes the load. */
   readonly replica?: "owner" | "other";
   readonly silent?: boolean;
+  /** This many servers, which are merged if there are several, list this many tools together. */
+  readonly catalog?: { readonly servers: number; readonly tools: number; readonly search?: boolean };
   /** The command that it runs, with its arguments, in place of serving. */
   readonly command?: readonly string[];
   /** `/metrics` is read each second. */

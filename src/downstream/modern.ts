@@ -42,6 +42,9 @@ export function serveModern(endpoint: Endpoint, request: Request, origin: Origin
     mirrored,
     signal,
     notify,
+    // A merged endpoint sets these in a copy, and V8 is slow to copy an object into one with more members.
+    session: undefined,
+    routed: undefined,
   });
 
   let call: Call;

@@ -8,7 +8,7 @@ import { MAIN } from "../../../test/support/bridge.ts";
 import { startRedis } from "../../../test/support/redis.ts";
 import { connect } from "../client/client.ts";
 import { ANNOUNCE } from "../program.ts";
-import { type Contender, type Running, type Trial, transportOf } from "../row.ts";
+import { type Contender, type Running, type Setup, type Trial, transportOf } from "../row.ts";
 import { credentials, rulesOf } from "./credentials.ts";
 import { serverCommand, startProxy, startServer } from "./launch.ts";
 
@@ -43,6 +43,7 @@ async function startOne(trial: Trial, settings: object): Promise<Running> {
       bench:
         transportOf(row.server) === "stdio" ? { command, args, sessions } : { url: await startServer(trial) },
     },
+    ...(row.setup?.catalog && catalogOf(row.setup.catalog, { command, args })),
     ...settings,
   };
   const file = join(folder, "bridge.config.json");
@@ -53,6 +54,16 @@ async function startOne(trial: Trial, settings: object): Promise<Running> {
     : [];
   const program = row.setup?.silent ? [...ANNOUNCE, MAIN, "--log-level", "silent"] : [MAIN];
   return startProxy(trial, [...profiling, ...program, ...(row.setup?.command ?? []), "--config", file]);
+}
+
+/** The first server keeps its tools' own names, so that every workload finds them. */
+function catalogOf({ servers, tools, search }: NonNullable<Setup["catalog"]>, server: object): object {
+  const entry = { ...server, env: { TOOLS: String(Math.round(tools / servers)) } };
+  const entries = Array.from({ length: servers }, (_, at) => [
+    `s${at}`,
+    { ...entry, prefix: at ? undefined : "" },
+  ]);
+  return { merge: true, search, mcpServers: Object.fromEntries(entries) };
 }
 
 /** The first replica to be called owns the caller's session. */

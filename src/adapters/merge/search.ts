@@ -4,6 +4,7 @@ import type MiniSearch from "minisearch";
 import { decode, type Json, jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
+import { BoundedMap } from "../../runtime/collections.ts";
 import { lazy } from "../../runtime/lazy.ts";
 
 export const SEARCH = "search_tools";
@@ -12,6 +13,7 @@ export const CALL_READ_ONLY = "call_read_only_tool";
 
 const DEFAULT_LIMIT = 5;
 const MAX_LIMIT = 50;
+const KEPT_WORDS = 200;
 const MAX_QUERY_LENGTH = 1000;
 /** Only this much of a tool's description, and of each argument's, is searched. */
 const DESCRIPTION_LENGTH = 2000;
@@ -34,7 +36,12 @@ const SYNONYMS = [
   "open navigate go visit",
   "directory folder",
   "count many number",
-  "image picture photo",
+  "image picture photo screenshot",
+  "capture take record",
+  "describe details info inspect",
+  "multiple several many batch",
+  "log console output",
+  "analyze explain why",
   "monitor watch track notify",
   "documentation docs",
   "database db",
@@ -88,6 +95,8 @@ export const SEARCH_TOOLS = Fields.of({
 interface Index {
   readonly tools: readonly Json[];
   readonly search: MiniSearch;
+  /** Each tool's score for a word. The common words, which cost most to look up, come again and again. */
+  readonly scores: BoundedMap<string, Float32Array>;
 }
 
 const loadMiniSearch = lazy(() => import("minisearch"));
@@ -107,30 +116,40 @@ export async function searchTools(list: Fields, args: Fields): Promise<Fields | 
   const building = indexes.get(list) ?? indexOf(list);
   indexes.set(list, building);
   building.catch(() => indexes.delete(list));
-  const { tools, search } = await building;
-  const found = rank(search, query)
-    .slice(0, limit)
-    .flatMap((id) => tools[id] ?? []);
+  const index = await building;
+  const found = rank(index, query, limit).flatMap((id) => index.tools[id] ?? []);
   const structuredContent = Fields.EMPTY.with({ tools: jsonArray(found) });
   return Fields.of({ content: [{ type: "text", text: decode(structuredContent.json) }], structuredContent });
 }
 
-/** The positions of the tools that fit, best first. Each word counts once, by itself or by its best synonym. */
-function rank(search: MiniSearch, query: string): number[] {
-  const totals = new Map<number, number>();
-  for (const word of new Set(termsOf(query))) {
-    const best = new Map<number, number>();
-    for (const term of new Set([word, ...SYNONYMS.filter((words) => words.includes(word)).flat()])) {
-      // A synonym counts only in a name, since descriptions have every common verb.
-      const found = search.search(term, term === word ? {} : { fields: ["name"] });
-      for (const { id, score } of found) {
-        best.set(id, Math.max(best.get(id) ?? 0, term === word ? score : score * SYNONYM_WEIGHT));
-      }
+/** The positions of the tools that fit best. */
+function rank(index: Index, query: string, limit: number): number[] {
+  const words = [...new Set(termsOf(query))].map((word) => scoresOf(index, word));
+  const totals = new Float32Array(index.tools.length).map((_, id) =>
+    words.reduce((sum, scores) => sum + (scores[id] ?? 0), 0),
+  );
+  const least = Math.max(totals.toSorted().at(-limit) ?? 0, Number.MIN_VALUE);
+  const totalOf = (id: number) => totals[id] ?? 0;
+  return [...totals.keys()]
+    .filter((id) => totalOf(id) >= least)
+    .sort((a, b) => totalOf(b) - totalOf(a))
+    .slice(0, limit);
+}
+
+/** A word counts once for a tool, by itself or by its best synonym. */
+function scoresOf({ tools, search, scores }: Index, word: string): Float32Array {
+  const known = scores.get(word);
+  if (known) return known;
+  const best = new Float32Array(tools.length);
+  for (const term of new Set([word, ...SYNONYMS.filter((words) => words.includes(word)).flat()])) {
+    // A synonym counts only in a name, since descriptions have every common verb.
+    for (const { id, score } of search.search(term, term === word ? {} : { fields: ["name"] })) {
+      // The root favours a tool that has most of the words over one that has a single word very often.
+      best[id] = Math.max(best[id] ?? 0, Math.sqrt(term === word ? score : score * SYNONYM_WEIGHT));
     }
-    // The root favours a tool that has most of the words over one that has a single word very often.
-    for (const [id, score] of best) totals.set(id, (totals.get(id) ?? 0) + Math.sqrt(score));
   }
-  return [...totals].sort(([, a], [, b]) => b - a).map(([id]) => id);
+  scores.set(word, best);
+  return best;
 }
 
 async function indexOf(list: Fields): Promise<Index> {
@@ -151,7 +170,7 @@ async function indexOf(list: Fields): Promise<Index> {
       arguments: argumentsOf(tool),
     });
   });
-  return { tools, search };
+  return { tools, search, scores: new BoundedMap(KEPT_WORDS) };
 }
 
 /** A tool that does several things often names them only in the choices of an argument. */
@@ -174,7 +193,11 @@ function termsOf(text: string): string[] {
   return words.filter((word) => !COMMON_WORDS.has(word)).map(stem);
 }
 
-/** Makes one word of `create`, `creates`, `created` and `creating`. */
+/** Makes one word of `create`, `creates`, `created` and `creating`, and of `log` and `logged`. */
 function stem(word: string): string {
-  return word.length > 3 ? word.replace(/ies$/, "y").replace(/(?<=.{3})(?:ing|ed|es|(?<!s)s|e)$/, "") : word;
+  if (word.length <= 3) return word;
+  return word
+    .replace(/ies$/, "y")
+    .replace(/(?<=.{3})(?:ing|ed|es|(?<!s)s|e)$/, "")
+    .replace(/([gnpt])\1$/, "$1");
 }

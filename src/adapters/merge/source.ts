@@ -267,7 +267,11 @@ export class ListSource {
       cursor = reply.result.string("nextCursor") || undefined;
     }
     const items = pages.length === 1 ? pages[0] : jsonArray(pages.flatMap((page) => elementsOf(page) ?? []));
-    return Fields.of({ nextCursor: cursors.has(cursor) ? undefined : cursor }).with({ [kind.items]: items });
+    const nextCursor = cursors.has(cursor) ? undefined : cursor;
+    // Nearly always nothing has changed, and a new object would have to be compared byte for byte.
+    const known = this.known(kind);
+    if (known && known.get(kind.items) === items && known.string("nextCursor") === nextCursor) return known;
+    return Fields.of({ nextCursor }).with({ [kind.items]: items });
   }
 
   /** Resolves to the age of what was remembered, or to 0. */

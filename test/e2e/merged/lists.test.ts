@@ -4,8 +4,9 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { MISSING, scratch } from "../../cli/rig.ts";
+import { MISSING } from "../../cli/rig.ts";
 import { CALLERS } from "../../support/scenes.ts";
+import { newStateHome } from "../../support/state-directory.ts";
 import { cast, connect, ERAS, merged, SOON, said } from "./rig.ts";
 
 const CHANGED = "notifications/tools/list_changed";
@@ -44,7 +45,7 @@ for (const era of ERAS) {
     });
 
     test("starts no server on the next run, until its first call, and is refreshed then", SOON, async (t) => {
-      const env = { XDG_STATE_HOME: scratch(t) };
+      const env = { XDG_STATE_HOME: newStateHome() };
       const scripts = {
         a: { tools: [{ name: "where", description: "hunter22" }], prompts: [{ name: "p" }] },
         b: only("where"),
@@ -76,7 +77,7 @@ for (const era of ERAS) {
     });
 
     test("is asked for anew if its entry has changed or its file is damaged", SOON, async (t) => {
-      const env = { XDG_STATE_HOME: scratch(t) };
+      const env = { XDG_STATE_HOME: newStateHome() };
       const { bridge, servers, mcpServers, start } = await merged(
         t,
         { a: only("one"), b: only("one") },

@@ -22,6 +22,28 @@ export const TOOLS = Object.entries(PURPOSES).map(([name, description]) => ({
   inputSchema: { type: "object", properties: { text: { type: "string", description: "Any text." } } },
 }));
 
+const VERBS = ["list", "create", "update", "delete", "find", "export", "share"];
+const NOUNS = [
+  "issue",
+  "page",
+  "file",
+  "table",
+  "branch",
+  "pod",
+  "user",
+  "invoice",
+  "alert",
+  "image",
+  "note",
+];
+
+// With TOOLS set, the list is filled up to that number with tools of a real one's size, about 2 KB.
+for (let at = TOOLS.length; at < Number(process.env.TOOLS); at++) {
+  const [verb, noun] = [VERBS[at % VERBS.length], NOUNS[at % NOUNS.length]];
+  const description = `Lets you ${verb} one ${noun} of workspace ${at}. `.repeat(40);
+  TOOLS.push({ ...(TOOLS[0] as (typeof TOOLS)[0]), name: `${verb}_${noun}_${at}`, description });
+}
+
 export function question(text: string | undefined) {
   const requestedSchema = { type: "object", properties: { word: { type: "string" } }, required: ["word"] };
   return { method: "elicitation/create", params: { mode: "form", message: text, requestedSchema } };
