@@ -4,6 +4,8 @@ import { detached, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { NULL_ID, type Reply } from "../../protocol/message.ts";
 import { Meta, modernMeta } from "../../protocol/meta.ts";
+import type { Profile } from "../../protocol/profile.ts";
+import { MODERN } from "../../protocol/revisions.ts";
 import type { SessionRecord } from "../../protocol/session-record.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
 import { discovery } from "../../protocol/translate/to-modern.ts";
@@ -35,6 +37,10 @@ export class MergeBackend implements Handler, MergeState {
   readonly remembered: RememberedLists;
   readonly #sessions = new Set<MergedSession>();
   readonly #views = new Map<string, ModernEntry>();
+  /** Requests come in runs from one client, and a view's key is long. */
+  #last:
+    | { readonly entry: ModernEntry; readonly profile: Profile; readonly revision: string | undefined }
+    | undefined;
   readonly #forms = new Map<string, Fields[]>();
 
   constructor(
@@ -82,12 +88,22 @@ export class MergeBackend implements Handler, MergeState {
     await this.remembered.settled();
   }
 
-  #viewOf({ caller, revision, profile, params }: Call): MergedView {
+  #viewOf(call: Call): MergedView {
+    const { caller, revision, profile } = call;
+    const last = this.#last;
+    if (last?.entry.caller === caller && last.profile === profile && last.revision === revision)
+      return last.entry.view;
+    const entry = this.#entryOf(call);
+    this.#last = { entry, profile, revision: MODERN.find((known) => known === revision) };
+    return entry.view;
+  }
+
+  #entryOf({ caller, revision, profile, params }: Call): ModernEntry {
     const key = `${revision} ${caller.name.length} ${caller.name} ${profile.json}`;
     const known = this.#views.get(key);
     if (known) {
       known.caller = caller;
-      return known.view;
+      return known;
     }
 
     const meta = {
@@ -114,6 +130,6 @@ export class MergeBackend implements Handler, MergeState {
       this.#views.delete(oldest);
       closing.abort();
     }
-    return view;
+    return added;
   }
 }

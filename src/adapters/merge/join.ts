@@ -91,8 +91,9 @@ export function joinLists<Server extends Naming>(
       );
     else items.push((kind.key === "name" ? withText(fields, "name", () => name) : fields).json);
   }
-  const result = Fields.EMPTY.with({ [kind.items]: jsonArray(items), nextCursor: formatCursor(cursor) });
-  return { result, clashes };
+  const built = Fields.EMPTY.with({ [kind.items]: jsonArray(items), nextCursor: formatCursor(cursor) });
+  // Only what was read is written without being copied first, and this may be written very often.
+  return { result: Fields.parse(built.json) ?? built, clashes };
 }
 
 /** A cursor holds all that its next page needs, so any replica can serve that. */
