@@ -1,5 +1,6 @@
 /** Authenticated encryption for what must not lie in Redis in the clear. */
-import { createCipheriv, createDecipheriv, hash, randomBytes } from "node:crypto";
+import { createCipheriv, createDecipheriv, hash, randomBytes, scrypt } from "node:crypto";
+import { promisify } from "node:util";
 
 const CIPHER = "aes-256-gcm";
 const TEXT_FORMAT = "v1";
@@ -21,7 +22,12 @@ export function unseal(key: Buffer, nonce: Buffer, ciphertext: Buffer, tag: Buff
   return plain;
 }
 
-/** The key that a secret stands for, such as a handle. It must be random: a passphrase needs a slow function. */
+/** The key for a setting that may be a passphrase. What is sealed for one `purpose` opens for no other. */
+export function keyFromPassphrase(passphrase: string, purpose: string): Promise<Buffer> {
+  return promisify<string, string, number, Buffer>(scrypt)(passphrase, purpose, 32);
+}
+
+/** The key that a random secret stands for, such as a handle. */
 export function keyFrom(secret: string): Buffer {
   // The prefix sets it apart from the digest by which a store names the same secret.
   return hash("sha256", `sealing key ${secret}`, "buffer");

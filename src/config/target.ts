@@ -9,7 +9,9 @@ const PLAIN = /^[a-z0-9][a-z0-9._@+-]{0,79}$/;
 const MISLEADING = /\.\.|\.$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/;
 
 /** What tells one server from another. Replicas compare its digest, so no member may be added for settings that 0.1.0 had. */
-export function identityOf(target: ServerSettings["target"]): object {
+export function identityOf(target: ServerSettings["target"], replicaGroup?: string): object {
+  if (replicaGroup !== undefined)
+    return { replicaGroup, ...(target.kind === "url" && { callerIdentity: target.callerIdentity ?? null }) };
   if (target.kind !== "url") return target;
   const { url, headers, callerIdentity } = target;
   // A replica that still uses a shared login must not be handed a caller's own calls.

@@ -217,6 +217,7 @@ export class Client implements LegacyClient {
       this.#kept.resize(OVERHEAD.clientSession + params.json.length);
       signal.throwIfAborted();
       session = this.#sessionOf(new SessionRecord(call.params));
+      if (this.onInitialized) session.record.origin = "here";
       // A client that leaves must not keep its server starting.
       signal.addEventListener("abort", () => session?.close());
       const reply = await session.initialize(call);

@@ -37,6 +37,8 @@ export interface Call {
   readonly session?: Handler | undefined;
   /** Set on a merged endpoint, which notes here the server that it has sent the request to. */
   readonly routed?: { server: string | undefined };
+  /** Set on a relayed call whose session is on this replica, so that no other could serve it. */
+  readonly pinned?: boolean;
   /** That legacy client, for a stage that has a question of its own. */
   readonly client?: LegacyClient | undefined;
   /**
@@ -78,7 +80,7 @@ export interface LegacyClient {
 export interface LegacyService extends Handler {
   /** It holds a task, so its session must not end as idle. */
   readonly busy: boolean;
-  /** How many of its tasks have an outcome that the client has yet to fetch. A drain waits for them. */
+  /** How many of its tasks have an outcome that the client has yet to fetch from this replica. A drain waits for them. */
   readonly awaitedTasks: number;
   /** Resolves once it has been closed, and has told its server all that it had to. */
   readonly closed: Promise<void>;

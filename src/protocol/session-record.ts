@@ -31,6 +31,8 @@ export class SessionRecord {
   readonly initialize: Fields;
   /** Names the client's session on its server, so that another replica can find that. */
   id = newId();
+  /** Where it began: in this process, in another, or on a connection that it cannot outlive. */
+  origin: "connection" | "here" | "elsewhere" = "connection";
   /** The revision that the client was told. */
   revision: string | undefined;
   /** The notifications by which the client was told that it would hear of changed lists. */
@@ -92,6 +94,7 @@ export class SessionRecord {
    */
   member(server: string): SessionRecord {
     const member = this.#members.get(server) ?? new SessionRecord(this.initialize);
+    if (member.origin === "connection" && this.origin !== "connection") member.origin = "here";
     member.logLevel = this.logLevel;
     member.save = () => this.save();
     this.#members.set(server, member);
@@ -138,6 +141,7 @@ export class SessionRecord {
 
   #withPart({ id, toolState: { toolRan, loss } }: StoredPart): this {
     this.id = id;
+    this.origin = "elsewhere";
     this.toolState = { toolRan, loss };
     this.#saved = { toolRan, loss };
     return this;

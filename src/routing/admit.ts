@@ -18,6 +18,7 @@ export class Admission {
   readonly #listeners: Quota;
   readonly #listens = new Set<Stop>();
   #draining = false;
+  #lingersUntil = 0;
 
   constructor({
     limits,
@@ -63,13 +64,20 @@ export class Admission {
     }
   };
 
-  drain(): void {
+  /** For `lingerMs` it still takes the new calls of sessions that are on this replica, which no other could serve. */
+  drain(lingerMs = 0): void {
+    if (!this.#draining) this.#lingersUntil = performance.now() + lingerMs;
     this.#draining = true;
     for (const stop of this.#listens) stop.abort();
   }
 
+  #lingers({ method, client, pinned }: Call): boolean {
+    const bound = client ? method !== "initialize" : pinned === true;
+    return bound && !factsOf(method).subscribes && performance.now() < this.#lingersUntil;
+  }
+
   #enter(call: Call, place: Reservation, bytes: Reservation): void {
-    if (this.#draining && !continues(call)) throw drainingError();
+    if (this.#draining && !continues(call) && !this.#lingers(call)) throw drainingError();
     place.resize(1);
     const { length } = call.params.json;
     const cost = OVERHEAD.call + length;

@@ -97,6 +97,10 @@ export class MergedRoute implements Endpoint {
     this.#admission.drain();
   }
 
+  handOver(lingerMs: number): void {
+    this.#admission.drain(lingerMs);
+  }
+
   async close(): Promise<void> {
     this.drain();
     await this.#backend.close();

@@ -1,18 +1,26 @@
+import { suited } from "../adapters/forward/parking.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { Call, Handler } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { Fields } from "../protocol/json/fields.ts";
-import type { Reply } from "../protocol/message.ts";
+import { COMPLETE_REPLY, type Reply } from "../protocol/message.ts";
 import { factsOf } from "../protocol/methods.ts";
 import type { Profile } from "../protocol/profile.ts";
 import type { Era } from "../protocol/revisions.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
 import { BoundedMap } from "../runtime/collections.ts";
-import { callBinding, callerBinding, HandleRecords, startOver } from "../upstream/handles.ts";
-import { type Admission, continues } from "./admit.ts";
+import {
+  callBinding,
+  callerBinding,
+  type HandleKind,
+  HandleRecords,
+  startOver,
+} from "../upstream/handles.ts";
+import { type Outcome, Outcomes, type RunningTask } from "../upstream/outcomes.ts";
+import { type Admission, continues, drainingError } from "./admit.ts";
 import { answerCall, relayCall } from "./relayed-call.ts";
 import type { Server, SessionAffinity } from "./server.ts";
-import { mergeListens, type Part } from "./task-listen.ts";
+import { isFinished, listenToFinished, mergeListens, type Part } from "./task-listen.ts";
 
 /** An owner may have died or left since it was looked up, and so may the next. */
 const ATTEMPTS = 4;
@@ -28,6 +36,7 @@ export class Placement implements Handler {
   readonly #stopServing: () => void;
   readonly #parked: HandleRecords;
   readonly #tasks: HandleRecords;
+  readonly #outcomes: Record<HandleKind, Outcomes>;
   /** The sessions whose leases this replica holds, by lease. */
   readonly #affinities = new Map<string, SessionAffinity>();
   /** The lease that a client's era, profile and caller had last, so that a plain call need not work it out. */
@@ -45,6 +54,10 @@ export class Placement implements Handler {
     this.#service = `${context.identity}:call`;
     this.#parked = new HandleRecords(context, "requestState");
     this.#tasks = new HandleRecords(context, "taskId");
+    this.#outcomes = {
+      requestState: new Outcomes(context, "requestState"),
+      taskId: new Outcomes(context, "taskId"),
+    };
     this.#stopServing = this.#cluster.relay.serve(this.#service, (payload, exchange) =>
       answerCall(payload, exchange, (call) => this.#serve(call)),
     );
@@ -57,9 +70,13 @@ export class Placement implements Handler {
     return lease !== undefined && this.#owns(lease) ? this.#server.handle(call) : this.#route(call);
   }
 
-  /** Lets new calls find a new home while parked ones finish here. A `single` session must end first. */
-  drain(): void {
-    if (!this.#server.context.mode.runsOnce) this.#release(() => true);
+  /**
+   * Lets new calls find a new home while parked ones finish here. They keep coming to a `single` session, and
+   * to one that is `handingOver`, until it has gone.
+   */
+  drain(handingOver: boolean): void {
+    const keeps = handingOver || this.#server.context.mode.runsOnce;
+    this.#release((affinity) => !(keeps && affinity.inUse()));
   }
 
   close(): void {
@@ -81,7 +98,7 @@ export class Placement implements Handler {
     return handle === undefined ? this.#toOwner(call) : this.#toParked(call, handle);
   }
 
-  async #toOwner(call: Call): Promise<Reply> {
+  async #toOwner(call: Call, serveHere = () => this.#server.handle(call)): Promise<Reply> {
     const affinity = this.#server.affinityOf(call);
     for (let attempt = 1; affinity; attempt++) {
       const lease = this.#leaseOf(affinity);
@@ -102,7 +119,7 @@ export class Placement implements Handler {
         this.#cluster.leases.forget(lease);
       }
     }
-    return this.#server.handle(call);
+    return serveHere();
   }
 
   /** A draining replica has given up its leases, and still has the sessions. */
@@ -112,7 +129,8 @@ export class Placement implements Handler {
 
   async #toParked(call: Call, handle: string): Promise<Reply> {
     if (this.#server.holdsParked(call.caller.name, handle)) return this.#server.handle(call);
-    const record = await this.#parked.find(handle, callBinding(call.caller.name, call.method, call.params));
+    const binding = callBinding(call.caller.name, call.method, call.params);
+    const record = await this.#parked.find(handle, binding);
     if (!record) return this.#withoutRecord(call);
     try {
       // A record of this replica's own is from the server that a reload has replaced.
@@ -121,6 +139,8 @@ export class Placement implements Handler {
     } catch (error) {
       if (!isOwnerLost(error)) throw error;
     }
+    const outcome = await this.#outcomes.requestState.find(handle, binding);
+    if (outcome?.kind === "finished") return suited(outcome.reply, call.profile);
     if (record.repeatable) return this.#toOwner(startOver(call));
     throw this.#lost("call");
   }
@@ -129,10 +149,29 @@ export class Placement implements Handler {
     const owner = call.profile.tasks
       ? await this.#ownerOfTask(call.params.string("taskId"), call.caller.name)
       : undefined;
-    if (owner === undefined) return this.#withoutRecord(call);
-    return relayCall(this.#cluster, owner, this.#service, call).catch((error) => {
-      throw isOwnerLost(error) ? this.#lost("task") : error;
-    });
+    try {
+      if (owner !== undefined) return await relayCall(this.#cluster, owner, this.#service, call);
+    } catch (error) {
+      if (!isOwnerLost(error)) throw error;
+    }
+    const left = await this.#leftOfTask(call);
+    if (left?.kind === "finished") return replyAbout(left.reply, call);
+    if (left && this.#admission.draining) throw drainingError();
+    if (left) return this.#toOwner(call, () => this.#takeUp(call, left));
+    if (owner !== undefined) throw this.#lost("task");
+    return this.#withoutRecord(call);
+  }
+
+  /** What its owner has left in the store of the task that a request is about, unless the task is here. */
+  async #leftOfTask({ method, params, caller, profile }: Call): Promise<Outcome | undefined> {
+    const id = factsOf(method).nameKey && profile.tasks ? params.string("taskId") : undefined;
+    if (id === undefined || this.#server.holdsTask(id)) return undefined;
+    return this.#outcomes.taskId.find(id, callerBinding(caller.name));
+  }
+
+  async #takeUp(call: Call, running: RunningTask): Promise<Reply> {
+    await this.#server.takeUpTask(call, call.params.string("taskId") ?? "", running);
+    return this.#server.handle(call);
   }
 
   /** A handle that no other replica has recorded is this one's, or nobody's, or a modern server's own. */
@@ -155,8 +194,7 @@ export class Placement implements Handler {
     const parts = [...new Set(owners)].map(
       (owner): Part => ({
         filter: Fields.of({ taskIds: ids.filter((_id, at) => owners[at] === owner) }),
-        send: (part) =>
-          owner ? relayCall(this.#cluster, owner, this.#service, part) : this.#withoutRecord(part),
+        send: (part) => (owner ? this.#listenOn(owner, part) : this.#withoutRecord(part)),
       }),
     );
     const rest = filter.with({ taskIds: undefined });
@@ -164,19 +202,46 @@ export class Placement implements Handler {
     return mergeListens(call, parts);
   }
 
+  /** If the tasks' owner has gone, each is looked for as `tasks/get` would, which moves one that is running. */
+  async #listenOn(owner: string, call: Call): Promise<Reply> {
+    try {
+      return await relayCall(this.#cluster, owner, this.#service, call);
+    } catch (error) {
+      if (!isOwnerLost(error)) throw error;
+      const ids = call.params.object("notifications")?.strings("taskIds") ?? [];
+      const get = (taskId: string) =>
+        this.#toTask({
+          ...call,
+          method: "tasks/get",
+          params: Fields.of({ taskId, _meta: call.params.meta }),
+        });
+      const tasks = (await Promise.all(ids.map(get))).flatMap(({ result }) => result ?? []);
+      // The error is retryable, and the next listen finds the new owner.
+      if (tasks.length < ids.length || !tasks.every(isFinished)) throw error;
+      return listenToFinished(call, tasks);
+    }
+  }
+
   /** Serves a call that another replica has relayed. */
   async #serve(call: Call): Promise<Reply> {
     const { method, params } = call;
     const aboutTasks = method === LISTEN && params.object("notifications")?.keys().join() === "taskIds";
     if (this.#server.closed && this.#affinities.size === 0) throw moved();
-    if (!continues(call) && !aboutTasks) {
+    const bridgesTasks = factsOf(method).aboutTask && this.#server.knownEra(call) !== "modern";
+    const left = bridgesTasks ? await this.#leftOfTask(call) : undefined;
+    if (left?.kind === "finished") return replyAbout(left.reply, call);
+    let pinned = false;
+    if (left || (!continues(call) && !aboutTasks)) {
       const affinity = this.#server.affinityOf(call);
       const elsewhere = affinity && !this.#owns(this.#leaseOf(affinity));
       if (elsewhere && (this.#admission.draining || (await this.#claim(affinity)) !== this.#cluster.id))
         throw moved();
+      pinned = affinity !== undefined;
     }
     // The replica that took the request has observed it. Limits hold on each replica.
-    return this.#admission.admit(call, (admitted) => this.#server.handle(admitted));
+    return this.#admission.admit({ ...call, pinned }, (admitted) =>
+      left ? this.#takeUp(admitted, left) : this.#server.handle(admitted),
+    );
   }
 
   async #claim(affinity: SessionAffinity): Promise<string> {
@@ -214,6 +279,11 @@ export class Placement implements Handler {
     const { name } = this.#server.context;
     return new BridgeError("session_lost", `The replica that held this ${what} to server "${name}" has gone`);
   }
+}
+
+/** A task that has finished takes any update or cancellation, and stays as it is. */
+function replyAbout(description: Reply, { method }: Call): Reply {
+  return method === "tasks/get" ? description : COMPLETE_REPLY;
 }
 
 function moved(): BridgeError {

@@ -163,11 +163,19 @@ export class Route implements Endpoint {
   drain(): void {
     this.#admission.drain();
     this.server.drain();
-    this.#placement?.drain();
+    this.#placement?.drain(false);
+  }
+
+  /** The drain of a replica that stops. Each time it is called, the sessions that can go now go to the others. */
+  handOver(lingerMs: number): void {
+    this.#admission.drain(lingerMs);
+    this.server.drain();
+    this.#placement?.drain(this.server.handOver());
   }
 
   async close(): Promise<void> {
-    this.drain();
+    this.#admission.drain();
+    this.server.drain();
     const lost = { calls: this.#admission.calls, parkedCallsAndTasks: this.waiting };
     if (lost.calls + lost.parkedCallsAndTasks > 0)
       this.context.log.warn(lost, "ended work that was not finished");

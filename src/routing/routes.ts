@@ -184,9 +184,14 @@ export class Routes {
 
   async #finish(route: AnyRoute, parkedMs: number): Promise<void> {
     const started = performance.now();
-    route.drain();
+    const { cluster, settings } = this.#services;
+    // The second half of the time is for the calls that were taken in the first.
+    const leave = () =>
+      this.#draining && cluster.shared ? route.handOver(settings.timeouts.drainMs / 2) : route.drain();
+    leave();
     // Twice in a row, so that the last reply has time to leave.
     for (let calm = 0; calm < 2 && !this.#hurry.signal.aborted; await sleep(POLL_MS)) {
+      leave();
       const elapsed = performance.now() - started;
       if (elapsed > this.#services.settings.timeouts.drainMs) return;
       calm = route.holdings.calls === 0 && (elapsed > parkedMs || route.waiting === 0) ? calm + 1 : 0;

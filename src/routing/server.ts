@@ -12,6 +12,8 @@ import { Connector } from "../upstream/connect/connector.ts";
 import { Health } from "../upstream/connect/health.ts";
 import { type Context, startsOnDemand } from "../upstream/context.ts";
 import { ModernUpstream } from "../upstream/modern/upstream.ts";
+import type { RunningTask } from "../upstream/outcomes.ts";
+import { Handover } from "../upstream/sessions/handover.ts";
 import { SessionLimiter } from "../upstream/sessions/limiter.ts";
 import type { ServerParts } from "../upstream/sessions/session.ts";
 
@@ -39,7 +41,13 @@ export class Server implements Handler {
     const backoffs = new Backoffs({ remote: target.kind === "url", variesByCaller: variesByCaller(target) });
     this.connector = new Connector(context, backoffs);
     this.#limiter = new SessionLimiter(context);
-    this.#parts = { context, connector: this.connector, limiter: this.#limiter, backoffs };
+    this.#parts = {
+      context,
+      connector: this.connector,
+      limiter: this.#limiter,
+      backoffs,
+      handover: Handover.of(context),
+    };
     this.#health = new Health(this.#parts);
     this.#pool = new Pool(this.#parts);
     this.#legacy = new Forward(context, this.#pool);
@@ -60,6 +68,10 @@ export class Server implements Handler {
 
   holdsTask(id: string): boolean {
     return this.#legacy.holdsTask(id);
+  }
+
+  takeUpTask(call: Call, id: string, running: RunningTask): Promise<void> {
+    return this.#legacy.takeUpTask(call, id, running);
   }
 
   /** Why it does not answer, or undefined if it does. */
@@ -141,7 +153,17 @@ export class Server implements Handler {
     this.connector.dialer.drain();
   }
 
+  /** Leaves to other replicas the sessions that can go now. Says whether the rest can follow in time. */
+  handOver(): boolean {
+    const { handover } = this.#parts;
+    if (!handover) return false;
+    handover.leaving = true;
+    this.#pool.handOver();
+    return true;
+  }
+
   async close(): Promise<void> {
+    this.#parts.handover?.close();
     this.#limiter.close();
     this.#legacy.close();
     this.#modern.close();

@@ -41,12 +41,18 @@ export interface Services {
 export function contextFor(
   name: string,
   settings: ServerSettings,
-  { settings: { timeouts, limits, listen }, authenticated, heldBytes, cluster, log }: Services,
+  {
+    settings: { timeouts, limits, listen, credentialsKey },
+    authenticated,
+    heldBytes,
+    cluster,
+    log,
+  }: Services,
   own: Pick<Context, "logins" | "metrics" | "closing">,
 ): Context {
   const identity = hash(
     "sha256",
-    canonical([name, identityOf(settings.target), settings.sessions]),
+    canonical([name, identityOf(settings.target, settings.replicaGroup), settings.sessions]),
     "base64url",
   );
   return {
@@ -61,6 +67,7 @@ export function contextFor(
     heldBytes,
     tasks: Quota.under(limits, "tasks"),
     cluster,
+    credentialsKey,
     log: log.child({ server: name }),
     notes: new ServerNotes(),
     ...own,

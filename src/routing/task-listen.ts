@@ -1,8 +1,8 @@
 import type { Call } from "../protocol/call.ts";
 import { Fields } from "../protocol/json/fields.ts";
-import type { Notification, Reply } from "../protocol/message.ts";
+import { COMPLETE_REPLY, type Notification, notification, type Reply } from "../protocol/message.ts";
 import { ACKNOWLEDGED, ListenOpening } from "../protocol/subscriptions.ts";
-import { follow, Stop } from "../runtime/stop.ts";
+import { aborted, follow, Stop } from "../runtime/stop.ts";
 
 /** Some of a listen's filter, and the way to the replica that can serve it. */
 export interface Part {
@@ -36,4 +36,18 @@ export async function mergeListens(call: Call, parts: readonly Part[]): Promise<
     unfollow();
     signal.abort();
   }
+}
+
+export function isFinished(task: Fields): boolean {
+  return ["completed", "failed", "cancelled"].includes(task.string("status") ?? "");
+}
+
+/** Serves a listen to tasks that will not change any more, from their results of `tasks/get`. */
+export async function listenToFinished({ notify, signal }: Call, tasks: readonly Fields[]): Promise<Reply> {
+  const ids = tasks.map((task) => task.string("taskId") ?? "");
+  new ListenOpening(notify).acknowledge(Fields.EMPTY, ids);
+  for (const task of tasks)
+    notify(notification("notifications/tasks", task.with({ resultType: undefined, _meta: undefined })));
+  await aborted(signal);
+  return COMPLETE_REPLY;
 }

@@ -1,4 +1,6 @@
+import type { SerializedCookieJar } from "tough-cookie";
 import type { BridgeError } from "../protocol/errors.ts";
+import type { Fields } from "../protocol/json/fields.ts";
 import type { Id, Message } from "../protocol/message.ts";
 import type { Logger } from "../telemetry/log.ts";
 
@@ -15,6 +17,19 @@ export interface Channel {
   send(message: Message, options?: SendOptions): void;
   /** Resolves once everything that the channel held, a process included, is gone. It may be repeated. */
   close(): Promise<void>;
+  /** What another process needs to go on with the server's session. Undefined if it cannot, or there is none. */
+  saveSession?(): HttpSession | undefined;
+  /** Takes the place of the handshake, which another process made with these params. */
+  resumeSession?(session: HttpSession, initializeParams: Fields): void;
+  /** Closing will not end the server's session. */
+  spareSession?(): void;
+}
+
+/** A legacy session over Streamable HTTP. It is a stored format. */
+export interface HttpSession {
+  readonly sessionId: string | undefined;
+  readonly revision: string | undefined;
+  readonly cookies: SerializedCookieJar | undefined;
 }
 
 export interface SendOptions {

@@ -32,6 +32,7 @@ export interface Context {
   /** Unset for a server that is not remote. */
   readonly logins: Logins | undefined;
   readonly cluster: Cluster;
+  readonly credentialsKey?: string | undefined;
   readonly log: Logger;
   readonly metrics: ServerMetrics;
   readonly notes: ServerNotes;

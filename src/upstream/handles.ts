@@ -79,6 +79,11 @@ export class HandleRecords {
     return { owner: String(record.owner), binding, repeatable: record.repeatable === true };
   }
 
+  /** Leaves the record to the replica that goes on with the call. */
+  disown(handle: string): void {
+    this.#context.cluster.records.disown(this.#prefix + handle);
+  }
+
   /** The record of what a stop has ended stays, so that its client hears of a loss and is not blamed. */
   delete(handle: string): void {
     if (!this.#context.closing.aborted) void this.#context.cluster.records.delete(this.#prefix + handle);

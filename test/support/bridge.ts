@@ -21,6 +21,8 @@ export interface BridgeOptions {
   config?: object;
   /** Added to this process's environment. */
   env?: Record<string, string>;
+  /** The program of another release. */
+  main?: string;
 }
 
 /** A line that is no JSON object is `{ raw }`. */
@@ -127,14 +129,14 @@ export async function startBridge(options: BridgeOptions = {}) {
   };
 }
 
-function commandLine(listen: string, { args = [], config, env }: BridgeOptions) {
+function commandLine(listen: string, { args = [], config, env, main = MAIN }: BridgeOptions) {
   const folder = mkdtempSync(join(tmpdir(), "mcp-bridge-test-"));
   folders.push(folder);
   const configFile = join(folder, "bridge.config.json");
   if (config) writeFileSync(configFile, JSON.stringify(config));
   return {
     command: process.execPath,
-    args: [MAIN, "--listen", listen, ...(config ? ["--config", configFile] : []), ...args],
+    args: [main, "--listen", listen, ...(config ? ["--config", configFile] : []), ...args],
     env: { ...process.env, XDG_STATE_HOME: newStateHome(), ...env } as Record<string, string>,
     configFile,
   };

@@ -1,4 +1,5 @@
 import type { Call } from "../../protocol/call.ts";
+import { serverFault } from "../../protocol/errors.ts";
 import type { Json } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import {
@@ -26,8 +27,9 @@ import { REAL_CLOCK } from "../../runtime/clock.ts";
 import { ChurnMap } from "../../runtime/collections.ts";
 import type { Deadline, Peer } from "../../transport/peer.ts";
 import { Catalog, PLAIN_TOOL, type ToolFacts } from "../../upstream/catalog.ts";
-import type { Handshaken } from "../../upstream/connect/connector.ts";
 import { type Context, deadline, mixesCallers } from "../../upstream/context.ts";
+import type { RunningTask } from "../../upstream/outcomes.ts";
+import type { Reached } from "../../upstream/sessions/handover.ts";
 import type { AskHistory } from "./ask-history.ts";
 import { Barrier } from "./barrier.ts";
 import { Bystanders } from "./bystanders.ts";
@@ -61,6 +63,7 @@ export class LegacyConnection implements ConnectionParts {
   readonly attempts = new ChurnMap<Id, Attempt>();
   readonly tasks = new Map<string, Attempt>();
   readonly bystanders = new Bystanders();
+  readonly portableId: string | undefined;
   nextPoll = 0;
 
   readonly #serverInfo: Json | undefined;
@@ -77,11 +80,12 @@ export class LegacyConnection implements ConnectionParts {
 
   constructor(
     context: Context,
-    { peer, initializeResult }: Handshaken,
+    { peer, initializeResult, portable }: Reached,
     { history, roots, broadcast }: Surroundings,
   ) {
     this.context = context;
     this.peer = peer;
+    this.portableId = portable?.id;
     this.initializeResult = initializeResult;
     this.capabilities = initializeResult.object("capabilities") ?? Fields.EMPTY;
     this.features = LEGACY[negotiate(initializeResult.string("protocolVersion"))];
@@ -103,6 +107,11 @@ export class LegacyConnection implements ConnectionParts {
       notification: (message, related) => this.#notified(message, related),
     };
     peer.notify(notification(INITIALIZED));
+  }
+
+  /** How many of its calls another replica could go on with. */
+  get portableCalls(): number {
+    return [...this.tasks.values()].filter(({ open }) => open.portable).length;
   }
 
   /** A request that cannot carry questions. */
@@ -142,6 +151,18 @@ export class LegacyConnection implements ConnectionParts {
     if (isTool && this.#lists.holdsUnannounced) this.#lists.dropUnannounced();
     if (reply.error) reply = unknownNameAsParams(open.method, reply, this.capabilities);
     return modernReply(reply, this.#serverInfo, open.method === "resources/read" ? 0 : undefined);
+  }
+
+  /** Takes to its end a task that another replica began. */
+  async follow(open: OpenCall, { session, taskId }: RunningTask): Promise<Reply> {
+    if (session !== this.portableId)
+      throw serverFault(
+        this.context.name,
+        "session_lost",
+        "no longer has the session in which this task ran",
+      );
+    open.placed(this.#serverInfo, false);
+    return modernReply(await open.send(this, Fields.EMPTY, Fields.of({ taskId })), this.#serverInfo);
   }
 
   started(attempt: Attempt): void {

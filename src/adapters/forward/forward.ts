@@ -10,9 +10,11 @@ import { REAL_CLOCK } from "../../runtime/clock.ts";
 import { aborted } from "../../runtime/stop.ts";
 import type { Context } from "../../upstream/context.ts";
 import { checkTaskRequest } from "../../upstream/handles.ts";
+import type { RunningTask } from "../../upstream/outcomes.ts";
 import { type Keeper, OpenCall } from "./open-call.ts";
 import { Parking, type Started } from "./parking.ts";
 import type { Pool } from "./pool.ts";
+import type { Send } from "./shared-group.ts";
 import { Tasks } from "./tasks.ts";
 
 /** A legacy server, as a modern one. */
@@ -63,6 +65,15 @@ export class Forward implements Handler {
     return factsOf(method).aboutTask ? this.#aboutTask(call) : this.#forward(call);
   }
 
+  /** Goes on with a task that another replica began. `call` is a request about it, by its caller. */
+  async takeUpTask(call: Call, id: string, running: RunningTask): Promise<void> {
+    if (this.#tasks.holds(id)) return;
+    const open = new OpenCall({ ...call, method: "tools/call", params: Fields.EMPTY }, this.#keeper);
+    const findable = this.#tasks.takeUp(open, id, running);
+    this.#run(call, open, (connection) => connection.follow(open, running));
+    await findable;
+  }
+
   close(): void {
     this.#parking.close();
     this.#tasks.close();
@@ -74,13 +85,15 @@ export class Forward implements Handler {
     // No function here may refer to `call`: it would keep the HTTP request alive while this is parked.
     const { mirrored } = call;
     const logLevel = call.params.meta.string(Meta.logLevel);
-    this.#pool
-      .run(call, open, (connection) => connection.run(open, mirrored, logLevel))
-      .then(
-        (outcome) => open.finish(outcome),
-        (error) => open.finish(failed(error)),
-      );
+    this.#run(call, open, (connection) => connection.run(open, mirrored, logLevel));
     return { open, reply };
+  }
+
+  #run(call: Call, open: OpenCall, send: Send): void {
+    this.#pool.run(call, open, send).then(
+      (outcome) => open.finish(outcome),
+      (error) => open.finish(failed(error)),
+    );
   }
 
   #forward(call: Call): Promise<Reply> {

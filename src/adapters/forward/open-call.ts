@@ -138,6 +138,12 @@ export class OpenCall {
     return this.outcome ? "done" : "working";
   }
 
+  /** It is a task that the server works on by itself, in a session that another replica could go on with. */
+  get portable(): boolean {
+    const working = this.#watcher.kind === "task" && !this.outcome && !this.#questions?.size;
+    return working && this.serverTask?.portableId !== undefined;
+  }
+
   // The client's side.
 
   /** Starts a round, and resolves to the reply that ends it. */
@@ -232,11 +238,14 @@ export class OpenCall {
     this.repeatable ||= repeatable;
   }
 
-  /** Makes an attempt, and resolves to its reply. That is not yet the outcome, since it may be sent again. */
-  send(connection: ConnectionParts, params: Fields): Promise<Reply> {
+  /**
+   * Makes an attempt, and resolves to its reply. That is not yet the outcome, since it may be sent again.
+   * If the server has made a `task` of it already, that is followed and nothing is sent.
+   */
+  send(connection: ConnectionParts, params: Fields, task?: Fields): Promise<Reply> {
     return new Promise((settle) => {
       if (this.outcome) settle(this.outcome);
-      else this.#attempt = new Attempt(connection, this, params, settle);
+      else this.#attempt = new Attempt(connection, this, params, settle, task);
     });
   }
 
@@ -402,7 +411,13 @@ export class Attempt implements Contender {
   #gathering = false;
   #strings: readonly string[] | undefined;
 
-  constructor(connection: ConnectionParts, open: OpenCall, params: Fields, settle: (reply: Reply) => void) {
+  constructor(
+    connection: ConnectionParts,
+    open: OpenCall,
+    params: Fields,
+    settle: (reply: Reply) => void,
+    task?: Fields,
+  ) {
     const { context, floor } = connection;
     this.open = open;
     this.tool = open.tool;
@@ -413,7 +428,9 @@ export class Attempt implements Contender {
     this.#asTask = params.has("task");
     this.#ticket = floor.enter(this, (waitedMs) => {
       if (waitedMs) context.metrics.floorWait(waitedMs);
-      this.#send(params);
+      // The ticket is needed, and is not there until `enter` has returned.
+      if (task) queueMicrotask(() => this.#follow(task));
+      else this.#send(params);
     });
   }
 
@@ -462,10 +479,10 @@ export class Attempt implements Contender {
   dismissed(): void {
     const { peer, attempts, tasks } = this.#connection;
     this.open.attemptEnded(this);
+    if (this.#task) tasks.delete(this.#task.id);
     if (this.#id === undefined) return;
     attempts.delete(this.#id);
     peer.forget(this.#id);
-    if (this.#task) tasks.delete(this.#task.id);
   }
 
   #send(params: Fields): void {

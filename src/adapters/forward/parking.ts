@@ -11,6 +11,7 @@ import { PerCallerCache } from "../../runtime/per-caller-cache.ts";
 import { Quota } from "../../runtime/quota.ts";
 import type { Context } from "../../upstream/context.ts";
 import { callBinding, HandleRecords, newHandle, startOver, unknownHandle } from "../../upstream/handles.ts";
+import { Outcomes } from "../../upstream/outcomes.ts";
 import { type OpenCall, type OpenQuestion, PLAIN_WORD } from "./open-call.ts";
 
 /** A call, and the reply that ends its present round. */
@@ -38,6 +39,8 @@ export class Parking {
   readonly #records: HandleRecords;
   /** The outcomes of finished retries, for a client that sends the same retry again. */
   readonly #replays: PerCallerCache<{ readonly binding: string; readonly reply: Reply }>;
+  /** The same for other replicas, in case this one has gone by then. */
+  readonly #outcomes: Outcomes;
   readonly #places: Quota;
 
   /** `start` takes a new call to the server. */
@@ -46,9 +49,11 @@ export class Parking {
     this.#context = context;
     this.#start = start;
     this.#records = new HandleRecords(context, "requestState");
-    this.#replays = new PerCallerCache({ total: REPLAY_BYTES, perCaller: REPLAY_BYTES }, (handle) =>
-      this.#records.delete(handle),
-    );
+    this.#outcomes = new Outcomes(context, "requestState");
+    this.#replays = new PerCallerCache({ total: REPLAY_BYTES, perCaller: REPLAY_BYTES }, (handle) => {
+      this.#records.delete(handle);
+      this.#outcomes.delete(handle);
+    });
     this.#places = Quota.under(limits, "parked");
   }
 
@@ -115,7 +120,9 @@ export class Parking {
     const reply = await resumed.reply;
     this.#held.delete(handle);
     const weight = Math.max(bytesIn(reply), LEAST_REPLAY_BYTES);
-    this.#replays.add(caller, held.handle, { binding, reply }, this.#context.timeouts.parkMs, weight);
+    const { parkMs } = this.#context.timeouts;
+    this.#replays.add(caller, held.handle, { binding, reply }, parkMs, weight);
+    void this.#outcomes.save(held.handle, binding, { kind: "finished", reply }, parkMs);
     return reply;
   }
 
@@ -136,7 +143,7 @@ export class Parking {
 }
 
 /** A repeated retry gets what was made for an earlier one, which may have had more capabilities. */
-function suited(reply: Reply, profile: Profile): Reply {
+export function suited(reply: Reply, profile: Profile): Reply {
   if (reply.result?.string("resultType") === "task") requireTasks(profile);
   const requests = reply.result?.object("inputRequests") ?? Fields.EMPTY;
   for (const key of requests.keys()) requireAskable(profile, questionIn(requests.object(key)));

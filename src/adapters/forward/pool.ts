@@ -77,6 +77,14 @@ export class Pool {
     return [...(this.#places.get(caller)?.keys() ?? [])].some((key) => key.startsWith(capabilities));
   }
 
+  /** Leaves to other replicas each session in which nothing is under way that they could not go on with. */
+  handOver(): void {
+    for (const places of this.#places.values()) {
+      for (const place of places.values())
+        if (place instanceof Session && place.calls === (place.current?.portableCalls ?? 0)) place.leave();
+    }
+  }
+
   /** Takes over the duty to tell callers of what they had in an earlier pool's sessions. */
   succeed(earlier: Pool): void {
     for (const [id, state] of earlier.#toolStates) {
@@ -179,6 +187,7 @@ export class Pool {
       caller,
       initializeParams,
       toolState,
+      travels: { name: `caller:${id}`, isNew: false },
       attach: async (handshaken) => {
         const connection = new LegacyConnection(context, handshaken, { history, roots, broadcast });
         // Many servers ask for the roots as soon as they are initialised. That must precede the first call.

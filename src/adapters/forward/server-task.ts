@@ -24,6 +24,8 @@ export interface TaskLine {
   readonly context: Pick<Context, "name" | "timeouts">;
   readonly peer: Peer;
   readonly capabilities: Fields;
+  /** Set if another replica could go on with the session. */
+  readonly portableId?: string | undefined;
   nextPoll: number;
 }
 
@@ -56,6 +58,10 @@ export class ServerTask {
     this.#line = line;
     this.#events = events;
     this.#name = Fields.EMPTY.with({ taskId: status.get("taskId") });
+  }
+
+  get portableId(): string | undefined {
+    return this.#line.portableId;
   }
 
   /** Holds `tasks/result` open, since that is where a task's questions arrive. */

@@ -12,22 +12,29 @@ const POLL_MS = 1000;
 export class Task {
   readonly open: OpenCall;
   readonly id: string;
+  readonly createdAt: string;
   readonly ttlMs: number;
+  /** Other replicas can fetch its outcome. */
+  saved = false;
   /** The questions in its description. */
   shown: readonly OpenQuestion[] = [];
   listeners: Set<Call["notify"]> | undefined;
 
-  readonly #createdAt = new Date().toISOString();
   /** What it looked like at the last change, to tell a real change from none. */
   #signature = "";
   #description = Fields.EMPTY;
   #reply: Reply | undefined;
 
-  constructor(open: OpenCall, id: string, ttlMs: number) {
+  constructor(open: OpenCall, id: string, ttlMs: number, createdAt = new Date().toISOString()) {
     this.open = open;
     this.id = id;
+    this.createdAt = createdAt;
     this.ttlMs = ttlMs;
     this.update();
+  }
+
+  get remainingMs(): number {
+    return Math.min(Date.parse(this.createdAt) + this.ttlMs - Date.now(), this.ttlMs);
   }
 
   /** The task with its questions, result or error. */
@@ -60,8 +67,8 @@ export class Task {
       taskId: this.id,
       status,
       statusMessage,
-      createdAt: this.#createdAt,
-      lastUpdatedAt: this.#signature === "" ? this.#createdAt : new Date().toISOString(),
+      createdAt: this.createdAt,
+      lastUpdatedAt: this.#signature === "" ? this.createdAt : new Date().toISOString(),
       ttlMs: this.ttlMs,
       pollIntervalMs: Math.ceil(serverTask?.status.number("pollInterval") ?? POLL_MS),
       result: status === "completed" ? outcome?.result : undefined,

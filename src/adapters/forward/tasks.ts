@@ -4,6 +4,8 @@ import { CANCELLED_REPLY, COMPLETE_REPLY, failed, notification, type Reply } fro
 import { type RefusalLog, refusalLog } from "../../telemetry/log-quota.ts";
 import type { Context } from "../../upstream/context.ts";
 import { callerBinding, HandleRecords, newHandle, unknownHandle } from "../../upstream/handles.ts";
+import { type Outcome, Outcomes, type RunningTask } from "../../upstream/outcomes.ts";
+import { HANDED_OVER } from "../../upstream/sessions/handover.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Task } from "./task.ts";
 
@@ -15,17 +17,19 @@ export class Tasks {
   /** By caller, oldest first. */
   readonly #collected = new Map<string, Set<Task>>();
   readonly #records: HandleRecords;
+  readonly #outcomes: Outcomes;
   readonly #logRefusal: RefusalLog;
 
   constructor(context: Context) {
     this.#context = context;
     this.#records = new HandleRecords(context, "taskId");
+    this.#outcomes = new Outcomes(context, "taskId");
     this.#logRefusal = refusalLog(context.log);
   }
 
-  /** How many tasks' clients have yet to learn how they ended. */
+  /** How many tasks' clients have yet to learn how they ended, and can learn it only here. */
   get awaited(): number {
-    return this.#awaited.size;
+    return [...this.#awaited].filter(({ saved }) => !saved).length;
   }
 
   holds(id: string): boolean {
@@ -37,10 +41,16 @@ export class Tasks {
     const { taskMs } = this.#context.timeouts;
     const ttlMs = Math.ceil(Math.min(open.serverTask?.status.number("ttl") || taskMs, taskMs));
     const task = new Task(open, newHandle(), ttlMs);
-    open.becomeTask(ttlMs, { expired: () => this.#expire(task), changed: () => this.#changed(task) });
-    this.#held.set(task.id, task);
-    this.#awaited.add(task);
-    return this.#records.keep(task.id, callerBinding(open.caller), false, ttlMs).then(() => task.creation);
+    const { portableId: session, id: taskId = "" } = open.serverTask ?? {};
+    const kept = this.#hold(task);
+    const saved =
+      session && this.#save(task, { kind: "running", session, taskId, createdAt: task.createdAt, ttlMs });
+    return Promise.all([kept, saved]).then(() => task.creation);
+  }
+
+  /** Goes on with a task of another replica's. Resolves once any replica can find it here. */
+  takeUp(open: OpenCall, id: string, { ttlMs, createdAt }: RunningTask): Promise<void> {
+    return this.#hold(new Task(open, id, ttlMs, createdAt));
   }
 
   /** Serves `tasks/get`, `tasks/update` and `tasks/cancel`. */
@@ -85,12 +95,32 @@ export class Tasks {
     return task?.open.caller === caller ? task : undefined;
   }
 
+  #hold(task: Task): Promise<void> {
+    const { id, open, remainingMs } = task;
+    open.becomeTask(remainingMs, { expired: () => this.#expire(task), changed: () => this.#changed(task) });
+    this.#held.set(id, task);
+    this.#awaited.add(task);
+    return this.#records.keep(id, callerBinding(open.caller), false, remainingMs);
+  }
+
+  #save({ id, open, remainingMs }: Task, outcome: Outcome): Promise<boolean> {
+    return this.#outcomes.save(id, callerBinding(open.caller), outcome, remainingMs);
+  }
+
   #changed(task: Task): void {
+    if (task.open.serverTask && task.open.outcome?.failure === HANDED_OVER) {
+      this.#records.disown(task.id);
+      this.#drop(task);
+      return;
+    }
     if (!task.update()) return;
     for (const notify of task.listeners ?? []) notify(notification("notifications/tasks", task.description));
     if (task.open.state !== "done") return;
     const { outcome, caller } = task.open;
     if (outcome?.failure) this.#logRefusal(outcome.failure, caller);
+    void this.#save(task, { kind: "finished", reply: task.reply }).then((saved) => {
+      task.saved = saved;
+    });
     this.#makeRoom(caller);
     if (task.listeners?.size) this.#collect(task);
     task.open.abandon(CANCELLED_REPLY);
@@ -112,12 +142,17 @@ export class Tasks {
   }
 
   #expire(task: Task): void {
+    this.#records.delete(task.id);
+    this.#outcomes.delete(task.id);
+    this.#drop(task);
+  }
+
+  #drop(task: Task): void {
     const { id, open } = task;
     this.#held.delete(id);
     this.#awaited.delete(task);
     const collected = this.#collected.get(open.caller);
     if (collected?.delete(task) && collected.size === 0) this.#collected.delete(open.caller);
-    this.#records.delete(id);
     open.close();
   }
 }

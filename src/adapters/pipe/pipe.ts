@@ -57,6 +57,7 @@ export class Pipe implements LegacyService {
   #initialized = false;
 
   constructor(parts: ServerParts, client: LegacyClient, record: SessionRecord, initializeParams: Fields) {
+    const { id, origin } = record;
     this.#record = record;
     this.#initializeParams = initializeParams;
     this.#parts = parts;
@@ -66,6 +67,7 @@ export class Pipe implements LegacyService {
       initializeParams,
       client,
       toolState: record.toolState,
+      travels: origin === "connection" ? undefined : { name: `client:${id}`, isNew: origin === "here" },
       attach: (handshaken) => this.#attach(handshaken),
       subscribed: () => record.subscriptions.size > 0,
     });
@@ -73,11 +75,11 @@ export class Pipe implements LegacyService {
   }
 
   get busy(): boolean {
-    return this.awaitedTasks > 0;
+    return this.#session.tasks > 0;
   }
 
   get awaitedTasks(): number {
-    return this.#session.tasks;
+    return this.#session.portable ? 0 : this.#session.tasks;
   }
 
   async handle(call: Call): Promise<Reply> {
@@ -118,7 +120,8 @@ export class Pipe implements LegacyService {
 
   close(): void {
     this.#closing.abort();
-    this.#session.close();
+    if (this.#record.handedOver) this.#session.leave();
+    else this.#session.close();
   }
 
   async #send(method: string, params: Fields, signal: Signal): Promise<Reply> {

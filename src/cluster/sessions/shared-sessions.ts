@@ -21,17 +21,30 @@ export class SharedSessions implements SessionStore {
     return owner === this.#cluster.id ? undefined : owner;
   }
 
-  async take(key: string, onLost: () => void): Promise<string | undefined> {
-    const { id, leases, records } = this.#cluster;
+  holds(key: string): boolean {
+    return this.#cluster.leases.holds(key);
+  }
+
+  /** Takes the lease, unless it is held here or on another live replica. Rejects with `store_unavailable`. */
+  async claim(key: string, onLost: () => void): Promise<boolean> {
+    const { id, leases } = this.#cluster;
     leases.forget(key);
-    if (leases.holds(key) || (await leases.claim(key, this.#losing(key, onLost))) !== id) return undefined;
+    return !leases.holds(key) && (await leases.claim(key, this.#losing(key, onLost))) === id;
+  }
+
+  /** Read under the lease, since the last holder may change the record until then. */
+  async read(key: string): Promise<string | undefined> {
+    return unsealText(await this.#cluster.records.get(key), this.#cipherKeyOf(key));
+  }
+
+  async take(key: string, onLost: () => void): Promise<string | undefined> {
+    if (!(await this.claim(key, onLost))) return undefined;
     let text: string | undefined;
     try {
-      // The record is read under the lease, since its last holder may change it until then.
-      text = unsealText(await records.get(key), this.#cipherKeyOf(key));
+      text = await this.read(key);
       return text;
     } finally {
-      if (text === undefined) leases.release(key);
+      if (text === undefined) this.release(key);
     }
   }
 

@@ -65,7 +65,10 @@ export const Bridge = v.object({
     "The Redis through which replicas work together.",
     matching(isRedisUrl, `must be a URL that starts with ${REDIS_URL_FORMS}`),
   ),
-  credentialsKey: key("Encrypts the OAuth credentials that replicas share through Redis.", text),
+  credentialsKey: key(
+    "Encrypts the OAuth credentials and remote sessions that replicas share through Redis.",
+    text,
+  ),
   logLevel: key(
     "The least severe level to log.",
     choice(["trace", "debug", "info", "warn", "error", "silent"]),

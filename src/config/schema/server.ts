@@ -88,6 +88,10 @@ export const Server = v.object({
     "What the names of its tools, prompts and events begin with on a merged endpoint. <server>__ by default.",
     matching((prefix) => /^[\w-]{0,50}$/.test(prefix), "must be 50 letters, digits, _ and - at most"),
   ),
+  replicaGroup: key(
+    "Replicas that give the same text share this server, even while its command, url, env or headers differ.",
+    text,
+  ),
   taskAfterMs: key(
     "A call that runs this long becomes a task, for clients that have tasks.",
     milliseconds(0),

@@ -1,4 +1,5 @@
 import type { Target } from "../../config/settings.ts";
+import type { Fields } from "../../protocol/json/fields.ts";
 import {
   CANCELLATION,
   type Id,
@@ -13,11 +14,13 @@ import { within } from "../../runtime/deadline.ts";
 import {
   type Channel,
   type DialOptions,
+  type HttpSession,
   ownId,
   type Receiver,
   type SendOptions,
   type TransportKind,
 } from "../channel.ts";
+import { Cookies } from "../cookies.ts";
 import { Remote } from "../remote.ts";
 import { ServerInbox } from "../server-inbox.ts";
 import { type CallOwner, DISCOVER, HttpCall, noDiscovery } from "./call.ts";
@@ -62,6 +65,9 @@ export class HttpChannel implements Channel {
   #expiry: NodeJS.Timeout | undefined;
   /** Requests that came too late for the session, and have yet to hear that they did not run. */
   readonly #turnedDown = new Set<Id>();
+  /** Another process began the session, so the server has heard `initialized`. */
+  #resumed = false;
+  #spared = false;
   #closed: Promise<void> | undefined;
 
   constructor(target: Extract<Target, { kind: "url" }>, options: DialOptions) {
@@ -114,6 +120,23 @@ export class HttpChannel implements Channel {
     return this.#closed;
   }
 
+  saveSession(): HttpSession | undefined {
+    const { endpoint, sessionId, revision } = this.#requests;
+    const cookies = this.#requests.cookies.toJSON();
+    return endpoint || !(sessionId || cookies) ? undefined : { sessionId, revision, cookies };
+  }
+
+  resumeSession({ sessionId, revision, cookies }: HttpSession, params: Fields): void {
+    Object.assign(this.#requests, { sessionId, revision, cookies: new Cookies(cookies) });
+    this.#check.initialize = { kind: "request", id: "1" as Id, method: "initialize", params };
+    this.#sseFirst = undefined;
+    this.#resumed = true;
+  }
+
+  spareSession(): void {
+    this.#spared = true;
+  }
+
   #call(request: Request, options: SendOptions | undefined): void {
     if (request.method === DISCOVER && this.#requests.endpoint) {
       queueMicrotask(() => this.#inbox.deliver(noDiscovery(request.id)));
@@ -163,7 +186,7 @@ export class HttpChannel implements Channel {
   // Servers ask their questions on the GET stream, and drop them if it is not open.
   async #finishHandshake(initialized: Notification): Promise<void> {
     this.#held = [];
-    await this.#notices.send(initialized);
+    if (!this.#resumed) await this.#notices.send(initialized);
     if (this.#inbox.open && !this.#expiry && !this.#requests.endpoint && !this.#stream) {
       const answered = new Promise<void>((resolve) => {
         this.#stream = new GetStream(this.#requests, this, this.#check, resolve);
@@ -200,7 +223,7 @@ export class HttpChannel implements Channel {
     for (const call of this.#calls.values()) call.abort();
     await within(LAST_MESSAGES_MS, this.#notices.idle());
     this.#notices.discard();
-    if (this.#expiry) this.#requests.close();
+    if (this.#expiry || this.#spared) this.#requests.close();
     else await this.#requests.endSession();
   }
 }

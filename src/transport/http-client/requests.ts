@@ -41,7 +41,7 @@ export class HttpRequests {
   /** Where messages go, if the server speaks HTTP+SSE. */
   endpoint: URL | undefined;
   onClose: (() => void) | undefined;
-  readonly cookies = new Cookies();
+  cookies = new Cookies();
   /** A modern server has no sessions, so its cookies are kept by caller. */
   readonly #callersCookies = new BoundedMap<string, Cookies>(MAX_CALLERS_WITH_COOKIES);
   readonly #live = new ChurnSet<HttpExchange>();

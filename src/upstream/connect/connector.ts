@@ -5,6 +5,7 @@ import type { Reply } from "../../protocol/message.ts";
 import { modernRevisionsIn } from "../../protocol/negotiation.ts";
 import { type Era, MODERN, type Revisions } from "../../protocol/revisions.ts";
 import { type Backoffs, unrun } from "../../runtime/backoff.ts";
+import type { HttpSession } from "../../transport/channel.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../context.ts";
 import { Dialer } from "./dialer.ts";
@@ -114,6 +115,20 @@ export class Connector {
       }
     }
     return this.#shakeHands(await this.#dial(caller), initializeParams, signal);
+  }
+
+  /** A connection in a legacy session that another replica began with these params. */
+  async resume(caller: string | undefined, initializeParams: Fields, session: HttpSession): Promise<Peer> {
+    const peer = await this.dialer.dial(caller);
+    peer.channel.resumeSession?.(session, initializeParams);
+    peer.skipIds();
+    this.#eraOfPeer.set(peer, "legacy");
+    return peer;
+  }
+
+  /** Resolves once the server that this one replaces has gone, and the era is not being looked for. */
+  get prepared(): Promise<unknown> {
+    return this.#preparing;
   }
 
   /** Asks for a sign of life on a connection that is in use. Undefined if there is none. */

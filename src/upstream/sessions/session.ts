@@ -14,9 +14,10 @@ import {
 import { type Backoffs, unrun } from "../../runtime/backoff.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import type { Peer } from "../../transport/peer.ts";
-import type { Connector, Handshaken } from "../connect/connector.ts";
+import type { Connector } from "../connect/connector.ts";
 import { type Context, closedByBridge } from "../context.ts";
 import type { Evictable } from "./eviction.ts";
+import type { Handover, PortableSession, Reached, Wanted } from "./handover.ts";
 import type { SessionLimiter } from "./limiter.ts";
 
 /** What is needed to open sessions toward a server. */
@@ -25,6 +26,8 @@ export interface ServerParts {
   readonly connector: Connector;
   readonly limiter: SessionLimiter;
   readonly backoffs: Backoffs;
+  /** Set if the server's legacy sessions can move between replicas. */
+  readonly handover?: Handover | undefined;
 }
 
 /** What a session is for. `Connection` is what its owner makes of each connection. */
@@ -37,8 +40,10 @@ export interface SessionOptions<Connection> {
   readonly client?: LegacyClient;
   /** Set if a client relies on what its tools leave in the session, and must be told when that is lost. */
   readonly toolState?: ToolState | undefined;
+  /** Set if another replica may go on with it. */
+  readonly travels?: Pick<Wanted, "name" | "isNew"> | undefined;
   /** Takes over a new connection, and restores on it what the last one had. */
-  attach(handshaken: Handshaken): Connection | Promise<Connection>;
+  attach(handshaken: Reached): Connection | Promise<Connection>;
   /** Whether somebody waits for notifications, and would send no request to bring a dead connection back. */
   subscribed?(): boolean;
   /** The session has ended for good, and its owner must forget it. */
@@ -70,6 +75,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   readonly #stop = new AbortController();
   #state: State<Connection> = { kind: "down" };
   #peer: Peer | undefined;
+  #portable: PortableSession | undefined;
   /** The cause of an end that was no failure. */
   #ownCause: BridgeError | undefined;
   /** Resolves when the last process has gone and its place is free. */
@@ -116,6 +122,11 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     const leftAt = this.client?.leftAt;
     if (leftAt === undefined || this.idleSince === undefined || this.#peer?.serving) return undefined;
     return Math.max(leftAt, this.#lastUse);
+  }
+
+  /** Whether `leave` would keep it. */
+  get portable(): boolean {
+    return this.#portable !== undefined && this.current !== undefined;
   }
 
   get holdsNothing(): boolean {
@@ -166,7 +177,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   /** Notes that a use has ended. */
   rest(): void {
     this.#lastUse = performance.now();
-
+    this.#portable?.used();
     this.#endIfEmpty();
   }
 
@@ -187,6 +198,12 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     this.#stop.abort(closedByBridge(this.#parts.context));
     this.reset();
     this.#options.ended?.();
+  }
+
+  /** Closes it here. If it is portable, another replica goes on with it. */
+  leave(): void {
+    this.#portable?.leave();
+    this.close();
   }
 
   #lose(cause: Loss): void {
@@ -211,8 +228,11 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     try {
       await this.#vacated;
 
-      if (this.#toolState.toolRan) this.#lose("restarted");
-      const connection = await this.#options.attach(await this.#handshake());
+      const handshaken = await this.#handshake();
+      // Without a client there is no record, and what ran on another replica is not known.
+      if (handshaken.portable?.resumed) this.#toolState.toolRan ||= !this.client;
+      else if (this.#toolState.toolRan) this.#lose("restarted");
+      const connection = await this.#options.attach(handshaken);
       this.#stop.signal.throwIfAborted();
       this.#state = { kind: "up", connection };
       return connection;
@@ -223,8 +243,8 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     }
   }
 
-  async #handshake(): Promise<Handshaken> {
-    const { connector, limiter, backoffs } = this.#parts;
+  async #handshake(): Promise<Reached> {
+    const { limiter, backoffs } = this.#parts;
     const { signal } = this.#stop;
     void limiter.makeWayFor(this);
     await backoffs.wait(this.#culprit, signal);
@@ -232,18 +252,34 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     try {
       // Others may have failed while this one waited for its turn.
       await backoffs.wait(this.#culprit, signal);
-      const handshaken = await connector
-        .open(this.caller, this.#options.initializeParams, signal)
-        .catch((error) => this.#failedToOpen(BridgeError.from(error)));
+      const handshaken = await this.#reach(signal).catch((error) =>
+        this.#failedToOpen(BridgeError.from(error)),
+      );
       backoffs.opened();
       place.started();
       this.#peer = handshaken.peer;
+      this.#portable = handshaken.portable;
       this.#vacated = this.#watch(handshaken.peer).then(place.release);
       return handshaken;
     } catch (error) {
       place.release();
       throw error;
     }
+  }
+
+  #reach(signal: AbortSignal): Promise<Reached> {
+    const { connector, handover } = this.#parts;
+    const { caller, initializeParams, travels } = this.#options;
+    const open = () => connector.open(caller, initializeParams, signal);
+    if (!handover || !travels || !initializeParams) return open();
+    return connector.prepared.then(() =>
+      handover.connect({
+        ...travels,
+        open,
+        resume: (session) => connector.resume(caller, initializeParams, session),
+        leave: () => this.leave(),
+      }),
+    );
   }
 
   #failedToOpen(cause: BridgeError): never {

@@ -1,7 +1,5 @@
-import { scrypt } from "node:crypto";
-import { promisify } from "node:util";
 import type { Cluster } from "../../../cluster/cluster.ts";
-import { sealText } from "../../../cluster/seal.ts";
+import { keyFromPassphrase, sealText } from "../../../cluster/seal.ts";
 import { decrypt } from "./sealed-text.ts";
 import type { CredentialStore } from "./store.ts";
 
@@ -15,8 +13,7 @@ const locked = new Set<string>();
 export function clusterStore(id: string, cluster: Cluster, credentialsKey: string): CredentialStore {
   const name = `credentials:${id}`;
   let derived: Promise<Buffer> | undefined;
-  // The setting may be a passphrase, hence scrypt. The salt keeps one server's record from opening as another's.
-  const key = () => (derived ??= promisify<string, string, number, Buffer>(scrypt)(credentialsKey, name, 32));
+  const key = () => (derived ??= keyFromPassphrase(credentialsKey, name));
   return {
     place: "Redis",
     async read() {
