@@ -3,22 +3,24 @@
  *
  * Servers behave differently by era. Some ask before a destructive step only in a legacy session. So each
  * client's own era is tried first, and a legacy client is given the modern era only when the server has
- * plainly refused the legacy one.
+ * plainly refused the legacy one, or has shown that it has none.
  */
 
-import { Code } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
-import { codeOf, type Reply } from "../../protocol/message.ts";
-import { modernRevisionsIn } from "../../protocol/negotiation.ts";
-import type { Era } from "../../protocol/revisions.ts";
+import type { Reply } from "../../protocol/message.ts";
+import { modernRevisionsIn, revisionsIn } from "../../protocol/negotiation.ts";
+import { type Era, isLegacyRevision } from "../../protocol/revisions.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Context } from "../context.ts";
 import {
+  brokeDown,
   doubtsLegacy,
   handshakeError,
   hasNoCommonRevision,
   isDeclined,
+  lacksLegacyPing,
   PLAIN_INITIALIZE_PARAMS,
+  pulse,
   rulesOutLegacy,
   speaksModern,
 } from "./handshake.ts";
@@ -30,6 +32,9 @@ import type { Opening } from "./opening.ts";
  * that has been answered. Silence is common on stdio, and over HTTP it mostly means a slow network.
  */
 const PATIENCE = { http: { beforeMs: 5000, afterMs: 1000 }, other: { beforeMs: 1000, afterMs: 100 } };
+
+/** How long a failed `initialize` waits for each further reply. A server that is slower needs the setting `era`. */
+const EVIDENCE_MS = 15_000;
 
 export interface Search {
   readonly context: Context;
@@ -45,14 +50,17 @@ export function findEra(wanted: Era, search: Search): Promise<Era> {
   return wanted === "legacy" ? initializeFirst(search) : probeFirst(search);
 }
 
-async function initializeFirst({ context, eras, initializeParams, opening }: Search): Promise<Era> {
+async function initializeFirst(search: Search): Promise<Era> {
+  const { context, eras, initializeParams, opening } = search;
   const initialize = async (params: Fields) => (await opening(params)).initialize(params);
   let reply = await initialize(initializeParams);
   // One client's bad params must not decide the era of all the others.
   if (isDeclined(reply) && !rulesOutLegacy(reply)) reply = await initialize(PLAIN_INITIALIZE_PARAMS);
-  // An internal error may pass, so it is no reason to serve legacy clients in another era.
-  const refused = rulesOutLegacy(reply) || (isDeclined(reply) && codeOf(reply) !== Code.internal);
-  if (refused && speaksModern(await (await opening()).probe())) {
+  const refused = rulesOutLegacy(reply) || (isDeclined(reply) && !brokeDown(reply));
+  const modernOnly = refused
+    ? speaksModern(await (await opening()).probe())
+    : brokeDown(reply) && (await breaksOnLegacy(search));
+  if (modernOnly) {
     eras.learn("legacy", false);
     eras.learn("modern", true);
     return "modern";
@@ -61,6 +69,20 @@ async function initializeFirst({ context, eras, initializeParams, opening }: Sea
   if (reply.failure || doubtsLegacy(reply)) throw handshakeError(context, "initialize", reply);
   eras.learn("legacy", true);
   return "legacy";
+}
+
+/**
+ * Whether a server that broke down at `initialize` did so because it is modern and nothing else. A server of
+ * both eras may break down too, for a while. But that one knows a legacy `ping`, or has recovered by the time
+ * it has answered the probe.
+ */
+async function breaksOnLegacy({ context, opening }: Search): Promise<boolean> {
+  const probe = await within(EVIDENCE_MS, (await opening()).probe());
+  if (!probe || !modernRevisionsIn(probe) || revisionsIn(probe)?.some(isLegacyRevision)) return false;
+  const { peer } = await opening(PLAIN_INITIALIZE_PARAMS);
+  const pong = await within(EVIDENCE_MS, pulse(context, peer, "legacy"));
+  if (!pong || !lacksLegacyPing(pong)) return false;
+  return brokeDown(await (await opening(PLAIN_INITIALIZE_PARAMS)).initialize(PLAIN_INITIALIZE_PARAMS));
 }
 
 async function probeFirst(search: Search): Promise<Era> {

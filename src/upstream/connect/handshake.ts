@@ -17,6 +17,14 @@ const DISCOVER_PARAMS = Fields.EMPTY.withMeta(modernMeta(Fields.EMPTY.json, BRID
 /** Statuses that say something about the caller or the moment, and nothing about the protocol. */
 const NOT_ABOUT_PROTOCOL = new Set([401, 403, 407, 408, 429]);
 
+/** What a modern server says to a request that it does not know, or that lacks the modern `_meta`. */
+const NOT_LEGACY_CODES = new Set<unknown>([
+  Code.methodNotFound,
+  Code.invalidParams,
+  Code.headerMismatch,
+  Code.unsupportedVersion,
+]);
+
 /** The params of an `initialize`. */
 export function initializeParamsOf(capabilities: Json, clientInfo = BRIDGE_INFO): Fields {
   return Fields.EMPTY.with({ protocolVersion: toJson(LATEST_LEGACY), capabilities, clientInfo });
@@ -76,6 +84,22 @@ export function isDeclined({ error, failure }: Reply): boolean {
 export function isRefusal(failure: BridgeError): boolean {
   const status = statusOf(failure);
   return status >= 400 && status < 500 && !NOT_ABOUT_PROTOCOL.has(status);
+}
+
+/** Whether the server exited, hung up, or answered with an internal error or a status 5xx. */
+export function brokeDown(reply: Reply): boolean {
+  const { failure } = reply;
+  return failure
+    ? failure.reason === "upstream_closed" || statusOf(failure) >= 500
+    : codeOf(reply) === Code.internal;
+}
+
+/** Whether a reply to a legacy `ping` shows a server that has no idea of it. A legacy one asks for a session at worst. */
+export function lacksLegacyPing(reply: Reply): boolean {
+  if (reply.result) return reply.result.has("resultType");
+  // A gateway says so when the server behind it is away, which may be the legacy one of two.
+  if (statusOf(reply.failure) > 501) return false;
+  return brokeDown(reply) || NOT_LEGACY_CODES.has(codeOf(reply));
 }
 
 function statusOf(failure: BridgeError | undefined): number {

@@ -75,16 +75,56 @@ scenes("the era probe", {}, (scene) => {
     assert.deepEqual(server.seen("server/discover"), []);
   });
 
-  scene(
-    "is no way out for a legacy client whose initialize meets an outage",
-    { era: "both", over: "http" },
-    async (it) => {
-      for (const outage of [({ cut }) => cut(), ({ fail }) => fail(-32603, "The database is down")]) {
-        it.server.script.on = { initialize: outage };
+  for (const [over, how, breakDown] of [
+    ["stdio", "exits", ({ session }) => session.crash()],
+    ["stdio", "gives an internal error", ({ fail }) => fail(-32603, "Oops")],
+    ["http", "hangs up", ({ cut }) => cut()],
+    ["http", "gives an internal error", ({ fail }) => fail(-32603, "Oops")],
+    ["http", "gives status 500", ({ refuse }) => refuse(500)],
+  ] as const) {
+    const legacyWhere = async ({ url }: Scene) => textOf(await (await openSession(url)).callTool("where"));
+
+    for (const [ping, onPing] of Object.entries({
+      "does the same at": breakDown,
+      "does not know": ({ fail }) => fail(-32601, "No"),
+    })) {
+      scene(
+        `finds a modern server on ${over} that ${how} at initialize, and ${ping} ping`,
+        { era: "modern", over, on: { initialize: breakDown, ping: onPing } },
+        async (it) => assert.match(await legacyWhere(it), /^modern/),
+      );
+    }
+
+    scene(
+      `is no way out for a legacy client, while a server of both eras on ${over} ${how} at initialize`,
+      { era: "both", over, on: { initialize: breakDown, ping: ({ reply }) => reply({}) } },
+      async (it) => {
         assert.ok((await initialize(it.url)).error);
-      }
-      it.server.script.on = {};
-      assert.match(textOf(await (await openSession(it.url)).callTool("where")), /^legacy/);
+        it.server.script.on = {};
+        assert.match(await legacyWhere(it), /^legacy/);
+      },
+    );
+  }
+
+  scene(
+    "is no way out for a legacy client, while a gateway cannot reach the legacy one of two servers",
+    {
+      era: "both",
+      over: "http",
+      on: { initialize: ({ refuse }) => refuse(502), ping: ({ refuse }) => refuse(502) },
+    },
+    async ({ url }) => assert.match((await initialize(url)).error.message, /502/),
+  );
+
+  scene(
+    "is no way out for a legacy client whose initialize met an outage that has passed",
+    { era: "both" },
+    async ({ url, server }) => {
+      server.script.on = {
+        initialize: (m) => (m.session.number === 0 ? m.session.crash() : server.routine(m)),
+      };
+      await initialize(url);
+      assert.match(textOf(await (await openSession(url)).callTool("where")), /^legacy/);
     },
   );
 

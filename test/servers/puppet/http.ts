@@ -1,4 +1,5 @@
 // A puppet on Streamable HTTP: with sessions as a legacy server, and without as a modern one.
+
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
@@ -61,7 +62,8 @@ export async function serveOnHttp(puppet: Puppet) {
         response[last ? "end" : "write"](`data: ${data}\n\n`);
       };
       const left = new Promise((resolve) => response.on("close", resolve));
-      puppet.take(session, body, write, { headers, left, cut: () => response.destroy() });
+      const refuse = (status: number) => response.writeHead(status).end();
+      puppet.take(session, body, write, { headers, left, cut: () => response.destroy(), refuse });
     } else {
       response.writeHead(202).end();
       puppet.take(session, body, session.write, { headers });
