@@ -11,7 +11,7 @@ import {
 import { profileOf } from "../protocol/profile.ts";
 import { negotiate } from "../protocol/revisions.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
-import { announcedLists } from "../protocol/subscriptions.ts";
+import { offeredLists } from "../protocol/subscriptions.ts";
 import { markLoss } from "../protocol/tool-state.ts";
 import { type Signal, Stop } from "../runtime/stop.ts";
 
@@ -38,7 +38,8 @@ type State =
   | { readonly kind: "down" }
   /** The promise resolves to the reply to `initialize`. */
   | { readonly kind: "opening"; readonly over: Promise<Reply> }
-  | { readonly kind: "open"; readonly service: LegacyService; readonly handshake: Reply };
+  /** After `letGo`, the session neither closes the service nor keeps it in memory. */
+  | { readonly kind: "open"; readonly service: LegacyService; readonly handshake: Reply; letGo(): void };
 
 /**
  * A legacy client's session with the bridge. It outlives the service behind it: whenever it has none, it
@@ -102,6 +103,7 @@ export class LegacySession implements Handler {
 
   /** The client's endpoint has been replaced. The old one finishes its calls, and closes its own services. */
   moved(): void {
+    if (this.#state.kind === "open") this.#state.letGo();
     this.#state = { kind: "down" };
     this.record.replaceServer();
     this.resume();
@@ -130,11 +132,12 @@ export class LegacySession implements Handler {
   #open(initialize: Call, restore: (service: LegacyService) => Promise<void>): Promise<Reply> {
     let service: LegacyService | undefined;
     const close = () => service?.close();
+    const letGo = () => this.#closing.removeEventListener("abort", close);
     const handshake = async () => {
       service = await this.#openService(this.record);
       this.#closing.throwIfAborted();
       this.#closing.addEventListener("abort", close);
-      void service.closed.then(() => this.#closing.removeEventListener("abort", close));
+      void service.closed.then(letGo);
       const reply = await service.handle(initialize);
       if (reply.result) await restore(service);
       return reply;
@@ -145,9 +148,9 @@ export class LegacySession implements Handler {
         const current = this.#state === opening;
         if (current)
           this.#state =
-            service && reply.result ? { kind: "open", service, handshake: reply } : { kind: "down" };
+            service && reply.result ? { kind: "open", service, handshake: reply, letGo } : { kind: "down" };
         if (!current || !reply.result) close();
-        if (reply.result) this.record.announced = announcedLists(reply.result).map(({ method }) => method);
+        if (reply.result) this.record.announced = offeredLists(reply.result).map(({ method }) => method);
         return reply;
       });
     const opening: State = { kind: "opening", over };

@@ -29,6 +29,12 @@ export function announcedLists(initializeResult: Fields): ChangingList[] {
   return CHANGING_LISTS.filter((list) => offers(initializeResult, list.capability, "listChanged"));
 }
 
+/** The lists that a server has. The bridge announces its own changes to them, such as a reload's, even if the server does not. */
+export function offeredLists(initializeResult: Fields): ChangingList[] {
+  const capabilities = initializeResult.object("capabilities");
+  return CHANGING_LISTS.filter(({ capability }) => capabilities?.object(capability));
+}
+
 export function offersSubscriptions(initializeResult: Fields): boolean {
   return offers(initializeResult, "resources", "subscribe");
 }

@@ -2,9 +2,9 @@ import type { Call } from "../../protocol/call.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { type Notification, notification } from "../../protocol/message.ts";
 import {
-  announcedLists,
   CHANGING_LISTS,
   filterOf,
+  offeredLists,
   offersSubscriptions,
   RESOURCE_UPDATED,
 } from "../../protocol/subscriptions.ts";
@@ -39,7 +39,7 @@ export class Listeners {
 
   add(connection: LegacyConnection, filter: Fields, notify: Call["notify"]): Listener {
     const { initializeResult } = connection;
-    const lists = announcedLists(initializeResult).filter((list) => filter.get(list.filter) === "true");
+    const lists = offeredLists(initializeResult).filter((list) => filter.get(list.filter) === "true");
     const uris = offersSubscriptions(initializeResult) ? filter.strings("resourceSubscriptions") : [];
     const subscriptions = uris.map((uri) => this.#subscription(connection, uri));
     const agreed = Promise.all(subscriptions.map(({ placed }) => placed)).then((placed) =>

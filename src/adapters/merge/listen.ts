@@ -32,7 +32,8 @@ interface Wanted {
 
 /**
  * Listens to each server that has a resource or a task of the filter, and for list changes to each that is
- * running or starts later. The stream outlasts any of those listens.
+ * running or starts later. The stream outlasts any of those listens. It ends only if a reload takes away a
+ * server with one of its resources or tasks, so that the client asks for them again.
  */
 export async function listen(view: MergedView, call: Call): Promise<Reply> {
   const filter = call.params.object("notifications") ?? Fields.EMPTY;
@@ -40,16 +41,25 @@ export async function listen(view: MergedView, call: Call): Promise<Reply> {
   const opening = new ListenOpening(call.notify);
   const scope = new Scope();
   const unfollow = follow(call.signal, scope);
-  const listenTo = (source: ListSource, asked: Fields, uris?: Wanted["uris"]) =>
-    keepListening(
+  /** What ends with each source: its listen for list changes, or the whole stream. */
+  const endsWith = new Map<ListSource, Scope>();
+  const listenTo = (source: ListSource, asked: Fields, uris?: Wanted["uris"]) => {
+    const signal = uris ? scope : (endsWith.get(source) ?? new Scope(scope));
+    endsWith.set(source, signal);
+    return keepListening(
       source,
-      { ...call, params: call.params.with({ notifications: asked }), signal: scope },
-      scope,
+      { ...call, params: call.params.with({ notifications: asked }), signal },
+      signal,
       (message) => forward(view, call, source, uris, message).then(opening.notify),
     );
+  };
   const watcher: Watcher = {
     announce: (list) => lists.includes(list) && opening.notify(notification(list.method)),
     woke: async (source) => lists.length > 0 && listenTo(source, filterOf(lists, [])),
+    dropped(source) {
+      endsWith.get(source)?.abort();
+      endsWith.delete(source);
+    },
   };
   view.watchers.add(watcher);
 

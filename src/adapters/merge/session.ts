@@ -121,14 +121,16 @@ export class MergedSession implements LegacyService {
   }
 
   #sessionOn(member: Member): MemberClient {
-    const known = this.#members.get(member.name);
+    // A closure that held `member` would keep it in memory after a reload has replaced it.
+    const { name } = member;
+    const known = this.#members.get(name);
     if (known) return known;
-    const client = new MemberClient(this.#client, member, this.#record.member(member.name), this.view, () => {
-      this.#members.delete(member.name);
-      this.#record.forgetMember(member.name);
+    const client = new MemberClient(this.#client, member, this.#record.member(name), this.view, () => {
+      this.#members.delete(name);
+      this.#record.forgetMember(name);
     });
     if (this.#closing.aborted) client.session.close();
-    this.#members.set(member.name, client);
+    this.#members.set(name, client);
     return client;
   }
 

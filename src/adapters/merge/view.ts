@@ -36,6 +36,8 @@ export interface ViewOwner extends Pick<Viewer, "callOf" | "key"> {
 export interface Watcher {
   announce(list: ChangingList): void;
   woke?(source: ListSource): Promise<unknown>;
+  /** A reload has removed or replaced the source's server. */
+  dropped?(source: ListSource): void;
 }
 
 /** A merged list. It stands for as long as its parts are the same objects. */
@@ -199,11 +201,12 @@ export class MergedView implements Viewer {
 
   /** Lets go of the servers that a reload has removed or replaced, and announces every list. */
   reloaded(): void {
-    for (const member of this.#sources.keys())
-      if (!this.#shared.members.includes(member)) this.#sources.delete(member);
+    const gone = [...this.#sources.values()].filter(({ member }) => !this.#shared.members.includes(member));
+    for (const { member } of gone) this.#sources.delete(member);
     this.#resolved.clear();
     this.#listings.clear();
     for (const list of CHANGING_LISTS) this.announce(list);
+    for (const source of gone) for (const watcher of this.watchers) watcher.dropped?.(source);
   }
 
   /** An MCP App knows its tools by their own names. Of several apps, the one that was opened last is meant. */

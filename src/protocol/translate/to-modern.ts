@@ -6,6 +6,7 @@ import { codeOf, type Reply } from "../message.ts";
 import { Meta, TASKS_EXTENSION } from "../meta.ts";
 import { ELICIT, type Question } from "../questions.ts";
 import { MODERN } from "../revisions.ts";
+import { offeredLists } from "../subscriptions.ts";
 
 const COMPLETE: Changes = { resultType: toJson("complete") };
 /**
@@ -72,11 +73,16 @@ export function discovery(initialized: Fields, withTasks: boolean): Reply {
   const extensions = (offered.object("extensions") ?? Fields.EMPTY).with({
     [TASKS_EXTENSION]: withTasks || runsTasks(offered) ? Fields.EMPTY : undefined,
   });
+  const lists = offeredLists(initialized).map(({ capability }) => [
+    capability,
+    offered.object(capability)?.with({ listChanged: toJson(true) }),
+  ]);
   const result = initialized.with({
     protocolVersion: undefined,
     serverInfo: undefined,
     supportedVersions: toJson(MODERN),
     capabilities: offered.with({
+      ...Object.fromEntries(lists),
       tasks: undefined,
       extensions: extensions.size > 0 ? extensions : undefined,
     }),

@@ -14,7 +14,7 @@ import {
 import { atRevision, modernRevisionsIn, withOwnRevisions } from "../../protocol/negotiation.ts";
 import { tell } from "../../protocol/notifications.ts";
 import type { Revisions } from "../../protocol/revisions.ts";
-import { changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { ACKNOWLEDGED, changedBy, LISTEN, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { keepTools } from "../../protocol/tool-list.ts";
 import { BoundedMap, ChurnSet } from "../../runtime/collections.ts";
 import type { Deadline, Peer, RequestOptions } from "../../transport/peer.ts";
@@ -78,6 +78,8 @@ export class ModernConnection {
       if (changed === "tools") this.#catalogs.clear();
       if (changed) this.#cache.drop(changed);
       else if (message.method === RESOURCE_UPDATED) this.#cache.drop("resources/read");
+      // Nothing announced what changed before this listen began.
+      else if (message.method === ACKNOWLEDGED && call.era === "legacy") this.#cache.drop("");
       call.notify(message);
     };
     return this.#request(call, { signal: call.signal, notify, caller: call.caller.name });

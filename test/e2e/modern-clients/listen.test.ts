@@ -72,14 +72,15 @@ scenes("notifications", { ...CALLERS, limits: { listenersPerCaller: 3 } }, (scen
   );
 
   scene(
-    "what the server does not offer is not acknowledged",
+    "what the server does not offer is not acknowledged, but any list that it has may change by a reload",
     { capabilities: { tools: {}, resources: {} } },
     async ({ client, server }) => {
       const { acknowledged } = await client.listen({
         toolsListChanged: true,
+        promptsListChanged: true,
         resourceSubscriptions: ["note:1"],
       });
-      assert.deepEqual(acknowledged.params.notifications, {});
+      assert.deepEqual(acknowledged.params.notifications, { toolsListChanged: true });
       assert.deepEqual(server.seen("resources/subscribe"), []);
     },
   );
