@@ -1,8 +1,10 @@
-// The bridge runs in this process, so its objects can be counted. Each count follows a full collection.
+// The bridge runs in this process, so its objects can be watched.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { queryObjects } from "node:v8";
+import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { createBridge } from "../../../src/index.ts";
 import { MergedRoute } from "../../../src/routing/merged-route.ts";
 import { Route } from "../../../src/routing/route.ts";
@@ -11,11 +13,37 @@ import { ledgerFor, scratch } from "../../cli/rig.ts";
 import { park, reportOf } from "../../support/ledger.ts";
 import { legacySession } from "../../support/legacy-session.ts";
 import { modernClient } from "../../support/modern-client.ts";
-import { eventually } from "../../support/polling.ts";
+import { eventually, until } from "../../support/polling.ts";
 import { startRedis } from "../../support/redis.ts";
 
 const ERAS = ["legacy", "modern"];
-const counts = () => [Route, Server, MergedRoute].map((kind) => queryObjects(kind));
+setFlagsFromString("--expose-gc");
+const collectGarbage = runInNewContext("gc");
+
+/** Each one that has been closed. The test runner's own spies would keep them in memory. */
+const closed = [];
+for (const { prototype } of [Route, Server, MergedRoute]) {
+  const { close } = prototype;
+  prototype.close = function (...args) {
+    closed.push(new WeakRef(this));
+    return close.apply(this, args);
+  };
+}
+
+/** Does a reload, and waits until the objects that it closes have gone. */
+async function leavesNothing(reload, count) {
+  closed.length = 0;
+  reload();
+  await until(() => closed.length === count);
+  await eventually(async () => {
+    await sleep(200);
+    collectGarbage();
+    assert.deepEqual(
+      closed.flatMap((object) => object.deref()?.constructor.name ?? []),
+      [],
+    );
+  });
+}
 
 for (const store of ["without Redis", "with Redis"]) {
   test(`${store}, what a reload replaces or removes is collected, though its clients stay`, async (t) => {
@@ -63,11 +91,9 @@ for (const store of ["without Redis", "with Redis"]) {
     }
 
     await use("first");
-    await eventually(() => assert.deepEqual(counts(), [2, 2, 2]));
-    bridge.reload(options("second"));
+    // Two servers with their routes, and one merged endpoint or both.
+    await leavesNothing(() => bridge.reload(options("second")), 5);
     await use("second");
-    await eventually(() => assert.deepEqual(counts(), [2, 2, 2]));
-    bridge.reload({ ...common, mcpServers: { last: ledger.server("modern") } });
-    await eventually(() => assert.deepEqual(counts(), [1, 1, 0]));
+    await leavesNothing(() => bridge.reload({ ...common, mcpServers: { last: ledger.server("modern") } }), 6);
   });
 }
