@@ -51,10 +51,7 @@ export function overviewOf({ services, servers, draining, clientSessions }: Show
       .map(view),
   });
   const open = [
-    ...new Set([
-      ...activity.running.values().map(({ call }) => call),
-      ...activity.conversations.paused.values(),
-    ]),
+    ...new Set([...activity.running.map(({ call }) => call), ...activity.conversations.paused.values()]),
   ];
   const firstMinute = minuteOf(now) - (MINUTES - 1) * MINUTE_MS;
   const hour = activity.minutes.filter(({ startedAt }) => startedAt >= firstMinute);

@@ -11,7 +11,7 @@ import { codeOf, type Reply } from "../../protocol/message.ts";
 import { factsOf, type MethodFacts } from "../../protocol/methods.ts";
 import type { Question } from "../../protocol/questions.ts";
 import type { Era } from "../../protocol/revisions.ts";
-import { BoundedMap, ChurnMap } from "../../runtime/collections.ts";
+import { BoundedMap } from "../../runtime/collections.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import type { Outcome } from "../tally.ts";
 import { Conversations, type Patience, presentedBy } from "./conversations.ts";
@@ -119,8 +119,8 @@ export class Activity {
   /** Set if there is an audit log, or payloads are kept. */
   auditor: Auditor | undefined;
   readonly conversations: Conversations;
-  /** A legacy client's request is filed under its signal, by which its questions find it. */
-  readonly running = new ChurnMap<Round | Signal, Round>();
+  /** In no order. Each knows its `position`, which makes this cheaper to enter and leave than a set. */
+  readonly running: Round[] = [];
   /** Those in which something happened, oldest first. */
   readonly minutes: Minute[] = [];
   readonly startedAt = performance.now();
@@ -128,6 +128,7 @@ export class Activity {
   readonly #recent: Slot[] = [];
   readonly #idPrefix = randomBytes(5).toString("hex");
   readonly #names = new BoundedMap<string, string>(2000);
+  #lastName = "";
   #calls = 0;
   #listed = 0;
 
@@ -148,7 +149,7 @@ export class Activity {
   begin(endpoint: string, request: Call, now: number): Round {
     const { params } = request;
     const facts = factsOf(request.method);
-    const method = facts.label === request.method ? facts.label : this.#kept(request.method);
+    const method = facts.label === "other" ? this.#kept(request.method) : facts.label;
     const continues = facts.aboutTask || params.has("requestState") || params.has("inputResponses");
     const presented = continues ? presentedBy(endpoint, request) : undefined;
     const call: CallRecord = (presented ? this.conversations.find(presented) : undefined) ?? {
@@ -161,7 +162,7 @@ export class Activity {
       method,
       name: this.nameIn(params, facts),
       state: facts.subscribes ? LISTENING : RUNNING,
-      rounds: [],
+      rounds: NONE,
       questions: NONE,
       payloads: undefined,
       listedAt: -RECENT_CALLS,
@@ -172,22 +173,31 @@ export class Activity {
       startedAt: now,
       endedAt: undefined,
       outcome: undefined,
+      position: this.running.length,
+      signal: request.signal,
       presented,
       issued: undefined,
       questions: NONE,
       answers: NONE,
     };
     // The first round stays, since it says when the call began.
-    if (call.rounds.push(round) > MAX_ROUNDS) call.rounds.splice(1, 1);
+    const { rounds } = call;
+    call.rounds =
+      rounds === NONE ? [round] : [...rounds.toSpliced(1, rounds.length < MAX_ROUNDS ? 0 : 1), round];
     if (continues) this.conversations.noteAnswers(round, params);
-    this.running.set(request.session ? request.signal : round, round);
+    this.running.push(round);
     this.auditor?.began(round, request);
     return round;
   }
 
   end(round: Round, request: Call, reply: Reply, outcome: Outcome, now: number): void {
     const { call } = round;
-    this.running.delete(request.session ? request.signal : round);
+    const last = this.running.pop();
+    if (last && last !== round) {
+      last.position = round.position;
+      this.running[last.position] = last;
+    }
+    round.signal = undefined;
     round.endedAt = now;
     round.outcome = outcome;
     this.#count(round, now);
@@ -202,7 +212,7 @@ export class Activity {
 
   /** Notes a question that a legacy client was sent within the request that has this signal. */
   asked(signal: Signal, question: Question, answer: Promise<Reply>, guessed: boolean): void {
-    const round = this.running.get(signal);
+    const round = this.running.findLast((each) => each.signal === signal);
     if (round) this.conversations.askWithin(round, question, answer, guessed);
   }
 
@@ -252,12 +262,11 @@ export class Activity {
 
   /** A short copy of a client's text. Names repeat, and looking one up costs less than copying it. */
   #kept(text: string): string {
+    if (text === this.#lastName) return this.#lastName;
     const short = text.slice(0, MAX_NAME_LENGTH);
-    const known = this.#names.get(short);
-    if (known !== undefined) return known;
-    const copy = detached(short);
-    this.#names.set(copy, copy);
-    return copy;
+    this.#lastName = this.#names.get(short) ?? detached(short);
+    this.#names.set(this.#lastName, this.#lastName);
+    return this.#lastName;
   }
 }
 

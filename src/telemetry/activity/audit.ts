@@ -107,7 +107,7 @@ export class Audit implements Auditor {
 
   async close(): Promise<void> {
     const deadline = performance.now() + LAST_LINES_MS;
-    while (this.#activity.running.size + this.#delayed > 0 && performance.now() < deadline)
+    while (this.#activity.running.length + this.#delayed > 0 && performance.now() < deadline)
       await sleep(POLL_MS);
     await this.#options.file?.close();
   }

@@ -5,6 +5,7 @@
 import type { BridgeError } from "../../protocol/errors.ts";
 import type { Request } from "../../protocol/message.ts";
 import type { Era } from "../../protocol/revisions.ts";
+import type { Signal } from "../../runtime/stop.ts";
 import type { Outcome } from "../tally.ts";
 import type { Payloads, RoundView } from "./overview.ts";
 
@@ -34,7 +35,7 @@ export interface CallSummary {
 }
 
 export interface CallRecord extends CallSummary {
-  readonly rounds: Round[];
+  rounds: readonly Round[];
   /** How many calls had been listed as recent when this one last was. */
   listedAt: number;
 }
@@ -49,6 +50,9 @@ export interface Round {
   readonly startedAt: number;
   endedAt: number | undefined;
   outcome: Outcome | undefined;
+  /** While it runs: its place among those that do, and the signal by which a legacy client's questions find it. */
+  position: number;
+  signal: Signal | undefined;
   /** The digests of the handle that the request presented, and of the one that its reply gave out. */
   readonly presented: string | undefined;
   issued: string | undefined;
