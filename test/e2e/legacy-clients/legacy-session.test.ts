@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { describe } from "node:test";
 import type { Wire } from "../../servers/conformance/fixture.ts";
 import { CAPABILITIES, INFO } from "../../servers/puppet/puppet.ts";
+import { gaugeReaches } from "../../support/fleet.ts";
 import { accept } from "../../support/questions.ts";
 import { CALLERS, scenes, textOf } from "../../support/scenes.ts";
 import { exchange, greeting, initialize, openSession } from "../../support/session-client.ts";
