@@ -159,7 +159,7 @@ export class RunningBridge {
     const { listen } = this.#settings;
     if (services.cluster.shared) {
       const { serveRelayed } = await import("./downstream/legacy/http.ts");
-      this.#serveRelayed = (endpoint) => serveRelayed(services.cluster, clients, endpoint);
+      this.#serveRelayed = (endpoint) => serveRelayed(services, clients, endpoint);
     }
     this.#routes.update(this.#settings);
     const { main } = this.#routes;

@@ -6,7 +6,7 @@ import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { type ConfigFile, type Draft, readConfig, readConfigFile } from "./file.ts";
 import type { Flags } from "./flags.ts";
 import { checkIdentities } from "./identity.ts";
-import { checkMerged, endpointsOf, isThisBridge, membersOf } from "./merged.ts";
+import { checkMerged, endpointsOf, isThisBridge, membersOf, withoutForwarding } from "./merged.ts";
 import { Overrides } from "./overrides.ts";
 import { Bridge } from "./schema/bridge.ts";
 import { sizedLimits } from "./schema/limits.ts";
@@ -82,12 +82,14 @@ function settle(
     throw overrides.fault("env", "is for stdio servers; use --header");
   if (overrides.typed.header?.length && !mayHave("url"))
     throw overrides.fault("header", "is for remote servers; use --env");
+  const { merges, main } = endpointsOf(keys, [...servers.keys()], overrides.flags.server, blame);
   return {
     ...bridge,
     audit: { ...bridge.audit, file: bridge.audit.file && resolve(scope.directory, bridge.audit.file) },
     limits: withShares({ ...bridge.limits, ...sizedLimits(bridge.limits) }, blame),
     servers,
-    ...endpointsOf(keys, [...servers.keys()], overrides.flags.server, blame),
+    merges: withoutForwarding(merges, servers, (remark) => remarks.push(remark)),
+    main,
     file: path,
     warnings: [...file.warnings, ...remarks],
   };

@@ -71,6 +71,23 @@ export function endpointsOf(
   return { merges, main: undefined };
 }
 
+/** A server with `forwardHeaders` is never merged: its 401 would stand for the whole endpoint. */
+export function withoutForwarding(
+  merges: Settings["merges"],
+  all: Settings["servers"],
+  warn: (sentence: string) => void,
+): Settings["merges"] {
+  const forwards = (name: string) => all.get(name)?.forwardHeaders !== undefined;
+  for (const name of new Set([...merges.values()].flatMap(({ servers }) => servers.filter(forwards))))
+    warn(`The server ${JSON.stringify(name)} has forwardHeaders, so it is left out of merged endpoints`);
+  return new Map(
+    Array.from(merges, ([name, { servers, search }]) => [
+      name,
+      { servers: servers.filter((server) => !forwards(server)), search },
+    ]),
+  );
+}
+
 /**
  * Whether an entry is this very bridge: its command on the same file, or its own address. A copy of a client's
  * file has such an entry once the client has been pointed at the bridge.

@@ -4,7 +4,7 @@ import { type InferOutput, parse } from "valibot";
 import { basicAuthorization } from "./address.ts";
 import { type Blame, BrokenEntry } from "./error.ts";
 import type { Draft } from "./file.ts";
-import { seesCallers } from "./identity.ts";
+import { checkForwarding, seesCallers } from "./identity.ts";
 import { Server } from "./schema/server.ts";
 import type { Connect, ServerSettings } from "./settings.ts";
 import { readText } from "./text.ts";
@@ -36,8 +36,10 @@ function settle({ values, blame }: Draft, scope: Scope, roots: "none" | "client"
   const keys = validate(Server, expand(values, { ...scope, serverEnv: Object(env) }, blame), blame);
   const target = targetOf(keys, values.connect as Connect | undefined, scope, blame);
 
+  if (keys.forwardHeaders) checkForwarding(keys.forwardHeaders, keys.oauth, target, blame);
   if (keys.sessions !== "per-caller" && variesByCaller(target)) {
-    const cause = seesCallers(keys.oauth) ? "sees each caller as itself" : `uses ${CALLER}`;
+    const cause =
+      target.kind === "url" && target.callerIdentity ? "sees each caller as itself" : `uses ${CALLER}`;
     throw blame(["sessions"], `must be per-caller, since the server ${cause}`);
   }
   const { grant, clientId, clientSecret, privateKey } = keys.oauth;
@@ -90,14 +92,14 @@ function targetOf(
 }
 
 /** A URL's user and password become the header that they stand for, so that no log shows them. */
-function remote(url: URL, { type, headers, oauth }: Keys): ServerSettings["target"] {
+function remote(url: URL, { type, headers, oauth, forwardHeaders }: Keys): ServerSettings["target"] {
   const authorization = basicAuthorization(url);
   url.username = url.password = "";
   return {
     kind: "url",
     url: url.href,
     ...((type === "http" || type === "sse") && { transport: type }),
-    ...(seesCallers(oauth) && { callerIdentity: true }),
+    ...((seesCallers(oauth) || forwardHeaders) && { callerIdentity: true }),
     headers: authorization ? { authorization, ...headers } : headers,
   };
 }

@@ -82,7 +82,7 @@ export type TargetAt<Url> =
       readonly url: Url;
       /** The transport to try first, if the entry names one. */
       readonly transport?: "http" | "sse";
-      /** Set if each caller reaches the server with a token of its own. */
+      /** Set if each caller reaches the server with a token, or forwarded headers, of its own. */
       readonly callerIdentity?: true;
       /** By lower-case name. */
       readonly headers: Readonly<Record<string, string>>;

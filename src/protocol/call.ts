@@ -11,6 +11,23 @@ export interface Caller {
   readonly claims: Readonly<Record<string, unknown>>;
   /** That JWT. */
   readonly token?: string;
+  /** Set toward a server with `forwardHeaders`. The name may then be that of a seat. */
+  readonly credential?: Credential | undefined;
+}
+
+/** The headers that a client has for a server which authenticates by itself. They never enter a log. */
+export interface Credential {
+  /** The caller that sent them, as `auth` names it. */
+  readonly holder: string;
+  readonly headers: Readonly<Record<string, string | undefined>>;
+  /** A secret digest of those two, and the name of the seat that it stands for. */
+  readonly key: string;
+  readonly seat: string;
+}
+
+/** The caller's name as `auth` gave it, which stays the same when a forwarded token is refreshed. */
+export function holderOf({ name, credential }: Caller): string {
+  return credential?.holder ?? name;
 }
 
 export function callerNamed(name: string): Caller {

@@ -1,4 +1,5 @@
 import { suited } from "../adapters/forward/parking.ts";
+import type { CallerSeal } from "../cluster/caller-seal.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { Call, Handler } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
@@ -32,6 +33,7 @@ export class Placement implements Handler {
   readonly #server: Server;
   readonly #admission: Admission;
   readonly #cluster: Cluster;
+  readonly #seal: CallerSeal;
   readonly #service: string;
   readonly #stopServing: () => void;
   readonly #parked: HandleRecords;
@@ -46,7 +48,8 @@ export class Placement implements Handler {
   };
   readonly #sweeper = setInterval(() => this.#release((affinity) => !affinity.inUse()), SWEEP_MS).unref();
 
-  constructor(server: Server, admission: Admission) {
+  constructor(server: Server, admission: Admission, seal: CallerSeal) {
+    this.#seal = seal;
     const { context } = server;
     this.#server = server;
     this.#admission = admission;
@@ -59,7 +62,7 @@ export class Placement implements Handler {
       taskId: new Outcomes(context, "taskId"),
     };
     this.#stopServing = this.#cluster.relay.serve(this.#service, (payload, exchange) =>
-      answerCall(payload, exchange, (call) => this.#serve(call)),
+      answerCall(payload, exchange, seal, (call) => this.#serve(call)),
     );
   }
 
@@ -113,7 +116,7 @@ export class Placement implements Handler {
         break;
       }
       try {
-        return await relayCall(this.#cluster, owner, this.#service, call);
+        return await this.#relay(owner, call);
       } catch (error) {
         if (!isOwnerLost(error) || attempt === ATTEMPTS) throw error;
         this.#cluster.leases.forget(lease);
@@ -134,13 +137,12 @@ export class Placement implements Handler {
     if (!record) return this.#withoutRecord(call);
     try {
       // A record of this replica's own is from the server that a reload has replaced.
-      if (record.owner !== this.#cluster.id)
-        return await relayCall(this.#cluster, record.owner, this.#service, call);
+      if (record.owner !== this.#cluster.id) return await this.#relay(record.owner, call);
     } catch (error) {
       if (!isOwnerLost(error)) throw error;
     }
     const outcome = await this.#outcomes.requestState.find(handle, binding);
-    if (outcome?.kind === "finished") return suited(outcome.reply, call.profile);
+    if (outcome?.kind === "finished" && mayReadStored(call)) return suited(outcome.reply, call.profile);
     if (record.repeatable) return this.#toOwner(startOver(call));
     throw this.#lost("call");
   }
@@ -150,7 +152,7 @@ export class Placement implements Handler {
       ? await this.#ownerOfTask(call.params.string("taskId"), call.caller.name)
       : undefined;
     try {
-      if (owner !== undefined) return await relayCall(this.#cluster, owner, this.#service, call);
+      if (owner !== undefined) return await this.#relay(owner, call);
     } catch (error) {
       if (!isOwnerLost(error)) throw error;
     }
@@ -163,10 +165,12 @@ export class Placement implements Handler {
   }
 
   /** What its owner has left in the store of the task that a request is about, unless the task is here. */
-  async #leftOfTask({ method, params, caller, profile }: Call): Promise<Outcome | undefined> {
+  async #leftOfTask(call: Call): Promise<Outcome | undefined> {
+    const { method, params, caller, profile } = call;
     const id = factsOf(method).nameKey && profile.tasks ? params.string("taskId") : undefined;
     if (id === undefined || this.#server.holdsTask(id)) return undefined;
-    return this.#outcomes.taskId.find(id, callerBinding(caller.name));
+    const outcome = await this.#outcomes.taskId.find(id, callerBinding(caller.name));
+    return outcome?.kind === "finished" && !mayReadStored(call) ? undefined : outcome;
   }
 
   async #takeUp(call: Call, running: RunningTask): Promise<Reply> {
@@ -205,7 +209,7 @@ export class Placement implements Handler {
   /** If the tasks' owner has gone, each is looked for as `tasks/get` would, which moves one that is running. */
   async #listenOn(owner: string, call: Call): Promise<Reply> {
     try {
-      return await relayCall(this.#cluster, owner, this.#service, call);
+      return await this.#relay(owner, call);
     } catch (error) {
       if (!isOwnerLost(error)) throw error;
       const ids = call.params.object("notifications")?.strings("taskIds") ?? [];
@@ -220,6 +224,10 @@ export class Placement implements Handler {
       if (tasks.length < ids.length || !tasks.every(isFinished)) throw error;
       return listenToFinished(call, tasks);
     }
+  }
+
+  #relay(replica: string, call: Call): Promise<Reply> {
+    return relayCall(this.#cluster, replica, this.#service, call, this.#seal);
   }
 
   /** Serves a call that another replica has relayed. */
@@ -284,6 +292,11 @@ export class Placement implements Handler {
 /** A task that has finished takes any update or cancellation, and stays as it is. */
 function replyAbout(description: Reply, { method }: Call): Reply {
   return method === "tasks/get" ? description : COMPLETE_REPLY;
+}
+
+/** A stored result has no session on which the server could accept another forwarded credential than its first. */
+function mayReadStored({ caller: { name, credential } }: Call): boolean {
+  return !credential || credential.seat === name;
 }
 
 function moved(): BridgeError {

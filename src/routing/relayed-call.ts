@@ -3,6 +3,7 @@
  * format.
  */
 
+import type { CallerSeal } from "../cluster/caller-seal.ts";
 import type { Cluster, Exchange } from "../cluster/cluster.ts";
 import { type Failure, failureOf, pack, unpack } from "../cluster/payload.ts";
 import { type Call, callerNamed } from "../protocol/call.ts";
@@ -19,6 +20,7 @@ type CallHead = [
   era: Call["era"],
   mirrored: Call["mirrored"] | null,
   revision?: string,
+  sealedCredential?: string | null,
 ];
 type ReplyHead = "result" | "error" | Failure;
 
@@ -27,10 +29,20 @@ export async function relayCall(
   replica: string,
   service: string,
   call: Call,
+  seal: CallerSeal,
 ): Promise<Reply> {
   const message = (payload: string) => call.notify(notification(...read<string>(payload)));
+  const { credential } = call.caller;
+  const sealed = credential && (await seal.seal({ credential }));
   const request = pack(
-    [call.method, call.caller.name, call.era, call.mirrored, call.revision] satisfies CallHead,
+    [
+      call.method,
+      call.caller.name,
+      call.era,
+      call.mirrored,
+      call.revision,
+      sealed ?? null,
+    ] satisfies CallHead,
     call.params.json,
   );
   const [head, body] = read<ReplyHead>(
@@ -44,16 +56,17 @@ export async function relayCall(
 export async function answerCall(
   payload: string,
   exchange: Exchange,
+  seal: CallerSeal,
   handle: (call: Call) => Promise<Reply>,
 ): Promise<string> {
-  const [[method, caller, era, mirrored, revision], params] = read<CallHead>(payload);
+  const [[method, caller, era, mirrored, revision, sealed], params] = read<CallHead>(payload);
   const profile = profileOf(params.meta.get(Meta.clientCapabilities) ?? Fields.EMPTY.json);
   const notify = (message: Notification) => exchange.message(pack(message.method, message.params.json));
   const call = {
     id: NULL_ID,
     method,
     params,
-    caller: callerNamed(caller),
+    caller: { ...callerNamed(caller), ...(sealed && (await seal.unseal(sealed))) },
     // Release 0.1.0 does not send it.
     revision: revision ?? params.meta.string(Meta.protocolVersion) ?? "",
     profile,

@@ -19,6 +19,7 @@ import type { Rules } from "./access/rules.ts";
 import { requireReadOnly } from "./access/tools.ts";
 import { Admission } from "./admit.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { Forwarding } from "./forwarded/forwarding.ts";
 import { type RouteLogin, routeLoginFor } from "./login/route-login.ts";
 import { observe } from "./observe.ts";
 import { compose, type Next, type Stage } from "./pipeline.ts";
@@ -39,6 +40,7 @@ export class Route implements Endpoint {
   readonly context: Context;
   readonly server: Server;
   readonly login: RouteLogin;
+  readonly forwarding: Forwarding | undefined;
   /** The same server, as merged endpoints use it. */
   readonly member: Member;
   readonly #observe: Stage;
@@ -63,12 +65,15 @@ export class Route implements Endpoint {
     this.server = new Server(this.context);
     this.#observe = observe(this.context, services);
     this.#admission = new Admission(this.context);
-    this.#placement = services.cluster.shared ? new Placement(this.server, this.#admission) : undefined;
+    this.#placement = services.cluster.shared
+      ? new Placement(this.server, this.#admission, services.callerSeal)
+      : undefined;
     this.#backend = this.#placement ?? this.server;
-    const dispatch: Next = (call) => {
+    this.forwarding = Forwarding.of(this.server);
+    const dispatch = compose(this.forwarding ? [this.forwarding.seat] : [], (call) => {
       const reply = (call.session ?? this.#backend).handle(call);
       return call.method === "tools/list" ? this.context.notes.keepTools(call.params, reply) : reply;
-    };
+    });
     const { admit } = this.#admission;
     this.#access = new Access({
       server: name,
@@ -104,7 +109,7 @@ export class Route implements Endpoint {
   }
 
   handle(call: Call): Promise<Reply> {
-    return this.#pipeline(call);
+    return this.#pipeline(this.forwarding?.named(call) ?? call);
   }
 
   refuse(call: Call, error: unknown): Promise<Reply> {
@@ -222,7 +227,8 @@ export class Route implements Endpoint {
 
   async #openService(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
     const service =
-      (await this.server.pipe(client, record)) ?? new ReverseSession(client, this.#backend, this.context);
+      (await this.server.pipe(this.forwarding?.forPipe(client) ?? client, record)) ??
+      new ReverseSession(this.forwarding?.forTranslation(client) ?? client, this.#backend, this.context);
     this.#sessions.set(service, { client, record });
     void service.closed.then(() => this.#sessions.delete(service));
     return service;

@@ -2,20 +2,23 @@ import { Forward } from "../adapters/forward/forward.ts";
 import { Pool } from "../adapters/forward/pool.ts";
 import { initializeParamsFrom, Pipe } from "../adapters/pipe/pipe.ts";
 import { variesByCaller } from "../config/server.ts";
-import type { Call, Handler, LegacyClient } from "../protocol/call.ts";
+import type { Call, Credential, Handler, LegacyClient } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { failed, type Reply } from "../protocol/message.ts";
 import type { Era } from "../protocol/revisions.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
 import { Backoffs } from "../runtime/backoff.ts";
+import type { Verdict } from "../transport/channel.ts";
 import { Connector } from "../upstream/connect/connector.ts";
 import { Health } from "../upstream/connect/health.ts";
 import { type Context, startsOnDemand } from "../upstream/context.ts";
+import { unknownHandle } from "../upstream/handles.ts";
 import { ModernUpstream } from "../upstream/modern/upstream.ts";
 import type { RunningTask } from "../upstream/outcomes.ts";
 import { Handover } from "../upstream/sessions/handover.ts";
 import { SessionLimiter } from "../upstream/sessions/limiter.ts";
 import type { ServerParts } from "../upstream/sessions/session.ts";
+import { continues } from "./admit.ts";
 
 /** A session that only one replica may have. */
 export interface SessionAffinity {
@@ -71,6 +74,9 @@ export class Server implements Handler {
   }
 
   takeUpTask(call: Call, id: string, running: RunningTask): Promise<void> {
+    // The session is resumed with this credential, so the server sees it on the same session.
+    const { name, credential } = call.caller;
+    if (credential) this.context.seats?.open(name, credential);
     return this.#legacy.takeUpTask(call, id, running);
   }
 
@@ -100,6 +106,8 @@ export class Server implements Handler {
   }
 
   async handle(call: Call): Promise<Reply> {
+    const { credential } = call.caller;
+    if (credential) await this.#takeSeat(call, credential);
     const era = this.knownEra(call) ?? (await this.eraFor(call));
     let reply: Reply;
     try {
@@ -120,6 +128,15 @@ export class Server implements Handler {
     const params = initializeParamsFrom(this.#parts, record.initialize);
     const era = await this.connector.eraFor("legacy", client.caller.name, params);
     return era === "legacy" ? new Pipe(this.#parts, client, record, params) : undefined;
+  }
+
+  /** Whether the server takes a credential on all the sessions of a seat. It rejects with the server's refusal. */
+  async tryOnSeat(seat: string, credential: Credential): Promise<Verdict> {
+    const forwarded = this.context.seats?.forwarded(() => credential);
+    const verdicts = await Promise.all(
+      this.connector.dialer.peersOf(seat).map(({ channel }) => forwarded && channel.tryHeaders?.(forwarded)),
+    );
+    return verdicts.includes("lost") ? "lost" : verdicts.includes("accepted") ? "accepted" : "no session";
   }
 
   /** The session that a call needs, if it must be the same one whichever replica takes the call. */
@@ -168,6 +185,23 @@ export class Server implements Handler {
     this.#legacy.close();
     this.#modern.close();
     await this.connector.close();
+  }
+
+  /**
+   * Makes the call's credential that of its seat. A retry's answers reach a legacy server only after the client
+   * has stopped waiting for a status, so for those even the same credential is tried again: it may have expired.
+   */
+  async #takeSeat(call: Call, credential: Credential): Promise<void> {
+    const { seats } = this.context;
+    const seat = call.caller.name;
+    const own = seat === credential.seat;
+    if (own) seats?.open(seat, credential);
+    const same = seats?.credentialOn(seat)?.key === credential.key;
+    if (same && !(continues(call) && this.knownEra(call) === "legacy")) return;
+    const verdict = await this.tryOnSeat(seat, credential);
+    if (verdict !== "accepted" && !same && !own)
+      throw unknownHandle(call.params.has("requestState") ? "requestState" : "taskId");
+    seats?.give(seat, credential);
   }
 
   #handlerOf(era: Era): Handler {

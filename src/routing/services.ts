@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { CallerSeal } from "../cluster/caller-seal.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { joinCluster } from "../cluster/join.ts";
 import type { Limits, ServerSettings, Settings } from "../config/settings.ts";
@@ -15,6 +16,7 @@ import type { Traces } from "../telemetry/spans.ts";
 import { createTraces } from "../telemetry/traces.ts";
 import type { ClientLimits } from "../transport/client-outbox.ts";
 import type { Context } from "../upstream/context.ts";
+import { Seats } from "../upstream/seats.ts";
 import { SESSION_MODES } from "../upstream/sessions/modes.ts";
 import { RateLimit } from "./access/rate.ts";
 import { Rules } from "./access/rules.ts";
@@ -31,6 +33,7 @@ export interface Services {
   readonly heldBytes: Quota;
   readonly clientLimits: ClientLimits;
   readonly cluster: Cluster;
+  readonly callerSeal: CallerSeal;
   readonly log: Logger;
   readonly metrics: Metrics;
   readonly traces: Traces;
@@ -55,6 +58,8 @@ export function contextFor(
     canonical([name, identityOf(settings.target, settings.replicaGroup), settings.sessions]),
     "base64url",
   );
+  const { target, forwardHeaders } = settings;
+  const seats = forwardHeaders && target.kind === "url" ? new Seats(name, target.headers) : undefined;
   return {
     name,
     identity: identity.slice(0, 16),
@@ -66,6 +71,7 @@ export function contextFor(
     manyClients: listen !== "stdio",
     heldBytes,
     tasks: Quota.under(limits, "tasks"),
+    seats,
     cluster,
     credentialsKey,
     log: log.child({ server: name }),
@@ -108,6 +114,7 @@ export async function startServices(
     heldBytes,
     clientLimits,
     cluster,
+    callerSeal: new CallerSeal(settings.credentialsKey),
     log,
     metrics,
     traces,

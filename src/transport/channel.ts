@@ -15,6 +15,8 @@ export interface Channel {
   start(receiver: Receiver): void;
   /** Keeps the order of messages. It never throws: failures go to the receiver, in a later tick. */
   send(message: Message, options?: SendOptions): void;
+  /** Asks the server whether it takes these headers on this session. It rejects with the server's refusal. */
+  tryHeaders?(forwarded: Forwarded): Promise<Verdict>;
   /** Resolves once everything that the channel held, a process included, is gone. It may be repeated. */
   close(): Promise<void>;
   /** What another process needs to go on with the server's session. Undefined if it cannot, or there is none. */
@@ -102,6 +104,17 @@ export interface Credentials {
   recover(refusal: Refusal): Promise<boolean>;
 }
 
+/** A client's own identity toward a remote server, in place of `Credentials`. */
+export interface Forwarded {
+  /** To send now, by lower-case name. */
+  headers(): Readonly<Record<string, string | undefined>>;
+  /** The error that takes the server's 401 or 403 to the client. */
+  denial(status: number, challenge: string | undefined): BridgeError;
+}
+
+/** `lost` means that the server knows no such session, at least not by the headers that were tried. */
+export type Verdict = "accepted" | "lost" | "no session";
+
 export interface Refusal {
   readonly status: number;
   /** The `WWW-Authenticate` header. */
@@ -118,6 +131,7 @@ export interface DialOptions {
   readonly log: Logger;
   readonly limits: { readonly responseBytes: number; readonly bufferedBytes: number };
   readonly credentials?: Credentials | undefined;
+  readonly forwarded?: Forwarded | undefined;
   /** Called for each line or event of the server's that is no message. */
   readonly onNoise?: (() => void) | undefined;
   /** Called when a child has written to stderr, with what gives its last lines. */

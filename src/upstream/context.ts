@@ -9,6 +9,7 @@ import type { Logger } from "../telemetry/log.ts";
 import type { ServerMetrics } from "../telemetry/metrics.ts";
 import type { ServerNotes } from "../telemetry/server-notes.ts";
 import type { Deadline } from "../transport/peer.ts";
+import type { Seats } from "./seats.ts";
 import type { SessionMode } from "./sessions/modes.ts";
 
 /** What all the parts that serve one configured server have in common. */
@@ -31,6 +32,8 @@ export interface Context {
   readonly tasks: Quota;
   /** Unset for a server that is not remote. */
   readonly logins: Logins | undefined;
+  /** Set for a server with `forwardHeaders`, which has no `logins`. */
+  readonly seats?: Seats | undefined;
   readonly cluster: Cluster;
   readonly credentialsKey?: string | undefined;
   readonly log: Logger;

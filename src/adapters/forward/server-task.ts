@@ -15,6 +15,8 @@ const PASSING_FAULTS = new Set<string | undefined>([
   "upstream_http",
   "upstream_unavailable",
   "upstream_closed",
+  // A forwarded token has expired, and its client's next poll brings a new one.
+  "unauthorized",
 ]);
 /** A request that lasted this long was cut for being idle, which is no sign of trouble. */
 const HEALTHY_MS = 10_000;

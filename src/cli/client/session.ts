@@ -75,8 +75,9 @@ export class CommandSession {
     };
     for (const signal of signals) process.once(signal, interrupt);
 
+    // The rules are for callers. Whoever runs the command has the file that holds them.
     const bridge = await RunningBridge.start(
-      { ...settings, adminListen: undefined },
+      { ...settings, adminListen: undefined, access: undefined },
       { log, ownsProcess: true, ownPort: false, client },
     );
     try {

@@ -6,6 +6,7 @@ import { vaultOptionsFor } from "../../routing/login/route-login.ts";
 import { Route } from "../../routing/route.ts";
 import type { Services } from "../../routing/services.ts";
 import type { Logger } from "../../telemetry/log.ts";
+import { deniesAccess } from "../../transport/http-client/status.ts";
 import type { Login, ServerReport } from "./findings.ts";
 import { fixFor } from "./fixes.ts";
 import { Progress } from "./progress.ts";
@@ -20,7 +21,7 @@ export async function examine(
   services: Services,
 ): Promise<ServerReport & Definitions> {
   const { target } = settings;
-  if (target.kind === "url" && target.callerIdentity)
+  if (target.kind === "url" && target.callerIdentity && !settings.forwardHeaders)
     return examineIssuer(name, new URL(target.url), settings, services);
   const stderr = new Set<string>();
   const route = new Route(name, settings, { ...services, log: stderrInto(stderr) });
@@ -31,6 +32,9 @@ export async function examine(
   const login = failure?.reason === "login_required" ? "required" : await loginOf(route);
   await route.close();
 
+  // The doctor has no client's headers, so a refusal shows that the server runs.
+  if (settings.forwardHeaders && failure && deniesAccess(failure.status))
+    return { name, login: "per-caller", ok: true, issuer: undefined };
   if (!(outcome instanceof BridgeError)) return { name, login, ...outcome };
   const { reason, message } = outcome;
   const { noise } = route.server.connector.dialer;

@@ -46,7 +46,8 @@ interface Broken extends Fault {
 /** Only its callers can reach it, each as itself. The doctor has found who issues their tokens. */
 interface ForCallers {
   readonly ok: true;
-  readonly issuer: string;
+  /** Absent with `forwardHeaders`, where that is between the clients and the server. */
+  readonly issuer: string | undefined;
 }
 
 export interface Healthy {

@@ -44,7 +44,7 @@ function notesOn(server: ServerReport): Note[] {
   if ("issuer" in server)
     return wrapped(
       "login",
-      `Each caller gets its own token from ${server.issuer}, so the doctor cannot list the tools.`,
+      `Each caller gets its own token from ${server.issuer ?? "the server's provider"}, so the doctor cannot list the tools.`,
     );
   const notes = server.ok ? toolNotes(server) : adviceNotes(server);
   if (server.ok && server.advice) notes.push(...adviceNotes(server.advice));

@@ -15,6 +15,7 @@ import {
 import { oauth } from "./oauth.ts";
 
 const FRAMING_HEADER = /^(?:connection|content-length|expect|keep-alive|transfer-encoding|upgrade)$/i;
+const TRANSPORT_HEADER = /^(?:accept(?:-encoding)?|content-.*|cookie|host|last-event-id|mcp-.*)$/i;
 
 const headers = dictionary(
   v.pipe(
@@ -38,6 +39,15 @@ const headers = dictionary(
   ),
 );
 
+const forwardedHeader = v.pipe(
+  matching((name) => HEADER_NAME.test(name), "must be a header name, such as Authorization"),
+  v.check(
+    (name) => !FRAMING_HEADER.test(name) && !TRANSPORT_HEADER.test(name),
+    "is a header that the bridge sets itself, and cannot be forwarded",
+  ),
+  v.toLowerCase(),
+);
+
 const env = dictionary(
   matching((name) => /^[^=\0]+$/.test(name), 'holds a name that is empty or has "=" in it'),
   v.nullable(scalar),
@@ -56,6 +66,10 @@ export const Server = v.object({
     choice(["stdio", "http", "sse", "ws"]),
   ),
   headers: key("Headers for every request to a remote server.", headers, {}),
+  forwardHeaders: key(
+    "The headers of a client's request that go on to a remote server which authenticates by itself.",
+    v.pipe(v.array(forwardedHeader), v.nonEmpty("must not be empty")),
+  ),
   oauth: key("How the bridge logs in to a remote server.", oauth, {}),
   disabled: key("Leaves the server out.", v.boolean(), false),
   era: key("The server's era, or auto to probe for it.", choice(["auto", "legacy", "modern"]), "auto"),

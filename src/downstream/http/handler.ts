@@ -18,6 +18,7 @@ import { type HttpResponder, HttpResponders, refuse } from "./responder.ts";
 import { HttpRouter, Paths, pathOf } from "./router.ts";
 import type { PageSource } from "./ui.ts";
 import { declineUpgrade, lastResponse } from "./upgrade.ts";
+import { serversDocument, WELL_KNOWN } from "./well-known.ts";
 
 const UI_PATH = /^\/ui(?:[/?]|$)/;
 const loadUi = lazy(() => import("./ui.ts"));
@@ -108,6 +109,7 @@ export class HttpHandler {
       caller = await mcp.authenticator.identify(request);
       if (mount?.transport !== "mcp" || !mount.endpoint.admits(caller)) throw this.#notFound();
       if (status.draining) throw drainingError();
+      caller = (await mount.endpoint.forwarding?.identify(caller, request.headers)) ?? caller;
       await admitWebSocket(mcp, this.#options.services, mount.endpoint, caller, request, socket, head);
     } catch (error) {
       if (!socket.writable) return;
@@ -129,8 +131,16 @@ export class HttpHandler {
     const path = pathOf(request.url ?? "");
     const metadata = path.startsWith(METADATA_PATH) ? mcp?.authenticator.metadata(request) : undefined;
     if (metadata) responder.send(200, [toJson(metadata)]);
-    else if (admin && UI_PATH.test(request.url ?? "")) {
-      const options = { ...ui, loopback: isLoopback(address.host) };
+    else if (mcp && request.method === "GET" && WELL_KNOWN.test(path)) {
+      serversDocument(path, this.#paths, status.endpoints.values())
+        .then((document) => {
+          if (document === undefined) throw this.#notFound();
+          responder.send(200, [toJson(document)]);
+        })
+        .catch((error) => refuse(responder, error));
+    } else if (admin && UI_PATH.test(request.url ?? "")) {
+      const forwards = [...status.endpoints.values()].some(({ forwarding }) => forwarding);
+      const options = { ...ui, open: isLoopback(address.host) && !forwards };
       loadUi()
         .then(({ serveUi }) => serveUi(options, path, request, response, responder))
         .catch((error) => refuse(responder, error));

@@ -93,16 +93,27 @@ export class HttpRouter {
   /** Answers a request, or throws the reason for refusing it. */
   serve(mount: Mount | undefined, request: IncomingMessage, responder: HttpResponder): void {
     const caller = this.#authenticator.identify(request);
-    if (!(caller instanceof Promise)) this.#read(mount, caller, request, responder);
+    if (!(caller instanceof Promise)) this.#admit(mount, caller, request, responder);
     else
       caller
-        .then((known) => this.#read(mount, known, request, responder))
+        .then((known) => this.#admit(mount, known, request, responder))
         .catch((error) => refuse(responder, error));
   }
 
-  #read(mount: Mount | undefined, caller: Caller, request: IncomingMessage, responder: HttpResponder): void {
+  #admit(mount: Mount | undefined, caller: Caller, request: IncomingMessage, responder: HttpResponder): void {
     responder.caller = caller;
     if (!mount?.endpoint.admits(caller)) throw this.#notFound();
+    const { forwarding } = mount.endpoint;
+    if (!forwarding) this.#read(mount, caller, request, responder);
+    else
+      forwarding
+        .identify(caller, request.headers)
+        .then((accepted) => this.#read(mount, accepted, request, responder))
+        .catch((error) => refuse(responder, error));
+  }
+
+  #read(mount: Mount, caller: Caller, request: IncomingMessage, responder: HttpResponder): void {
+    responder.caller = caller;
     if (request.method !== "POST") {
       this.#serveBodiless(mount, request, responder);
       return;

@@ -38,8 +38,8 @@ export interface PageSource {
   overview(focus: Focus): Promise<Overview>;
 }
 
-/** One port's view of that. `loopback` says whether only this machine can reach the port. */
-type UiOptions = PageSource & { readonly loopback: boolean };
+/** One port's view of that. It is `open` if only this machine can reach it, and no server has users of its own. */
+type UiOptions = PageSource & { readonly open: boolean };
 
 /** `path` is `/ui` or lies under it. It rejects with the reason for a refusal. */
 export async function serveUi(
@@ -70,13 +70,13 @@ export async function serveUi(
 }
 
 async function requireAdmin(
-  { authenticator, admins, loopback }: UiOptions,
+  { authenticator, admins, open }: UiOptions,
   request: IncomingMessage,
   responder: HttpResponder,
 ): Promise<void> {
   // A proxy on this machine brings visitors from elsewhere.
   const proxied = request.headers.forwarded !== undefined || request.headers["x-forwarded-for"] !== undefined;
-  if (loopback && !proxied && !authenticator.enabled) return;
+  if (open && !proxied && !authenticator.enabled) return;
   if (admins().length === 0 || !authenticator.enabled) {
     const fix = "Give one a token in auth.tokens, and name it in auth.admins";
     throw new BridgeError("forbidden", `The bridge has no admin. ${fix}`);

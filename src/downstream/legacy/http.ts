@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Cluster } from "../../cluster/cluster.ts";
 import type { Caller } from "../../protocol/call.ts";
 import { BridgeError, TRY_SOON } from "../../protocol/errors.ts";
 import type { Message, Request } from "../../protocol/message.ts";
@@ -24,17 +23,25 @@ export interface Body {
 }
 
 /** Takes the requests that other replicas get for this one's sessions. Returns the function that ends that. */
-export function serveRelayed({ relay }: Cluster, clients: Clients, endpoint: Endpoint): () => void {
-  return relay.serve(serviceOf(endpoint), (payload, exchange) =>
+export function serveRelayed(
+  { cluster, callerSeal }: Services,
+  clients: Clients,
+  endpoint: Endpoint,
+): () => void {
+  return cluster.relay.serve(serviceOf(endpoint), (payload, exchange) =>
     answerSessionRequest(payload, exchange, async (request, bytes, responder) => {
+      const secrets = await callerSeal.unseal(request.sealed);
       const arrival = clients.arrivalOf(endpoint, request.caller, request.sessionId);
       if (arrival) await arrival;
       const session = clients.find(endpoint, request.caller, request.sessionId);
       if (!session)
         throw new BridgeError("owner_lost", "The session has left this replica", { retryable: true });
-      // The token stays behind, since it must not pass through Redis.
-      if (request.claims) session.client.caller = withClaims(session.client.caller, request.claims);
-      serve(session, request, request.verb === "POST" ? parseMessage(bytes, "client") : undefined, responder);
+      const caller = {
+        ...withClaims(session.client.caller, request.claims),
+        ...secrets,
+      };
+      const parsed = request.verb === "POST" ? parseMessage(bytes, "client") : undefined;
+      await serveAs(caller, session, request, parsed, responder);
     }),
   );
 }
@@ -84,11 +91,9 @@ export class LegacyHttp {
     responder: HttpResponder,
   ): void {
     if (this.#serveHere(endpoint, caller, request, body, responder)) return;
-    const seeking = this.#seek(endpoint, caller, request, body, responder).catch((error) => {
-      const sent = body?.parsed.kind === "request" && !request.sse ? body.parsed : undefined;
-      if (!sent) responder.end();
-      refuse(responder, error, sent);
-    });
+    const seeking = this.#seek(endpoint, caller, request, body, responder).catch((error) =>
+      refuseRequest(request, body, responder, error),
+    );
     if (body) void endpoint.carry(seeking);
   }
 
@@ -121,12 +126,12 @@ export class LegacyHttp {
         if (replica === undefined) throw unknownSession();
       }
       try {
-        const { cluster } = this.#services;
+        const { cluster, callerSeal } = this.#services;
         return await relaySessionRequest(
           cluster,
           replica,
           serviceOf(endpoint),
-          { ...request, claims: caller.claims },
+          { ...request, claims: caller.claims, sealed: await callerSeal.seal(caller) },
           body?.bytes ?? "",
           responder,
         );
@@ -149,10 +154,43 @@ export class LegacyHttp {
   ): boolean {
     const session = this.#clients.find(endpoint, caller.name, request.sessionId);
     if (!session) return false;
-    session.client.caller = caller;
-    serve(session, request, body?.parsed, responder);
+    serveAs(caller, session, request, body?.parsed, responder)?.catch((error) =>
+      refuseRequest(request, body, responder, error),
+    );
     return true;
   }
+}
+
+/** The session goes on with the caller's latest credential. If that is forwarded, the server must accept it first. */
+function serveAs(
+  caller: Caller,
+  session: ClientSession,
+  request: SessionRequest,
+  parsed: Parsed | undefined,
+  responder: Responder,
+): Promise<void> | undefined {
+  const { client } = session;
+  const goOn = (known: boolean): undefined => {
+    if (!known) throw unknownSession();
+    client.caller = caller;
+    serve(session, request, parsed, responder);
+  };
+  const { forwarding } = client.endpoint;
+  if (!forwarding || !caller.credential) return goOn(true);
+  const blind =
+    request.sse || (parsed !== undefined && messagesOf(parsed).some(({ kind }) => kind === "response"));
+  return forwarding.follow(client, caller.credential, blind).then(goOn);
+}
+
+function refuseRequest(
+  { sse }: SessionRequest,
+  body: Body | undefined,
+  responder: HttpResponder,
+  error: unknown,
+): void {
+  const sent = body?.parsed.kind === "request" && !sse ? body.parsed : undefined;
+  if (!sent) responder.end();
+  refuse(responder, error, sent);
 }
 
 function serve(
@@ -166,7 +204,13 @@ function serve(
   if (parsed && (streamable || channel instanceof SseChannel)) {
     const { acceptsStream } = sessionRequest;
     channel.post(
-      { messages: messagesOf(parsed), batch: parsed.kind === "batch", acceptsStream, headers: undefined },
+      {
+        messages: messagesOf(parsed),
+        batch: parsed.kind === "batch",
+        acceptsStream,
+        headers: undefined,
+        forwarded: client.caller.credential !== undefined,
+      },
       responder,
     );
   } else if (!streamable) {
@@ -186,9 +230,9 @@ function messagesOf(parsed: Parsed): Message[] {
   });
 }
 
-/** The same object while nothing changes, since the rules are read once for each. */
-function withClaims(caller: Caller, claims: Caller["claims"]): Caller {
-  return isDeepStrictEqual(caller.claims, claims) ? caller : { name: caller.name, claims };
+/** The claims stay the same object while nothing changes, since the rules are read once for each. */
+function withClaims(caller: Caller, claims = caller.claims): Caller {
+  return isDeepStrictEqual(caller.claims, claims) ? caller : { ...caller, claims };
 }
 
 function serviceOf(endpoint: Endpoint): string {

@@ -16,6 +16,8 @@ export interface SessionRequest {
   readonly caller: string;
   /** Those of the caller's JWT, for the rules. Only a relayed request has them, and release 0.1.0 sends none. */
   readonly claims?: Caller["claims"];
+  /** The caller's JWT and forwarded headers, likewise, if there is a `credentialsKey`. */
+  readonly sealed?: string | undefined;
   readonly acceptsStream: boolean;
   readonly lastEventId?: string | undefined;
 }

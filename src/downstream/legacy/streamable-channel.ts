@@ -27,6 +27,10 @@ const STREAM_AFTER_MS = 50;
  * alive.
  */
 const GREETING_STREAM_AFTER_MS = 15_000;
+/** A server that authenticates by itself gets longer, since its 401 can reach the client only as a status. */
+const FORWARDED_STREAM_AFTER_MS = 2000;
+/** The statuses that a client must see in order to wait, or to log in. */
+const SHOWN_STATUSES = new Set<unknown>([401, 403, 429, 503]);
 const RETRY_MS = 500;
 /**
  * The stream, the event's place in the session, and the request whose reply is still to come on that stream.
@@ -58,6 +62,8 @@ interface Post {
 
 export type Posted = Pick<Post, "batch" | "acceptsStream" | "headers"> & {
   readonly messages: readonly Message[];
+  /** Whether its headers go on to the server. */
+  readonly forwarded?: boolean;
 };
 
 /** A legacy client's Streamable HTTP session. A disconnect cancels nothing: the client may resume. */
@@ -98,7 +104,7 @@ export class StreamableChannel implements ClientChannel {
     this.#inbox.start(receiver);
   }
 
-  post({ messages, batch, acceptsStream, headers }: Posted, responder: Responder): void {
+  post({ messages, batch, acceptsStream, headers, forwarded }: Posted, responder: Responder): void {
     if (batch && !this.#features?.batches) {
       throw new BridgeError("invalid_request", "Only revision 2025-03-26 has batches");
     }
@@ -118,7 +124,8 @@ export class StreamableChannel implements ClientChannel {
     else {
       const post: Post = { batch, acceptsStream, headers, awaited, responses: [] };
       const stream: Stream = { number: ++this.#streams, events: false, responder, post };
-      const patience = this.#features ? STREAM_AFTER_MS : GREETING_STREAM_AFTER_MS;
+      const usual = forwarded ? FORWARDED_STREAM_AFTER_MS : STREAM_AFTER_MS;
+      const patience = this.#features ? usual : GREETING_STREAM_AFTER_MS;
       if (acceptsStream) post.timer = setTimeout(() => this.#becomeEvents(stream), patience);
       for (const id of awaited) this.#byRequest.set(id, stream);
     }
@@ -263,16 +270,13 @@ function write(responder: Responder, logged: LoggedEvent): void {
   responder.write(logged.text);
 }
 
-/**
- * A legacy client takes an error's status for a fault of the transport, so only the lack of room and
- * the rate limit show in it.
- */
+/** A legacy client takes an error's status for a fault of the transport, so most errors come with a 200. */
 function sendJson(responder: Responder, { batch, responses, headers }: Post): void {
   const [first] = responses;
   const failure = first?.reply.failure;
   if (!first) responder.send(202, []);
   else if (batch) responder.send(200, [jsonArray(responses.map(formatMessage))]);
-  else if (failure?.status === 503 || failure?.status === 429)
+  else if (failure && SHOWN_STATUSES.has(failure.status))
     responder.send(failure.status, formatPieces(first), failure.details.headers);
   else responder.send(200, formatPieces(first), first.reply.result && headers);
 }

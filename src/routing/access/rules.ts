@@ -1,7 +1,7 @@
 /** The rules under `access`, and what they add up to for one caller on one server. They only ever allow. */
 
 import type { AccessRule } from "../../config/settings.ts";
-import type { Caller } from "../../protocol/call.ts";
+import { type Caller, holderOf } from "../../protocol/call.ts";
 import { isRecord } from "../../protocol/json/bytes.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import { matchesAny } from "../../runtime/glob.ts";
@@ -62,20 +62,20 @@ export class Rules {
   #rightsOf(caller: Caller, list: readonly AccessRule[]): Rights {
     // A caller whom a header names is a new object with each request.
     const hasClaims = Object.keys(caller.claims).length > 0;
-    const known = hasClaims ? undefined : this.#byName.get(caller.name);
+    const known = hasClaims ? undefined : this.#byName.get(holderOf(caller));
     if (known) return known;
     const rules = list.filter((rule) => appliesTo(caller, rule));
     const key = rules.map((rule) => list.indexOf(rule)).join();
     const rights = this.#byRules.get(key) ?? { rules, grants: new Map() };
     this.#byRules.set(key, rights);
     if (hasClaims) this.#byJwt.set(caller.claims, rights);
-    else this.#byName.set(caller.name, rights);
+    else this.#byName.set(holderOf(caller), rights);
     return rights;
   }
 }
 
 function appliesTo(caller: Caller, { callers, claims = {} }: AccessRule): boolean {
-  if (callers && !matchesAny(callers, caller.name)) return false;
+  if (callers && !matchesAny(callers, holderOf(caller))) return false;
   return Object.entries(claims).every(([name, wanted]) => {
     const value = claimAt(caller.claims, name);
     const spaced = typeof value === "string" && SPACED_CLAIMS.includes(name);

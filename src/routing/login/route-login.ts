@@ -13,7 +13,7 @@ import { LoginStage } from "./login-stage.ts";
 
 /** What a route needs for the identity that its server sees. */
 export interface RouteLogin {
-  /** Unset for a server that is not remote. */
+  /** Unset for a server that is not remote, or that has `forwardHeaders`. */
   readonly logins?: Logins;
   /** For the route's pipeline, ahead of the tool policy. */
   readonly stages: readonly Stage[];
@@ -48,7 +48,7 @@ export function routeLoginFor(
   admit: Stage,
 ): RouteLogin {
   const { target, oauth } = settings;
-  if (target.kind !== "url") return { stages: [] };
+  if (target.kind !== "url" || settings.forwardHeaders) return { stages: [] };
   const options = vaultOptionsFor(name, new URL(target.url), settings, services);
 
   if (oauth.grant === "token_exchange") {

@@ -14,11 +14,13 @@ import { within } from "../../runtime/deadline.ts";
 import {
   type Channel,
   type DialOptions,
+  type Forwarded,
   type HttpSession,
   ownId,
   type Receiver,
   type SendOptions,
   type TransportKind,
+  type Verdict,
 } from "../channel.ts";
 import { Cookies } from "../cookies.ts";
 import { Remote } from "../remote.ts";
@@ -113,6 +115,10 @@ export class HttpChannel implements Channel {
     else if (message.kind === "request") this.#call(message, options);
     else if (message.method === INITIALIZED) void this.#finishHandshake(message);
     else void this.#notices.send(message);
+  }
+
+  tryHeaders(forwarded: Forwarded): Promise<Verdict> {
+    return this.#check.tryHeaders(forwarded);
   }
 
   close(): Promise<void> {

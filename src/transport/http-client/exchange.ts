@@ -211,6 +211,8 @@ export class HttpExchange implements Dispatcher.DispatchHandler {
     };
     try {
       if (!challenge) await checkSession();
+      const { forwarded } = remote.inbox.options;
+      if (forwarded) throw forwarded.denial(status, challenge);
       if (await remote.credentials?.recover(refusal)) return this.#authorize();
       if (challenge) await checkSession();
       this.#fail(remote.statusError(status));

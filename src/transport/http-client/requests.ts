@@ -14,7 +14,7 @@ import { encodeHeader } from "../../protocol/mirror.ts";
 import { parseMessage } from "../../protocol/parse.ts";
 import { BoundedMap, ChurnSet } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
-import type { SendOptions } from "../channel.ts";
+import type { Forwarded, SendOptions } from "../channel.ts";
 import { Cookies } from "../cookies.ts";
 import type { Remote } from "../remote.ts";
 import type { HttpOutcome, Page, ResponseHeaders } from "./body.ts";
@@ -62,8 +62,13 @@ export class HttpRequests {
     return message.kind !== "response" && this.endpoint === undefined && isModern(message.params);
   }
 
-  post(message: Message, listener: ExchangeListener, options?: SendOptions): HttpExchange {
-    const headers = this.#headers("application/json, text/event-stream");
+  post(
+    message: Message,
+    listener: ExchangeListener,
+    options?: SendOptions,
+    forwarded?: Forwarded,
+  ): HttpExchange {
+    const headers = this.#headers("application/json, text/event-stream", forwarded);
     headers["content-type"] = "application/json";
     if (message.kind !== "response" && this.isModern(message)) {
       const { method, params } = message;
@@ -88,7 +93,7 @@ export class HttpRequests {
   }
 
   /** POSTs a message whose answer is for the channel itself. It renews no credentials, and never rejects. */
-  ask(message: Request | Notification): Promise<Answer> {
+  ask(message: Request | Notification, forwarded?: Forwarded): Promise<Answer> {
     return new Promise((resolve) => {
       let headers: ResponseHeaders = {};
       const finish = (outcome: HttpOutcome, reply?: Reply) => {
@@ -97,7 +102,7 @@ export class HttpRequests {
         resolve({ outcome, headers, reply });
       };
       const timer = setTimeout(() => finish(this.timedOut()), ASK_MS).unref();
-      const exchange = this.post(message, {
+      const listener: ExchangeListener = {
         takesDenial: true,
         head(head) {
           headers = head;
@@ -108,7 +113,8 @@ export class HttpRequests {
         },
         oversized() {},
         done: (outcome) => finish(outcome, outcome.kind === "page" ? replyIn(outcome.bytes) : undefined),
-      });
+      };
+      const exchange = this.post(message, listener, undefined, forwarded);
     });
   }
 
@@ -166,8 +172,8 @@ export class HttpRequests {
     );
   }
 
-  #headers(accept: string): HttpRequest["headers"] {
-    const headers: HttpRequest["headers"] = Object.assign({}, this.remote.headers);
+  #headers(accept: string, forwarded = this.remote.inbox.options.forwarded): HttpRequest["headers"] {
+    const headers: HttpRequest["headers"] = Object.assign({}, this.remote.headers, forwarded?.headers());
     headers.accept = accept;
     headers["accept-encoding"] = "gzip";
     headers["mcp-session-id"] = this.sessionId;

@@ -1,9 +1,10 @@
 import { INITIALIZED, notification, type Request } from "../../protocol/message.ts";
 import { within } from "../../runtime/deadline.ts";
+import type { Forwarded, Verdict } from "../channel.ts";
 import { headerOf } from "./body.ts";
 import { HttpRequests } from "./requests.ts";
 import { answersOnNewStream } from "./sse.ts";
-import { isSuccess, provesSession, saysUnknownSession } from "./status.ts";
+import { deniesAccess, isSuccess, isTransient, provesSession, saysUnknownSession } from "./status.ts";
 
 /** How long a refused request waits for the verdict. The check itself goes on. */
 const VERDICT_MS = 3000;
@@ -34,6 +35,19 @@ export class SessionCheck {
       this.#verdict = undefined;
     });
     return (await within(VERDICT_MS, this.#verdict)) ?? false;
+  }
+
+  /** Pings with other headers than the session's. A refusal of those says nothing about the session itself. */
+  async tryHeaders(forwarded: Forwarded): Promise<Verdict> {
+    const { requests } = this;
+    if (!requests.inSession) return "no session";
+    const { outcome, headers, reply } = await requests.ask(requests.newPing(), forwarded);
+    if (outcome.kind === "fault") throw outcome.error;
+    const status = outcome.kind === "page" ? outcome.status : 200;
+    if (deniesAccess(status)) throw forwarded.denial(status, headerOf(headers, "www-authenticate"));
+    if (reply ? provesSession(reply) : isSuccess(status)) return "accepted";
+    if (isTransient(status)) throw requests.remote.refusal(status, headerOf(headers, "retry-after"));
+    return "lost";
   }
 
   async #check(): Promise<boolean> {

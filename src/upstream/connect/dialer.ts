@@ -35,8 +35,15 @@ export class Dialer {
     return [...this.#peers.keys()].filter((peer) => peer.open);
   }
 
+  peersOf(caller: string): Peer[] {
+    return [...this.#peers].flatMap(([peer, owner]) => (owner === caller && peer.open ? peer : []));
+  }
+
   /** `caller` is undefined for a connection that is nobody's in particular. */
-  async dial(caller: string | undefined): Promise<Peer> {
+  async dial(
+    caller: string | undefined,
+    forwarded = this.#context.seats?.forwardedOn(caller),
+  ): Promise<Peer> {
     const { name, settings, log, limits, notes, logins } = this.#context;
     // Some servers lock a file or a port, so a process does not start while the one that it replaces is ending.
     for (const [peer, owner] of settings.target.kind === "command" ? [...this.#peers] : []) {
@@ -50,6 +57,7 @@ export class Dialer {
       log,
       limits,
       credentials,
+      forwarded,
       onNoise: () => this.#noise++,
       onStderr: notes.keepStderr,
     };

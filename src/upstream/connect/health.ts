@@ -57,6 +57,6 @@ export class Health {
 }
 
 /** Where each caller has credentials of its own, such a failure is one caller's, and the server is well. */
-function isAboutLogin({ reason, details }: BridgeError): boolean {
-  return reason === "login_required" || deniesAccess(Number(details.data?.status));
+function isAboutLogin({ reason, status, details }: BridgeError): boolean {
+  return reason === "login_required" || deniesAccess(Number(details.data?.status ?? status));
 }

@@ -1,4 +1,4 @@
-import type { Call } from "../../protocol/call.ts";
+import { type Call, holderOf } from "../../protocol/call.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
@@ -47,7 +47,7 @@ export class HandleOwnership {
   /** Refuses a handle that the caller was not given, and notes those that it is given now. */
   async guard(call: Call, send: (call: Call) => Promise<Reply>): Promise<Reply> {
     const { method, params } = call;
-    const caller = call.caller.name;
+    const caller = holderOf(call.caller);
     const kind = factsOf(method).aboutTask ? "taskId" : "requestState";
     params.refuseLookalikes(kind);
     params.refuseLookalikes("notifications");
@@ -70,7 +70,7 @@ export class HandleOwnership {
 
   async #withOwnTasks(call: Call, filter: Fields): Promise<Call> {
     const ids = filter.strings("taskIds");
-    const owned = await Promise.all(ids.map((id) => this.#owns(call.caller.name, "taskId", id)));
+    const owned = await Promise.all(ids.map((id) => this.#owns(holderOf(call.caller), "taskId", id)));
     const notifications = filter.with({ taskIds: toJson(ids.filter((_id, at) => owned[at])) });
     return { ...call, params: call.params.with({ notifications }) };
   }

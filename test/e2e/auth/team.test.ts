@@ -12,6 +12,7 @@ import { serve } from "../../support/authorization-server.ts";
 import { startBridge } from "../../support/bridge.ts";
 import { startBrowser } from "../../support/browser.ts";
 import { signIn, startIdentityProvider, TOKEN_EXCHANGE } from "../../support/identity-provider.ts";
+import { legacySession } from "../../support/legacy-session.ts";
 import { runLogout, startFront } from "../../support/logins.ts";
 import { connectOfficialClient, modernClient } from "../../support/modern-client.ts";
 import { until } from "../../support/polling.ts";
@@ -236,6 +237,16 @@ for (const era of ERAS) {
     }
   });
 }
+
+test("a legacy session goes on with a new JWT that reaches it through another replica", async (t) => {
+  const [owner, other] = replicas.map(({ url }) => `${url}/exchanged-legacy`);
+  const withJwt = async () => ({ headers: { authorization: `Bearer ${await company.jwtOf("dee")}` } });
+  const session = await legacySession("streamable", owner, await withJwt());
+  t.after(() => session.close());
+  await company.expireAccessTokens();
+  const { result } = await session.callTool("whoami", {}, { url: other, ...(await withJwt()) });
+  assert.equal(result.content[0].text, "dee");
+});
 
 test("a token's holder connects through the form in a real browser", async (t) => {
   const ci = await connect(t, "modern", "own-modern", "the-token-of-ci");
