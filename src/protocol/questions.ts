@@ -5,6 +5,7 @@ import type { Profile } from "./profile.ts";
 export const ELICIT = "elicitation/create";
 export const SAMPLE = "sampling/createMessage";
 export const LIST_ROOTS = "roots/list";
+export const ROOTS_CHANGED = "notifications/roots/list_changed";
 
 export interface Question {
   readonly method: string;

@@ -77,7 +77,9 @@ export class Admission {
   }
 
   #enter(call: Call, place: Reservation, bytes: Reservation): void {
-    if (this.#draining && !continues(call) && !this.#lingers(call)) throw drainingError();
+    // A merged endpoint took such a call before the drain, and has been starting this server for it.
+    const taken = call.routed?.server !== undefined;
+    if (this.#draining && !taken && !continues(call) && !this.#lingers(call)) throw drainingError();
     place.resize(1);
     const { length } = call.params.json;
     const cost = OVERHEAD.call + length;

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { notification, type Reply, type Request } from "../../protocol/message.ts";
-import { LIST_ROOTS } from "../../protocol/questions.ts";
+import { LIST_ROOTS, ROOTS_CHANGED } from "../../protocol/questions.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import type { Peer } from "../../transport/peer.ts";
@@ -111,7 +111,7 @@ export class Roots {
       const taken = new Promise<void>((resolve) => {
         this.#ready = { reply, taken: resolve };
       });
-      this.#peer.notify(notification("notifications/roots/list_changed"));
+      this.#peer.notify(notification(ROOTS_CHANGED));
       await within(ASK_AGAIN_MS, taken);
       this.#ready = undefined;
     }

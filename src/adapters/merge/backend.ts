@@ -35,6 +35,7 @@ export class MergeBackend implements Handler, MergeState {
   members: readonly Member[] = [];
   search = false;
   readonly remembered: RememberedLists;
+  readonly overdue = new WeakSet<Member>();
   readonly #sessions = new Set<MergedSession>();
   readonly #views = new Map<string, ModernEntry>();
   /** Requests come in runs from one client, and a view's key is long. */
@@ -110,20 +111,22 @@ export class MergeBackend implements Handler, MergeState {
       ...modernMeta(profile.json, detached(params.meta.get(Meta.clientInfo))),
       [Meta.protocolVersion]: toJson(revision),
     };
+    // The view outlives this request, and must not keep its bytes.
+    const ownRevision = detached(revision);
     const callOf = (method: string, params = Fields.EMPTY): Call => ({
       id: NULL_ID,
       method,
       params: params.withMeta(meta),
       caller: added.caller,
-      revision: detached(revision),
+      revision: ownRevision,
       era: "modern",
       profile,
       signal: added.closing,
       notify() {},
     });
-    const view = new MergedView(this, { key, callOf, sessionOn: () => undefined });
+    const view = new MergedView(this, { key: detached(key), callOf, sessionOn: () => undefined });
     const added: ModernEntry = { view, closing: new Stop(), caller };
-    this.#views.set(detached(key), added);
+    this.#views.set(view.key, added);
     for (const [oldest, { view, closing }] of this.#views) {
       if (this.#views.size <= MAX_VIEWS || view === added.view) break;
       if (view.watchers.size > 0) continue;

@@ -6,7 +6,8 @@ import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
 import { EVENTS_EXTENSION } from "../../protocol/meta.ts";
 import { CHANGING_LISTS, type ChangingList } from "../../protocol/subscriptions.ts";
-import { type Change, withAppUri, withText, withUris } from "./rewrite.ts";
+import { legacyInputSchema, legacyOutputSchema } from "../../protocol/translate/to-legacy-schema.ts";
+import { type Change, withAppUri, withEach, withText, withUris } from "./rewrite.ts";
 
 export const APPS_EXTENSION = "io.modelcontextprotocol/ui";
 export const SKILLS_EXTENSION = "io.modelcontextprotocol/skills";
@@ -29,13 +30,27 @@ export interface Kind {
 const text = v.optional(v.string());
 const flag = v.optional(v.boolean());
 const anObject = v.custom((value) => typeof value === "object" && value !== null && !Array.isArray(value));
+const icon = v.object({
+  src: v.string(),
+  mimeType: text,
+  sizes: v.optional(v.array(v.string())),
+  theme: v.optional(v.picklist(["light", "dark"])),
+});
+const resourceAnnotations = v.object({
+  audience: v.optional(v.array(v.picklist(["user", "assistant"]))),
+  priority: v.optional(v.pipe(v.number(), v.minValue(0), v.maxValue(1))),
+  lastModified: v.optional(
+    v.pipe(v.string(), v.regex(/^\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)$/)),
+  ),
+});
 const common = {
   name: v.string(),
   title: text,
   description: text,
-  icons: v.optional(v.array(v.object({ src: v.string() }))),
+  icons: v.optional(v.array(icon)),
   _meta: v.optional(anObject),
 };
+const resource = { ...common, mimeType: text, annotations: v.optional(resourceAnnotations) };
 const objectSchema = v.object({
   type: v.literal("object"),
   properties: v.optional(v.pipe(anObject, v.record(v.string(), v.union([anObject, v.boolean()])))),
@@ -85,7 +100,7 @@ export const RESOURCES: Kind = {
   offeredBy: "resources",
   announcedBy: resourceChanges,
   remembered: false,
-  shape: v.object({ ...common, uri: v.string(), mimeType: text, size: v.optional(v.number()) }),
+  shape: v.object({ ...resource, uri: v.string(), size: v.optional(v.number()) }),
   withUris,
 };
 
@@ -95,7 +110,7 @@ export const TEMPLATES: Kind = {
   items: "resourceTemplates",
   key: "uriTemplate",
   remembered: true,
-  shape: v.object({ ...common, uriTemplate: v.string(), mimeType: text }),
+  shape: v.object({ ...resource, uriTemplate: v.string() }),
   withUris: (template, change) => withText(template, "uriTemplate", change),
 };
 
@@ -134,6 +149,23 @@ export const KINDS = new Map(
 export function offers(handshake: Fields, name: string): boolean {
   const capabilities = handshake.object("capabilities");
   return Boolean(capabilities?.has(name) || capabilities?.object("extensions")?.has(name));
+}
+
+/**
+ * A list of tools with schemas that a legacy client can take, since it would refuse the merged list for any other.
+ * A tool works without its output schema.
+ */
+export function withLegacySchemas(list: Fields): Fields {
+  return withEach(list, TOOLS.items, (tool) => {
+    const input = tool.object("inputSchema");
+    const output = legacyOutputSchema(tool.get("outputSchema"));
+    // One that takes no object is invalid, and is left out.
+    if (input?.string("type") !== "object") return tool;
+    const inputSchema = legacyInputSchema(input.json);
+    const outputSchema = output?.wrapped ? undefined : output?.schema;
+    const same = inputSchema === input.json && outputSchema === tool.get("outputSchema");
+    return same ? tool : tool.with({ inputSchema, outputSchema });
+  });
 }
 
 /** One thing in a server's own list. */

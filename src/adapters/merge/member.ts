@@ -30,8 +30,11 @@ export interface Member {
   admits(caller: Caller): boolean;
   /** What serves a legacy client with this record, from its `initialize` on. */
   openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService>;
-  /** All that decides what the server lists for this caller: its settings, its directory, and the login to it. */
-  listsDependOn(caller: Caller): Promise<string>;
+  /**
+   * All that decides what the server lists for this caller: its settings, its directory, and the login to it.
+   * Undefined if that cannot be said, and its lists must not be remembered.
+   */
+  listsDependOn(caller: Caller): Promise<string | undefined>;
 }
 
 /** The part of a server that decides what its things are called. */

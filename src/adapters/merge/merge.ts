@@ -212,6 +212,12 @@ async function callSearchTool(view: MergedView, call: Call): Promise<Reply> {
   if (!source.used) await source.prepare();
   // A remembered hint is not good enough to approve a call.
   const list = tool === CALL_READ_ONLY ? await source.current(TOOLS) : source.known(TOOLS);
+  if (tool === CALL_READ_ONLY && !list) {
+    const { name } = source.member;
+    return refusal(
+      `The server "${name}" gave no list of its tools, so it is not known whether this one is read-only. It has not run`,
+    );
+  }
   const seen = list && (await view.screened(call, TOOLS, source, async () => list));
   const definition = seen && contentsOf(TOOLS, seen).items.get(key)?.fields;
   if (tool === CALL_READ_ONLY && !isReadOnly(definition)) {
@@ -238,6 +244,9 @@ async function send(view: MergedView, call: Call, source: ListSource, params: Fi
   const { member, session } = source;
   if (call.routed) call.routed.server = member.name;
   if (!source.used) await source.prepare();
+  // A reload may have come while the server was starting.
+  const present = member.closing ? view.successorOf(call, source) : source;
+  if (present !== source) return send(view, call, present, params);
   const reply = await member.serve({ ...call, params, session });
   if (!reply.result) return reply;
   let result = withTaskId(reply.result, source.markTask, factsOf(call.method).aboutTask);

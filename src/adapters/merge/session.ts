@@ -1,11 +1,10 @@
-import type { Call, Caller, LegacyClient, LegacyService } from "../../protocol/call.ts";
+import type { Call, LegacyClient, LegacyService } from "../../protocol/call.ts";
 import { methodNotFound } from "../../protocol/errors.ts";
 import { jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
 import {
   EMPTY_REPLY,
-  type Id,
   INITIALIZED,
   type Notification,
   NULL_ID,
@@ -14,18 +13,20 @@ import {
 } from "../../protocol/message.ts";
 import { checkLogLevel, Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
+import { ROOTS_CHANGED } from "../../protocol/questions.ts";
 import { negotiate } from "../../protocol/revisions.ts";
 import type { SessionRecord } from "../../protocol/session-record.ts";
-import { type ChangingList, changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import type { ChangingList } from "../../protocol/subscriptions.ts";
 import { initializeResult } from "../../protocol/translate/to-legacy-handshake.ts";
 import { within } from "../../runtime/deadline.ts";
-import { aborted, type Signal, Stop } from "../../runtime/stop.ts";
-import { declaredIn, LegacySession } from "../legacy-session.ts";
+import { aborted, Stop } from "../../runtime/stop.ts";
+import { declaredIn } from "../legacy-session.ts";
 import { formatCursor, parseCursor } from "./join.ts";
-import { type Member, markedTaskId, servedUri, unmarkTaskId } from "./member.ts";
+import type { Member } from "./member.ts";
+import { MemberClient } from "./member-client.ts";
 import { describeMerged, serveMerged } from "./merge.ts";
-import { withEach, withRelatedTask, withTaskId, withText } from "./rewrite.ts";
-import { FIRST_WAIT_MS, type MemberSession, WAIT_MS } from "./source.ts";
+import { withEach, withText } from "./rewrite.ts";
+import { FIRST_WAIT_MS, WAIT_MS } from "./source.ts";
 import { MergedView, type MergeState } from "./view.ts";
 
 /**
@@ -35,6 +36,8 @@ import { MergedView, type MergeState } from "./view.ts";
 export class MergedSession implements LegacyService {
   readonly view: MergedView;
   readonly #closing = new Stop();
+  /** Aborts when the client has finished its handshake, or has gone. */
+  readonly #greeting = new Stop();
   readonly closed = aborted(this.#closing);
   readonly #shared: MergeState;
   readonly #client: LegacyClient;
@@ -78,6 +81,8 @@ export class MergedSession implements LegacyService {
   }
 
   async handle(call: Call): Promise<Reply> {
+    // Not every client sends `initialized`.
+    if (call.method !== "initialize" && call.method !== "ping") this.#greeting.abort();
     switch (call.method) {
       case "initialize":
         return { result: await this.#initialize(call) };
@@ -95,9 +100,13 @@ export class MergedSession implements LegacyService {
 
   notification(message: Notification): void {
     // Each server gets its own `initialized`, right after its handshake.
-    if (message.method !== INITIALIZED)
-      for (const { session } of this.#members.values()) session.notification(message);
-    else this.view.watchers.add(this);
+    if (message.method === INITIALIZED) {
+      this.view.watchers.add(this);
+      this.#greeting.abort();
+      return;
+    }
+    if (message.method === ROOTS_CHANGED) for (const source of this.view.opened) source.rootsChanged();
+    for (const { session } of this.#members.values()) session.notification(message);
   }
 
   announce({ method }: ChangingList): void {
@@ -116,6 +125,7 @@ export class MergedSession implements LegacyService {
 
   close(): void {
     this.#closing.abort();
+    this.#greeting.abort();
     this.view.watchers.clear();
     for (const { session } of this.#members.values()) session.close();
   }
@@ -125,7 +135,13 @@ export class MergedSession implements LegacyService {
     const { name } = member;
     const known = this.#members.get(name);
     if (known) return known;
-    const client = new MemberClient(this.#client, member, this.#record.member(name), this.view, () => {
+    const merged = {
+      client: this.#client,
+      view: this.view,
+      greeting: this.#greeting,
+      closing: this.#closing,
+    };
+    const client = new MemberClient(merged, member, this.#record.member(name), () => {
       this.#members.delete(name);
       this.#record.forgetMember(name);
     });
@@ -174,88 +190,5 @@ export class MergedSession implements LegacyService {
     });
     const tasks = jsonArray((await Promise.all(pages)).flat());
     return { result: Fields.EMPTY.with({ tasks, nextCursor: formatCursor(rest) }) };
-  }
-}
-
-/** The client as one server sees it. What that server sends gets the names that the client knows. */
-class MemberClient implements LegacyClient, MemberSession {
-  endpoint: Member;
-  readonly session: LegacySession;
-  readonly subscribed = new Map<string, string>();
-  readonly #client: LegacyClient;
-  readonly #view: MergedView;
-  readonly #ended: () => void;
-  readonly #markTask = (id: string) => markedTaskId(this.endpoint, id);
-
-  constructor(
-    client: LegacyClient,
-    member: Member,
-    record: SessionRecord,
-    view: MergedView,
-    ended: () => void,
-  ) {
-    this.endpoint = member;
-    this.session = new LegacySession(this, record, () => this.endpoint.openSession(this, record));
-    this.#client = client;
-    this.#view = view;
-    this.#ended = ended;
-  }
-
-  get caller(): Caller {
-    return this.#client.caller;
-  }
-
-  get hasStream(): boolean {
-    return this.#client.hasStream;
-  }
-
-  get leftAt(): number | undefined {
-    return this.#client.leftAt;
-  }
-
-  get loopback(): boolean | undefined {
-    return this.#client.loopback;
-  }
-
-  handle(call: Call): Promise<Reply> {
-    return this.session.handle(call);
-  }
-
-  handshake(): Promise<Reply> {
-    return this.session.handshake();
-  }
-
-  async ask(method: string, params: Fields, signal: Signal, related?: Id, guessed?: boolean): Promise<Reply> {
-    const reply = await this.#client.ask(
-      method,
-      withRelatedTask(params, this.#markTask),
-      signal,
-      related,
-      guessed,
-    );
-    return reply.result ? { result: withRelatedTask(reply.result, (id) => unmarkTaskId(id)[1]) } : reply;
-  }
-
-  notify({ method, params }: Notification, related?: Id): void {
-    const changed = changedBy(method);
-    if (changed) this.#view.opened.find(({ session }) => session === this)?.heard(changed);
-    const served =
-      method === RESOURCE_UPDATED
-        ? withText(params, "uri", (uri) => servedUri(this.endpoint, this.subscribed, uri))
-        : withTaskId(params, this.#markTask, method === "notifications/tasks/status");
-    this.#client.notify(notification(method, served), related);
-  }
-
-  moveTo(member: Member): void {
-    if (member === this.endpoint) return;
-    this.endpoint = member;
-    this.session.moved();
-  }
-
-  /** One server's session ends, and the client's goes on. */
-  end(): void {
-    this.session.close();
-    this.#ended();
-    this.#view.forget(this.endpoint);
   }
 }

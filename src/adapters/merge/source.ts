@@ -2,37 +2,45 @@
  * What one server offers to one client of a merged endpoint. Asking for a list never fails and never hangs.
  *
  * 1. A source is asleep for as long as what was remembered of it will do. It wakes, which starts the server,
- *    for a call, for a list that was not remembered, or because its lists are a day old.
+ *    for a call, or for a list that was not remembered, is a day old, or was made for other roots.
  * 2. An awake source is asked for each list. If it has a last good one, it gets a second to answer; if not,
  *    five seconds, which include its start.
  * 3. That time runs from the request to the server, and not for each client's list anew. After a failure
- *    nobody waits at all.
+ *    nobody waits at all. A server that has kept one client waiting in vain gets only a second from the next.
  * 4. If a list comes after a client was given an older one or none, the change is announced.
+ * 5. Until its first call a source remembers each change, since many servers add tools just after they start.
  */
 
 import type { Call, Handler } from "../../protocol/call.ts";
-import { Code } from "../../protocol/errors.ts";
-import { type Json, jsonArray } from "../../protocol/json/bytes.ts";
+import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { elementsOf } from "../../protocol/json/scanner.ts";
-import { codeOf, failed, type Reply } from "../../protocol/message.ts";
+import { failed, type Reply } from "../../protocol/message.ts";
 import { doubling } from "../../runtime/backoff.ts";
+import type { Clock } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import { contentsOf, KINDS, type Kind, offers, TOOLS } from "./kinds.ts";
+import { contentsOf, KINDS, type Kind, offers, TOOLS, withLegacySchemas } from "./kinds.ts";
 import { type Member, markedTaskId } from "./member.ts";
-import type { Recalled, RememberedLists } from "./remembered.ts";
+import { SourceMemory } from "./memory.ts";
+import type { RememberedLists } from "./remembered.ts";
+import { emptyList, wholeList } from "./whole-list.ts";
 
 export const FIRST_WAIT_MS = 5000;
 export const WAIT_MS = 1000;
 const GOOD_MS = 30_000;
-const HOUR_MS = 3_600_000;
-const MAX_PAGES = 200;
+const DAY_MS = 24 * 3_600_000;
+/** How often a changed list is fetched only to be remembered. A server may announce a change at every list. */
+const MAX_REFETCHES = 10;
 /** A server that could not be reached is tried again this often with nobody asking, over about eight minutes. */
 const RETRIES = 8;
 const retryMs = doubling(2000, 300_000);
+/** What is remembered beside the lists, which go by their methods. */
 const HANDSHAKE = "handshake";
-const REMEMBERED = [...KINDS.values()].filter((kind) => kind.remembered);
+const ROOTS = "roots";
+const REMEMBERED = [
+  HANDSHAKE,
+  ...[...KINDS.values()].filter((kind) => kind.remembered).map(({ method }) => method),
+];
 
 /** What a source has from the client that it serves. */
 export interface Viewer {
@@ -41,7 +49,10 @@ export interface Viewer {
   /** What sets this client's lists apart from those of others. */
   readonly key: string;
   readonly log: Logger;
-  readonly remembered: RememberedLists;
+  readonly clock: Clock;
+  readonly remembered: Pick<RememberedLists, "recall" | "remember">;
+  /** The servers that some client has waited for in vain, and that have not started for any since. */
+  readonly overdue: WeakSet<Member>;
   /** A result that equals this one, so that many clients hold one copy of a list. */
   share(name: string, result: Fields): Fields;
   /** `late` says that the client has an older list. */
@@ -54,13 +65,19 @@ export interface Viewer {
 export interface MemberSession extends Handler {
   /** Resolves to the server's reply to `initialize`. */
   handshake(): Promise<Reply>;
+  /** Asks the client for its roots. */
+  askRoots(): Promise<Reply>;
   /** The client's subscriptions by the server's own URIs, each with the URI that the client knows. */
   readonly subscribed: Map<string, string>;
 }
 
+/** One list of the server's, or its handshake. */
 interface Slot {
   /** The last good result, with all its pages. */
   known: Fields | undefined;
+  /** How many requests for it have been sent, and which of them `known` came from. */
+  requests: number;
+  knownFrom: number;
   loading: { readonly done: Promise<void>; readonly until: number } | undefined;
   /** Until then it will do for finding a name, unless a change is announced. */
   goodUntil: number;
@@ -80,19 +97,28 @@ export class ListSource {
   readonly #viewer: Viewer;
   readonly #slots = new Map<string, Slot>();
   readonly #recalled: Promise<void>;
-  #stored: Recalled | undefined;
+  readonly #memory: SourceMemory;
+  /** When what was remembered is a day old. */
+  #staleAt = Number.POSITIVE_INFINITY;
+  /** There is something new to remember. */
+  #unsaved = false;
+  /** The client's roots as the server was given them, in this run or the remembered one. Unset if it never asked. */
+  #roots: Fields | undefined;
+  #rootsChecked: Promise<void> | undefined;
   #state: "asleep" | "waking" | "awake" = "asleep";
   /** Resolves when a waking source has its lists, and its client listens to it. */
   #settled: Promise<unknown> = Promise.resolve();
   #retries = 0;
+  #refetches = 0;
 
   /** A source that is not `lazy` wakes at once. */
   constructor(member: Member, viewer: Viewer, session: MemberSession | undefined, lazy: boolean) {
     this.member = member;
     this.session = session;
     this.#viewer = viewer;
-    this.#recalled = this.#recall().then((ageMs) => {
-      if (!lazy || ageMs > 24 * HOUR_MS) this.#wake();
+    this.#memory = new SourceMemory(viewer.remembered, () => this.#key());
+    this.#recalled = this.#recall().then(() => {
+      if (!lazy || this.#now > this.#staleAt) this.#wake();
     });
   }
 
@@ -133,8 +159,10 @@ export class ListSource {
     const handshake = await this.handshake();
     if (!handshake) slot.missed = true;
     if (!handshake || !offers(handshake, kind.offeredBy)) return undefined;
-    if (slot.known && (this.#state === "asleep" || (!fresh && performance.now() < slot.goodUntil)))
-      return slot.known;
+    if (this.#roots && !this.awake) await this.#checkRoots();
+    const recent =
+      this.#state === "asleep" ? this.#now <= this.#staleAt : !fresh && this.#now < slot.goodUntil;
+    if (slot.known && recent) return slot.known;
     this.#wake();
     const starting = this.#slot(HANDSHAKE);
     if (!this.awake && !slot.known) await this.#wait(starting);
@@ -147,8 +175,9 @@ export class ListSource {
   async prepare(): Promise<void> {
     await this.#recalled;
     this.#wake();
-    await within(FIRST_WAIT_MS, Promise.resolve(this.#slot(HANDSHAKE).loading?.done));
-    await within(WAIT_MS, this.#settled);
+    const { clock } = this.#viewer;
+    await within(FIRST_WAIT_MS, Promise.resolve(this.#slot(HANDSHAKE).loading?.done), clock);
+    await within(WAIT_MS, this.#settled, clock);
     this.used = true;
   }
 
@@ -162,7 +191,23 @@ export class ListSource {
       slot.goodUntil = 0;
       slot.failed = false;
       this.#viewer.changed(kind, false);
+      if (kind.remembered && this.awake && !this.used && this.#refetches++ < MAX_REFETCHES) this.#load(kind);
     }
+  }
+
+  /** The server has asked for the client's roots, so its lists may depend on them. */
+  gaveRoots(reply: Reply): void {
+    this.#roots = rootsIn(reply);
+    this.#rootsChecked = Promise.resolve();
+    this.#unsaved = true;
+    this.#remember();
+  }
+
+  /** The client has other roots now. A server that is running hears of that itself. */
+  rootsChanged(): void {
+    if (!this.#roots || this.#state !== "asleep") return;
+    this.#rootsChecked = undefined;
+    void this.#checkRoots();
   }
 
   /** Sends a request of the endpoint's own. It never rejects. */
@@ -172,9 +217,15 @@ export class ListSource {
       .catch(failed);
   }
 
+  get #now(): number {
+    return this.#viewer.clock.now;
+  }
+
   #slot(name: string): Slot {
     const slot = this.#slots.get(name) ?? {
       known: undefined,
+      requests: 0,
+      knownFrom: 0,
       loading: undefined,
       goodUntil: 0,
       failed: false,
@@ -186,8 +237,10 @@ export class ListSource {
 
   async #wait(slot: Slot): Promise<Fields | undefined> {
     const { loading } = slot;
-    if (loading && loading.until > performance.now())
-      await within(loading.until - performance.now(), loading.done);
+    if (loading && loading.until > this.#now) {
+      await within(loading.until - this.#now, loading.done, this.#viewer.clock);
+      if (loading === this.#slot(HANDSHAKE).loading) this.#viewer.overdue.add(this.member);
+    }
     slot.missed ||= slot.loading !== undefined || slot.failed;
     return slot.known;
   }
@@ -196,7 +249,8 @@ export class ListSource {
     const slot = this.#slot(HANDSHAKE);
     if (this.awake || slot.loading) return;
     this.#state = "waking";
-    const until = performance.now() + (slot.failed ? 0 : FIRST_WAIT_MS);
+    const patienceMs = this.#viewer.overdue.has(this.member) ? WAIT_MS : FIRST_WAIT_MS;
+    const until = this.#now + (slot.failed ? 0 : patienceMs);
     const asked = this.session?.handshake() ?? this.consult(this.#viewer.callOf("server/discover"));
     const done = asked.then(({ result }) => {
       slot.loading = undefined;
@@ -204,42 +258,66 @@ export class ListSource {
       if (!result) return this.#retry();
       slot.known = this.#viewer.share(`${this.member.name} ${HANDSHAKE}`, handshakeOf(result));
       this.#state = "awake";
+      this.#unsaved = true;
+      this.#viewer.overdue.delete(this.member);
       const kinds = [...KINDS.values()].filter((kind) => kind.remembered || this.#slot(kind.method).missed);
       const loads = kinds.map((kind) => {
         const list = this.#slot(kind.method);
         list.missed ||= list.known !== undefined;
         return this.#load(kind, until);
       });
-      this.#settled = Promise.all([this.#viewer.woke(this), Promise.all(loads).then(() => this.#remember())]);
+      this.#settled = Promise.all([this.#viewer.woke(this), ...loads]);
     });
     slot.loading = { done, until };
   }
 
   #retry(): void {
     const { signal } = this.#viewer.callOf(HANDSHAKE);
-    if (this.#retries >= RETRIES) return;
-    setTimeout(() => signal.aborted || this.#wake(), retryMs(this.#retries++)).unref();
+    if (signal.aborted || this.#retries >= RETRIES) return;
+    const callOff = this.#viewer.clock.schedule(retryMs(this.#retries++), () => {
+      signal.removeEventListener("abort", callOff);
+      if (!this.member.closing) this.#wake();
+    });
+    signal.addEventListener("abort", callOff);
   }
 
-  #load(kind: Kind, firstUntil = performance.now() + FIRST_WAIT_MS): Promise<void> {
+  #load(kind: Kind, firstUntil = this.#now + FIRST_WAIT_MS): Promise<void> {
     const slot = this.#slot(kind.method);
     if (slot.loading) return slot.loading.done;
+    const request = ++slot.requests;
     const done = this.#fetch(kind).then((list) => {
+      // One that a change has overtaken is still better than an older one, and a noisy server gives no other.
+      if (list && request > slot.knownFrom) {
+        slot.knownFrom = request;
+        this.#take(kind, slot, list);
+      }
       if (slot.loading?.done !== done) return;
       slot.loading = undefined;
       slot.failed = !list;
-      if (list) this.#take(kind, slot, list);
+      if (list) slot.goodUntil = this.#now + GOOD_MS;
+      this.#remember();
     });
-    slot.loading = { done, until: slot.failed ? 0 : slot.known ? performance.now() + WAIT_MS : firstUntil };
+    slot.loading = { done, until: slot.failed ? 0 : slot.known ? this.#now + WAIT_MS : firstUntil };
     return done;
+  }
+
+  async #fetch(kind: Kind): Promise<Fields | undefined> {
+    if (!this.offers(kind.offeredBy)) return emptyList(kind);
+    const known = this.known(kind);
+    const list = await wholeList(
+      kind,
+      (params) => this.consult(this.#viewer.callOf(kind.method, params)),
+      known,
+    );
+    return list && list !== known && kind === TOOLS && this.session ? withLegacySchemas(list) : list;
   }
 
   #take(kind: Kind, slot: Slot, list: Fields): void {
     const { known, missed } = slot;
     slot.known = this.#viewer.share(`${this.member.name} ${kind.method}`, list);
-    slot.goodUntil = performance.now() + GOOD_MS;
     slot.missed = false;
     if (slot.known.json === (known ?? emptyList(kind)).json) return;
+    this.#unsaved ||= kind.remembered;
     const { invalid } = contentsOf(kind, slot.known);
     if (invalid.length > 0) {
       const fields = { server: this.member.name, [kind.items]: invalid.slice(0, 20) };
@@ -251,62 +329,53 @@ export class ListSource {
     this.#viewer.changed(kind, missed);
   }
 
-  /** All pages as one. A list that goes on beyond `MAX_PAGES` keeps its cursor. Undefined if it fails. */
-  async #fetch(kind: Kind): Promise<Fields | undefined> {
-    if (!this.offers(kind.offeredBy)) return emptyList(kind);
-    const pages: Json[] = [];
-    const cursors = new Set<string | undefined>();
-    let cursor: string | undefined;
-    while (!cursors.has(cursor) && cursors.size < MAX_PAGES) {
-      cursors.add(cursor);
-      const reply = await this.consult(this.#viewer.callOf(kind.method, Fields.of({ cursor })));
-      // Many servers have resources and no templates, and say so with an error.
-      if (codeOf(reply) === Code.methodNotFound) return emptyList(kind);
-      if (!reply.result) return undefined;
-      pages.push(reply.result.get(kind.items) ?? jsonArray([]));
-      cursor = reply.result.string("nextCursor") || undefined;
-    }
-    const items = pages.length === 1 ? pages[0] : jsonArray(pages.flatMap((page) => elementsOf(page) ?? []));
-    const nextCursor = cursors.has(cursor) ? undefined : cursor;
-    // Nearly always nothing has changed, and a new object would have to be compared byte for byte.
-    const known = this.known(kind);
-    if (known && known.get(kind.items) === items && known.string("nextCursor") === nextCursor) return known;
-    return Fields.of({ nextCursor }).with({ [kind.items]: items });
-  }
-
-  /** Resolves to the age of what was remembered, or to 0. */
-  async #recall(): Promise<number> {
-    const key = await this.#key();
-    this.#stored = key === undefined ? undefined : await this.#viewer.remembered.recall(key);
-    for (const name of this.#stored?.results.keys() ?? []) {
-      const result = this.#stored?.results.object(name);
+  async #recall(): Promise<void> {
+    const recalled = await this.#memory.recall();
+    if (!recalled) return;
+    this.#staleAt = this.#now + DAY_MS - recalled.ageMs;
+    this.#roots = recalled.results.object(ROOTS);
+    for (const name of REMEMBERED) {
+      const result = recalled.results.object(name);
       this.#slot(name).known = result && this.#viewer.share(`${this.member.name} ${name}`, result);
     }
-    return this.#stored?.ageMs ?? 0;
   }
 
-  async #remember(): Promise<void> {
-    const names = [HANDSHAKE, ...REMEMBERED.map(({ method }) => method)];
-    if (this.used || this.#slot(TOOLS.method).failed) return;
-    const results = Fields.of(Object.fromEntries(names.map((name) => [name, this.#slot(name).known])));
-    const stored = this.#stored;
-    this.#stored = undefined;
-    if (stored?.results.json === results.json && stored.ageMs < HOUR_MS) return;
-    const key = await this.#key();
-    if (key !== undefined) this.#viewer.remembered.remember(key, results);
+  /** Drops the remembered lists and wakes, unless the client has the roots that they were made for. */
+  #checkRoots(): Promise<void> {
+    const check = async () => {
+      const reply = this.session && (await within(WAIT_MS, this.session.askRoots(), this.#viewer.clock));
+      if (this.awake || (reply && rootsIn(reply).json === this.#roots?.json)) return;
+      for (const { method } of KINDS.values()) {
+        const slot = this.#slot(method);
+        slot.missed ||= slot.known !== undefined;
+        slot.known = undefined;
+      }
+      this.#wake();
+    };
+    this.#rootsChecked ??= check();
+    return this.#rootsChecked;
   }
 
-  /** Undefined if the login to the server cannot be read. */
+  #remember(): void {
+    if (!this.#unsaved || this.used || !this.awake || this.#slot(TOOLS.method).failed) return;
+    if (REMEMBERED.some((name) => this.#slot(name).loading)) return;
+    this.#unsaved = false;
+    const results = Object.fromEntries(REMEMBERED.map((name) => [name, this.#slot(name).known]));
+    void this.#memory.remember(Fields.of({ ...results, [ROOTS]: this.#roots }));
+  }
+
+  /** Undefined if the server's lists are not to be remembered, or the login to it cannot be read. */
   #key(): Promise<string | undefined> {
     return this.member.listsDependOn(this.#viewer.callOf(HANDSHAKE).caller).then(
-      (server) => JSON.stringify([server, this.#viewer.key]),
+      (server) => server && JSON.stringify([server, this.#viewer.key]),
       () => undefined,
     );
   }
 }
 
-function emptyList({ items }: Kind): Fields {
-  return Fields.of({ [items]: [] });
+/** The part of a client's answer to `roots/list` that a list may depend on. */
+function rootsIn({ result }: Reply): Fields {
+  return Fields.EMPTY.with({ roots: detached(result?.get("roots")) });
 }
 
 /** The part of a handshake's result that the merged one is made of. */

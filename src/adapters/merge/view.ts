@@ -6,20 +6,20 @@ import { Fields } from "../../protocol/json/fields.ts";
 import { failed } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { CHANGING_LISTS, type ChangingList } from "../../protocol/subscriptions.ts";
+import { REAL_CLOCK } from "../../runtime/clock.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { joinLists, type ListPart, type Located, targetsNamed } from "./join.ts";
 import { contentsOf, type Kind, TOOLS } from "./kinds.ts";
 import { type Member, mayName, tagOf, unmarkTaskId, withoutPrefix } from "./member.ts";
-import type { RememberedLists } from "./remembered.ts";
 import { ListSource, type MemberSession, type Viewer } from "./source.ts";
 import { UriOwners } from "./uris.ts";
 
 const MAX_RESOLVED = 20_000;
 
 /** What all the views of one merged endpoint share. */
-export interface MergeState extends Pick<Viewer, "log" | "remembered" | "share"> {
+export interface MergeState extends Pick<Viewer, "log" | "overdue" | "remembered" | "share"> {
   readonly identity: string;
   readonly cluster: Cluster;
   /** A reload replaces the array. */
@@ -50,7 +50,9 @@ export interface Listing {
 export class MergedView implements Viewer {
   readonly key: string;
   readonly log: Logger;
-  readonly remembered: RememberedLists;
+  readonly clock = REAL_CLOCK;
+  readonly overdue: Viewer["overdue"];
+  readonly remembered: Viewer["remembered"];
   readonly share: Viewer["share"];
   readonly callOf: Viewer["callOf"];
   readonly watchers = new Set<Watcher>();
@@ -63,7 +65,7 @@ export class MergedView implements Viewer {
   readonly #resolved = new Map<Kind, BoundedMap<string, Located>>();
 
   constructor(shared: MergeState, owner: ViewOwner) {
-    ({ log: this.log, remembered: this.remembered, share: this.share } = shared);
+    ({ log: this.log, overdue: this.overdue, remembered: this.remembered, share: this.share } = shared);
     ({ key: this.key, callOf: this.callOf } = owner);
     this.uris = new UriOwners(shared, this);
     this.#shared = shared;
@@ -169,10 +171,25 @@ export class MergedView implements Viewer {
     }
     const app = kind === TOOLS ? await this.#toolOfApp(call, name) : undefined;
     if (app) return app;
-    // The server says for itself that it has no such thing, or that it is down.
-    const [source] = candidates.sort((a, b) => b.member.prefix.length - a.member.prefix.length);
+    // The server says for itself that it has no such thing, or that it is down. Of several with one prefix, the
+    // name can only be that of one which has given no list.
+    const listed = (source: ListSource) => Number(source.known(kind) !== undefined);
+    const [source] = candidates.sort(
+      (a, b) => b.member.prefix.length - a.member.prefix.length || listed(a) - listed(b),
+    );
     if (!source) throw unknown(kind, name);
     return { source, key: withoutPrefix(source.member, name) };
+  }
+
+  /** The source that has this one's place now, which after a reload is another. It throws if there is none. */
+  successorOf(call: Call, { member: { name } }: ListSource): ListSource {
+    const [source] = this.sources(call, (member) => member.name === name);
+    if (!source)
+      throw new BridgeError(
+        "not_found",
+        `The server "${name}" has been removed, and has not run this request`,
+      );
+    return source;
   }
 
   ownerOfTask(call: Call, id: string): Located | undefined {

@@ -10,7 +10,7 @@ import {
   type Request,
 } from "../../protocol/message.ts";
 import { factsOf } from "../../protocol/methods.ts";
-import { LIST_ROOTS } from "../../protocol/questions.ts";
+import { LIST_ROOTS, ROOTS_CHANGED } from "../../protocol/questions.ts";
 import { negotiate } from "../../protocol/revisions.ts";
 import type { SessionRecord } from "../../protocol/session-record.ts";
 import {
@@ -99,8 +99,7 @@ export class Pipe implements LegacyService {
     this.#initialized ||= method === INITIALIZED;
     // Lenient servers run a request that has no id, which would take it past the tool policy.
     if (!method.startsWith("notifications/")) return;
-    if (method === "notifications/roots/list_changed" && this.#parts.context.settings.roots !== "client")
-      return;
+    if (method === ROOTS_CHANGED && this.#parts.context.settings.roots !== "client") return;
     this.#session.current?.peer.notify(message);
   }
 

@@ -19,9 +19,29 @@ const BOOLEAN_SCHEMAS = new Map([
 const HOLDS_SCHEMAS =
   /^(?:(?:all|any|one)Of|not|if|then|else|items|prefixItems|contains|propertyNames|contentSchema|(?:additional|unevaluated)(?:Items|Properties))$/;
 const NAMES_SCHEMAS = /^(?:properties|patternProperties|\$defs|definitions|dependentSchemas|dependencies)$/;
+const TYPES = "object|array|string|number|integer|boolean|null";
+/** How the value of a keyword must begin. Older drafts and hand-written schemas often have another. */
+const VALUE_STARTS = Object.entries({
+  type: `"(?:${TYPES})"|\\[(?:\\s*"(?:${TYPES})"\\s*,?)*\\s*\\]`,
+  "required|(?:all|any|one)Of": "\\[",
+  enum: "\\[\\s*[^\\s\\]]",
+  "properties|patternProperties": "\\{",
+  "items|additionalProperties|not": "[{[tf]",
+  "format|pattern": '"',
+  "uniqueItems|nullable": "[tf]",
+  "(?:m|exclusiveM)(?:in|ax)imum|(?:min|max)(?:Length|Items|Properties)|multipleOf": "[-\\d]",
+});
+const RULES = VALUE_STARTS.map(([keywords, start]) => ({
+  keywords: new RegExp(`^(?:${keywords})$`),
+  start: new RegExp(`^(?:${start})`),
+}));
 /** A schema without any of these needs no walk. */
-const NEEDS_WALK =
-  /"(?:\$ref|\$dynamicRef|prefixItems|minContains|pattern|patternProperties)"|"enum"\s*:\s*\[\s*\]/;
+const NEEDS_WALK = new RegExp(
+  [
+    '"(?:\\$ref|\\$dynamicRef|prefixItems|minContains|pattern|patternProperties|nullable)"|"id"\\s*:\\s*"',
+    ...VALUE_STARTS.map(([keywords, start]) => `"(?:${keywords})"\\s*:\\s*(?!\\s|${start})`),
+  ].join("|"),
+);
 /** Each level scans its part again, so this bounds the work as well as the stack. */
 const MAX_DEPTH = 64;
 
@@ -130,7 +150,13 @@ function defeatsValidator(schema: Fields): boolean {
   const patterns = [schema.string("pattern") ?? "", ...(schema.object("patternProperties")?.keys() ?? [])];
   return (
     schema.number("minContains") === 0 ||
-    elementsOf(schema.get("enum"))?.length === 0 ||
+    schema.has("id") ||
+    (schema.has("nullable") && !schema.has("type")) ||
+    schema
+      .keys()
+      .some((key) =>
+        RULES.some(({ keywords, start }) => keywords.test(key) && !start.test(schema.get(key) ?? "")),
+      ) ||
     !patterns.every(compiles)
   );
 }

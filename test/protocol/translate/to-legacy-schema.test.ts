@@ -134,3 +134,28 @@ test("a schema in which 100,000 properties change is rewritten whole", () => {
   );
   assert.deepEqual(Object.values(inputSchema.properties), Array(100_000).fill({}));
 });
+
+test("an output schema with a keyword of another draft, or of the wrong type, is left out", () => {
+  for (const slip of [
+    { type: "int" },
+    { type: ["string", "date"] },
+    { type: "string", required: true },
+    { type: "number", minimum: 0, exclusiveMinimum: true },
+    { type: "string", maxLength: "5" },
+    { type: "array", items: "string" },
+    { enum: "a" },
+    { anyOf: {} },
+    { nullable: true },
+    { id: "name" },
+  ]) {
+    const schema = object({ a: slip });
+    assert.throws(() => new AjvJsonSchemaValidator().getValidator(schema), JSON.stringify(slip));
+    assert.equal(listed(schema).outputSchema, undefined, JSON.stringify(slip));
+  }
+});
+
+test("a property that is named like a keyword is no reason to leave a schema out", () => {
+  const text = { type: ["string", "null"], nullable: true, default: { id: "a", type: "b" } };
+  const schema = object({ id: text, type: text, required: text, format: text, minimum: text });
+  assert.deepEqual(listed(schema).outputSchema, schema);
+});

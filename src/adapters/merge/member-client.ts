@@ -1,0 +1,123 @@
+import type { Call, Caller, LegacyClient } from "../../protocol/call.ts";
+import { Fields } from "../../protocol/json/fields.ts";
+import { failed, type Id, type Notification, notification, type Reply } from "../../protocol/message.ts";
+import { LIST_ROOTS } from "../../protocol/questions.ts";
+import type { SessionRecord } from "../../protocol/session-record.ts";
+import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
+import { aborted, type Signal } from "../../runtime/stop.ts";
+import { LegacySession } from "../legacy-session.ts";
+import { type Member, markedTaskId, servedUri, unmarkTaskId } from "./member.ts";
+import { withRelatedTask, withTaskId, withText } from "./rewrite.ts";
+import type { ListSource, MemberSession } from "./source.ts";
+import type { MergedView } from "./view.ts";
+
+/** What a client's session on a merged endpoint gives to its session on each server. */
+export interface MergedClient {
+  readonly client: LegacyClient;
+  readonly view: MergedView;
+  /** Aborts when the client has finished its handshake with the endpoint, or has gone. */
+  readonly greeting: Signal;
+  readonly closing: Signal;
+}
+
+/**
+ * The client as one server sees it. What that server sends gets the names that the client knows.
+ *
+ * A server's handshake is over before the client's, which waits for all servers. Until then the client must be
+ * sent nothing, so the server's requests wait, and its notifications are dropped.
+ */
+export class MemberClient implements LegacyClient, MemberSession {
+  endpoint: Member;
+  readonly session: LegacySession;
+  readonly subscribed = new Map<string, string>();
+  readonly #client: LegacyClient;
+  readonly #view: MergedView;
+  readonly #greeting: Signal;
+  readonly #closing: Signal;
+  readonly #ended: () => void;
+  readonly #markTask = (id: string) => markedTaskId(this.endpoint, id);
+
+  constructor(
+    { client, view, greeting, closing }: MergedClient,
+    member: Member,
+    record: SessionRecord,
+    ended: () => void,
+  ) {
+    this.endpoint = member;
+    this.session = new LegacySession(this, record, () => this.endpoint.openSession(this, record));
+    this.#client = client;
+    this.#view = view;
+    this.#greeting = greeting;
+    this.#closing = closing;
+    this.#ended = ended;
+  }
+
+  get caller(): Caller {
+    return this.#client.caller;
+  }
+
+  get hasStream(): boolean {
+    return this.#client.hasStream;
+  }
+
+  get leftAt(): number | undefined {
+    return this.#client.leftAt;
+  }
+
+  get loopback(): boolean | undefined {
+    return this.#client.loopback;
+  }
+
+  handle(call: Call): Promise<Reply> {
+    return this.session.handle(call);
+  }
+
+  handshake(): Promise<Reply> {
+    return this.session.handshake();
+  }
+
+  askRoots(): Promise<Reply> {
+    return this.#client.ask(LIST_ROOTS, Fields.EMPTY, this.#closing).catch(failed);
+  }
+
+  async ask(method: string, params: Fields, signal: Signal, related?: Id, guessed?: boolean): Promise<Reply> {
+    if (!this.#greeting.aborted) await aborted(this.#greeting);
+    const reply = await this.#client.ask(
+      method,
+      withRelatedTask(params, this.#markTask),
+      signal,
+      related,
+      guessed,
+    );
+    if (method === LIST_ROOTS) this.#source?.gaveRoots(reply);
+    return reply.result ? { result: withRelatedTask(reply.result, (id) => unmarkTaskId(id)[1]) } : reply;
+  }
+
+  notify({ method, params }: Notification, related?: Id): void {
+    const changed = changedBy(method);
+    if (changed) this.#source?.heard(changed);
+    if (!this.#greeting.aborted) return;
+    const served =
+      method === RESOURCE_UPDATED
+        ? withText(params, "uri", (uri) => servedUri(this.endpoint, this.subscribed, uri))
+        : withTaskId(params, this.#markTask, method === "notifications/tasks/status");
+    this.#client.notify(notification(method, served), related);
+  }
+
+  moveTo(member: Member): void {
+    if (member === this.endpoint) return;
+    this.endpoint = member;
+    this.session.moved();
+  }
+
+  /** One server's session ends, and the client's goes on. */
+  end(): void {
+    this.session.close();
+    this.#ended();
+    this.#view.forget(this.endpoint);
+  }
+
+  get #source(): ListSource | undefined {
+    return this.#view.opened.find(({ session }) => session === this);
+  }
+}
