@@ -66,6 +66,11 @@ export class LegacySession implements Handler {
     return this.#state.kind === "open" ? this.#state.service.awaitedTasks : 0;
   }
 
+  /** Set while a service is being opened. */
+  get opening(): Promise<unknown> | undefined {
+    return this.#state.kind === "opening" ? this.#state.over : undefined;
+  }
+
   /** Serves the client's own `initialize`. */
   initialize(call: Call): Promise<Reply> {
     return this.#open(call, async () => {});
@@ -112,7 +117,7 @@ export class LegacySession implements Handler {
   /** Goes on from the record, which was made with another server or process. Any list may have changed. */
   resume(): void {
     for (const method of this.record.announced) this.#client.notify(notification(method));
-    if (this.record.subscriptions.size > 0) void this.#reopen();
+    if (this.record.awaitsConnection) void this.#reopen();
   }
 
   close(): void {

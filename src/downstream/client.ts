@@ -131,13 +131,14 @@ export class Client implements LegacyClient {
     else if (legacy.kind === "opening") void legacy.over.then(() => this.moveTo(this.endpoint));
   }
 
-  /** Goes on with a legacy session that another process began. */
-  resume(record: SessionRecord): void {
+  /** Goes on with a legacy session that another process began. Resolves once it has the connections that were due. */
+  async resume(record: SessionRecord): Promise<void> {
     const session = this.#sessionOf(record);
     this.#kept.force(OVERHEAD.clientSession + record.initialize.json.length);
     this.peer.skipIds();
     this.#replace({ kind: "open", session, ...declaredIn(record.initialize) });
     session.resume();
+    await session.opening;
   }
 
   /** Closes its legacy session so that another process can go on with it. */

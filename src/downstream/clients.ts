@@ -6,6 +6,7 @@ import { SessionRecord } from "../protocol/session-record.ts";
 import { drainingError } from "../routing/admit.ts";
 import type { Endpoint } from "../routing/endpoint.ts";
 import type { Services } from "../routing/services.ts";
+import { within } from "../runtime/deadline.ts";
 import { Quota, type Reservation } from "../runtime/quota.ts";
 import { newHandle } from "../upstream/handles.ts";
 import { Client, type ClientChannel } from "./client.ts";
@@ -14,6 +15,7 @@ import { SavedSession } from "./legacy/saved-session.ts";
 
 const LONGEST_SWEEP_MS = 30_000;
 const HAND_OVER_MS = 50;
+const RECONNECT_MS = 2000;
 
 export interface ClientSession {
   readonly id: string;
@@ -135,11 +137,13 @@ export class Clients {
       }
       if (!record) return this.#store.release(key);
       const session = this.add(endpoint, caller, ...reopen(record), id);
-      session.client.resume(record);
+      const connected = session.client.resume(record);
       void this.#attachStore(session).track(record);
+      // If the request is a DELETE, it can end the session on a remote server only over a connection.
+      await within(RECONNECT_MS, connected);
     };
     if (this.#draining) throw drainingError();
-    if (this.#sessions.has(id)) return;
+    if (this.#sessions.has(id) && !this.#arriving.has(key)) return;
     const arrival = this.#arriving.get(key) ?? take().finally(() => this.#arriving.delete(key));
     this.#arriving.set(key, arrival);
     await arrival;

@@ -12,6 +12,7 @@ const FORMAT = 1;
 interface StoredPart {
   readonly id: string;
   readonly toolState: ToolState;
+  readonly portable?: boolean;
 }
 
 /** It is a stored format: add to it, and change nothing. */
@@ -40,6 +41,8 @@ export class SessionRecord {
   logLevel: string | undefined;
   readonly subscriptions = new Set<string>();
   toolState = noToolState();
+  /** Whether the client's session on its server waits for the next replica. */
+  portable = false;
   /** Saves the record, if it is kept anywhere. Never rejects. */
   save: () => Promise<void> | undefined = () => undefined;
   readonly #members = new Map<string, SessionRecord>();
@@ -83,6 +86,11 @@ export class SessionRecord {
     return this.#handedOver;
   }
 
+  /** Whether some server has things for the client even while it sends nothing, so that a connection is due at once. */
+  get awaitsConnection(): boolean {
+    return this.subscriptions.size > 0 || [this, ...this.#members.values()].some(({ portable }) => portable);
+  }
+
   handOver(): void {
     this.#handedOver = true;
     for (const member of this.#members.values()) member.handOver();
@@ -108,6 +116,7 @@ export class SessionRecord {
   /** Another server has taken the place of the one that the session was on. */
   replaceServer(): void {
     this.id = newId();
+    this.portable = false;
     this.toolState = afterLoss(this.toolState, "reconfigured");
   }
 
@@ -136,11 +145,12 @@ export class SessionRecord {
   }
 
   get #part(): StoredPart {
-    return { id: this.id, toolState: this.toolState };
+    return { id: this.id, toolState: this.toolState, portable: this.portable };
   }
 
-  #withPart({ id, toolState: { toolRan, loss } }: StoredPart): this {
+  #withPart({ id, toolState: { toolRan, loss }, portable = false }: StoredPart): this {
     this.id = id;
+    this.portable = portable;
     this.origin = "elsewhere";
     this.toolState = { toolRan, loss };
     this.#saved = { toolRan, loss };

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { initializeCall } from "../adapters/legacy-session.ts";
 import type { Member } from "../adapters/merge/member.ts";
+import { SavedTasks } from "../adapters/reverse/saved-tasks.ts";
 import { ReverseSession } from "../adapters/reverse/session.ts";
 import { prefixOf } from "../config/merged.ts";
 import type { ServerSettings } from "../config/settings.ts";
@@ -226,9 +227,12 @@ export class Route implements Endpoint {
   }
 
   async #openService(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
+    const { context } = this;
+    const moves = context.cluster.shared && record.origin !== "connection";
+    const options = moves ? { ...context, savedTasks: new SavedTasks(context, record) } : context;
     const service =
       (await this.server.pipe(this.forwarding?.forPipe(client) ?? client, record)) ??
-      new ReverseSession(this.forwarding?.forTranslation(client) ?? client, this.#backend, this.context);
+      new ReverseSession(this.forwarding?.forTranslation(client) ?? client, this.#backend, options);
     this.#sessions.set(service, { client, record });
     void service.closed.then(() => this.#sessions.delete(service));
     return service;

@@ -22,9 +22,9 @@ import {
 } from "../../protocol/subscriptions.ts";
 import { aborted, type Signal, Stop } from "../../runtime/stop.ts";
 import type { Deadline } from "../../transport/peer.ts";
-import type { Handshaken } from "../../upstream/connect/connector.ts";
 import { defaultReply } from "../../upstream/connect/handshake.ts";
 import { deadline } from "../../upstream/context.ts";
+import type { Reached } from "../../upstream/sessions/handover.ts";
 import { type ServerParts, Session } from "../../upstream/sessions/session.ts";
 import { fixedRoots } from "../forward/roots.ts";
 import { InFlight } from "./in-flight.ts";
@@ -50,7 +50,7 @@ export class Pipe implements LegacyService {
   readonly #client: LegacyClient;
   readonly #closing = new Stop();
   readonly closed = aborted(this.#closing);
-  readonly #session: Session<Handshaken>;
+  readonly #session: Session<Reached>;
   readonly #deadline: Deadline;
   readonly #inFlight = new InFlight();
   readonly #record: SessionRecord;
@@ -103,8 +103,9 @@ export class Pipe implements LegacyService {
     this.#session.current?.peer.notify(message);
   }
 
-  async #attach(handshaken: Handshaken): Promise<Handshaken> {
+  async #attach(handshaken: Reached): Promise<Reached> {
     const { peer, initializeResult } = handshaken;
+    this.#record.portable = handshaken.portable !== undefined;
     peer.events = {
       request: (request, signal) => this.#ask(request, signal),
       notification: (message) => this.#tell(message),

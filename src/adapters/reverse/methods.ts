@@ -92,7 +92,14 @@ export class Methods {
     return EMPTY_REPLY;
   }
 
-  #serveTask({ id, method, params }: Call, call: Scope): Reply | Promise<Reply> {
+  #serveTask(request: Call, call: Scope): Reply | Promise<Reply> {
+    const { savedTasks } = this.#requester.options;
+    if (!savedTasks || !request.params.has("taskId") || this.#tasks?.holds(request.params))
+      return this.#serveOwnTask(request, call);
+    return savedTasks.replyTo(request).then((saved) => saved ?? this.#serveOwnTask(request, call));
+  }
+
+  #serveOwnTask({ id, method, params }: Call, call: Scope): Reply | Promise<Reply> {
     if (!this.#requester.features.tasks) throw notFound(method);
     const tasks = this.#taskTable();
     switch (method) {

@@ -12,6 +12,7 @@ import { modernProfile } from "../../protocol/translate/to-legacy-handshake.ts";
 import type { Quota } from "../../runtime/quota.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import type { Logger } from "../../telemetry/log.ts";
+import type { SavedTasks } from "./saved-tasks.ts";
 
 const CANCEL_MS = 10_000;
 
@@ -94,6 +95,8 @@ function ignore(): void {}
 
 /** What all the sessions of a server share. */
 export interface ReverseOptions {
+  /** Set if the session can move to another replica. */
+  readonly savedTasks?: SavedTasks | undefined;
   /** The server's name. */
   readonly name: string;
   readonly log: Logger;

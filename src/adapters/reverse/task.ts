@@ -21,6 +21,8 @@ export class Task implements Audience {
   readonly id = randomUUID();
   /** The client has fetched its outcome, or has cancelled it. */
   collected = false;
+  /** Other replicas can serve its outcome. */
+  saved = false;
   readonly #client: LegacyClient;
   readonly #call: Scope;
   readonly #createdAt = new Date().toISOString();
@@ -40,6 +42,11 @@ export class Task implements Audience {
   ) {
     this.#client = client;
     this.#call = call;
+  }
+
+  /** The reply to `tasks/result`, once it has ended. */
+  get outcome(): Reply | undefined {
+    return "reply" in this.#state ? this.#served(this.#state.reply) : undefined;
   }
 
   describe(): Fields {
@@ -94,9 +101,8 @@ export class Task implements Audience {
     this.#wake();
     try {
       while (!("reply" in this.#state)) await this.#change(request);
-      const { reply } = this.#state;
       this.collected = true;
-      return reply.result ? { result: this.#marked(reply.result) } : reply;
+      return this.#served(this.#state.reply);
     } finally {
       this.#readers.splice(this.#readers.indexOf(id), 1);
     }
@@ -122,6 +128,10 @@ export class Task implements Audience {
 
   #wake(): void {
     for (const wake of this.#waiting) wake();
+  }
+
+  #served(reply: Reply): Reply {
+    return reply.result ? { result: this.#marked(reply.result) } : reply;
   }
 
   #marked(fields: Fields): Fields {

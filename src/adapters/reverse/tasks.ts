@@ -36,9 +36,9 @@ export class Tasks {
     return this.#entries.size;
   }
 
-  /** How many have an outcome that the client has yet to fetch. */
+  /** How many have an outcome that the client has yet to fetch, and can fetch only here. */
   get awaited(): number {
-    return [...this.#entries.values()].filter(({ task }) => !task.collected).length;
+    return [...this.#entries.values()].filter(({ task }) => !task.collected && !task.saved).length;
   }
 
   /** Answers a call that has `task`, and does its `work` in the background. */
@@ -46,7 +46,7 @@ export class Tasks {
     const requester = this.#requester;
     const ttl = this.#ttlOf(params.object("task"));
     this.#session.throwIfAborted();
-    const { tasks, heldBytes } = requester.options;
+    const { tasks, heldBytes, savedTasks } = requester.options;
     const caller = requester.caller.name;
     tasks.check(caller);
     const bytes = heldBytes.reserve(caller, OVERHEAD.legacyTask + params.json.length);
@@ -57,19 +57,32 @@ export class Tasks {
     this.#entries.set(task.id, { task, serial: ++this.#created });
     life.addEventListener("abort", () => {
       this.#entries.delete(task.id);
+      savedTasks?.forget(task.id);
       place.release();
       bytes.release();
     });
     life.after(ttl, () => life.abort(new BridgeError("invalid_params", "The task has expired")));
     limitCall(call, requester.options);
     const created = task.describe();
+    const expiresAt = performance.now() + ttl;
     // The client must learn of the task before it hears anything about it.
     setImmediate(async () => {
       const reply = await work(task, call).catch(failed);
       call.release();
       task.finish(life.aborted ? reply : toKeep(reply, bytes));
+      if (!savedTasks || life.aborted || !task.outcome) return;
+      task.saved = await savedTasks.save(
+        task.id,
+        task.describe(),
+        task.outcome,
+        expiresAt - performance.now(),
+      );
     });
     return { result: Fields.of({ task: created }) };
+  }
+
+  holds(params: Fields): boolean {
+    return this.#entries.has(params.string("taskId") ?? "");
   }
 
   find(params: Fields): Task {

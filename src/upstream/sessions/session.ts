@@ -76,6 +76,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   #state: State<Connection> = { kind: "down" };
   #peer: Peer | undefined;
   #portable: PortableSession | undefined;
+  #left = false;
   /** The cause of an end that was no failure. */
   #ownCause: BridgeError | undefined;
   /** Resolves when the last process has gone and its place is free. */
@@ -183,6 +184,8 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
 
   /** Ends the connection. The next use opens another. */
   reset(): void {
+    // A connection that was still being made when the session left comes here too.
+    if (this.#left) this.#portable?.leave();
     this.#ownCause ??= closedByBridge(this.#parts.context);
     void this.#peer?.close(this.#ownCause);
   }
@@ -202,7 +205,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
 
   /** Closes it here. If it is portable, another replica goes on with it. */
   leave(): void {
-    this.#portable?.leave();
+    this.#left = true;
     this.close();
   }
 

@@ -18,6 +18,7 @@ async function twoReplicas(t, more = { credentialsKey: "a passphrase" }) {
   const remote = await startRemoteCounter();
   const mcpServers = {
     local: ledger.server("legacy", { asks: ["ask"], taskAfterMs: 1 }),
+    modern: ledger.server("modern"),
     remote: { url: remote.url },
   };
   const config = { mcpServers, merge: true, timeouts: { drainMs: 120_000 }, ...more };
@@ -98,19 +99,29 @@ describe("when a replica goes", { concurrency: 2, timeout: 240_000 }, () => {
       const [small, large] = [await start("small", MIB - 1000), await start("large", MIB + 1)];
       const result = await finished(owner, small);
       await finished(owner, large);
+      const translated = await legacyClient("/modern");
+      const { task } = (
+        await translated.request("tools/call", { name: "write", arguments: { key: "legacy task" }, task: {} })
+      ).result;
+      await finished(translated, task.taskId);
       await first.waitForLog(({ msg }) => /too large for Redis/.test(msg));
 
       await stopFirst(signal);
       assert.deepEqual((await other.request("tools/call", retry)).result, outcome);
       assert.deepEqual(await finished(other, small), result);
       assert.equal((await other.request("tasks/cancel", { taskId: small })).result.resultType, "complete");
+      await finished(translated, task.taskId);
+      assert.equal(
+        reportOf(await translated.request("tasks/result", { taskId: task.taskId })).key,
+        "legacy task",
+      );
       const listen = await other.listen({ taskIds: [small] });
       assert.equal((await listen.next("notifications/tasks")).params.status, "completed");
       listen.close();
       assert.equal((await other.request("tasks/get", { taskId: large })).error.data.reason, "session_lost");
       assert.equal((await session.callTool("write", { key: "refused" })).error.data.reason, "state_lost");
       assert.equal(reportOf(await session.callTool("write", { key: "afresh" })).count, 1);
-      assert.deepEqual(ledger.begun(), ["afresh", "asked", "large", "small", "state"]);
+      assert.deepEqual(ledger.begun(), ["afresh", "asked", "large", "legacy task", "small", "state"]);
     });
   }
 
@@ -139,11 +150,14 @@ describe("when a replica goes", { concurrency: 2, timeout: 240_000 }, () => {
     assert.deepEqual(await count(), [3, 3]);
   });
 
-  test("a session that the server has forgotten meanwhile is opened anew, and the result says so", async (t) => {
+  test("a remote session ends with a DELETE, and one that the server has forgotten is opened anew", async (t) => {
     const { remote, stopFirst, legacyClient } = await twoReplicas(t);
-    const session = await legacyClient("/remote");
+    const [session, leaving] = [await legacyClient("/remote"), await legacyClient("/remote")];
     await session.callTool("count", {});
+    const deleted = reportOf(await leaving.callTool("count", {})).session;
     await stopFirst("SIGTERM");
+    await leaving.http("DELETE");
+    await eventually(() => assert.ok(!remote.sessions.has(deleted)));
     remote.sessions.clear();
     const { result } = await session.callTool("count", {});
     assert.deepEqual(
