@@ -1,6 +1,6 @@
 import type { Call } from "../../protocol/call.ts";
 import { detached, type Json } from "../../protocol/json/bytes.ts";
-import type { Fields } from "../../protocol/json/fields.ts";
+import { Fields } from "../../protocol/json/fields.ts";
 import { CANCELLED_REPLY, EMPTY_REPLY, type Notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
@@ -22,6 +22,9 @@ const MAX_TOOL_STATES = 20_000;
 
 type Place = PooledSession | SharedGroup;
 
+/** Puts a listen on a session. */
+type Join = (session: PooledSession, connection: LegacyConnection) => void;
+
 /** What a place's sessions are opened with. */
 interface Seed {
   readonly caller: string | undefined;
@@ -42,6 +45,7 @@ export class Pool {
   readonly #reserved = new Set<PooledSession>();
   readonly #keyedByRoots: boolean;
   readonly #listeners = new WeakMap<PooledSession, Listeners>();
+  readonly #followers = new Set<Pick<Seed, "caller" | "key"> & { readonly join: Join }>();
   readonly #capabilities = new WeakMap<Profile, Json>();
   /** The first client settles them, since a later client must not get a second session. */
   #singleCapabilities: Json | undefined;
@@ -107,19 +111,41 @@ export class Pool {
 
   /** Resolves to the part of the filter that is in place, and the function that ends the listen. */
   async listen(call: Call, filter: Fields, notify: Call["notify"]): Promise<[Fields, () => void]> {
-    const session = this.#sessionFor(call);
-    const listeners = this.#listeners.get(session) ?? new Listeners();
-    this.#listeners.set(session, listeners);
-    let listener!: Listener;
-    await session.use((connection) => {
-      listener = listeners.add(connection, filter, notify);
+    const placed = new Map<PooledSession, Listener>();
+    const join: Join = (session, connection) => {
+      const listeners = this.#listeners.get(session) ?? new Listeners();
+      this.#listeners.set(session, listeners);
+      if (!placed.has(session)) placed.set(session, listeners.add(connection, filter, notify));
+    };
+    const own = this.#sessionFor(call);
+    await own.use((connection) => {
+      join(own, connection);
       return EMPTY_REPLY;
     });
+    const unfollow =
+      this.#keyedByRoots && call.profile.roots ? this.#followRoots(this.#seedFor(call), join) : undefined;
     const stop = () => {
-      listeners.remove(listener, session.current);
-      session.rest();
+      unfollow?.();
+      for (const [session, listener] of placed) {
+        this.#listeners.get(session)?.remove(listener, session.current);
+        session.rest();
+      }
     };
-    return [await listener.agreed, stop];
+    const [agreed = Fields.EMPTY] = await Promise.all(Array.from(placed.values(), ({ agreed }) => agreed));
+    return [agreed, stop];
+  }
+
+  /**
+   * A listen cannot be asked for its roots, so it joins the caller's sessions for all roots, present and future.
+   * Otherwise it would not hear of what its own client's calls change.
+   */
+  #followRoots({ caller, key }: Seed, join: Join): () => void {
+    for (const [other, place] of this.#places.get(caller ?? "") ?? []) {
+      if (other.startsWith(key) && place instanceof Session && place.current) join(place, place.current);
+    }
+    const follower = { caller, key, join };
+    this.#followers.add(follower);
+    return () => this.#followers.delete(follower);
   }
 
   /** Nothing else tells two clients of one caller apart, so each call is asked. */
@@ -194,6 +220,9 @@ export class Pool {
         if (declared) await connection.barrier.passed();
         if (given) await rootsApplied();
         await listeners()?.restore(connection);
+        for (const follower of given ? this.#followers : []) {
+          if (follower.caller === caller && key.startsWith(follower.key)) follower.join(session, connection);
+        }
         return connection;
       },
       subscribed: () => Boolean(listeners()?.size),

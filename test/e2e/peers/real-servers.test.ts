@@ -21,7 +21,8 @@ const [configured, fixed, clients] = ["configured", "fixed", "clients"].map((nam
 });
 const files = realServer("filesystem", configured);
 const mcpServers = {
-  everything: { ...realServer("everything"), roots: "client" },
+  everything: realServer("everything"),
+  everythingWithRoots: { ...realServer("everything"), roots: "client" },
   files,
   clientFiles: { ...files, roots: "client" },
   fixedFiles: { ...files, roots: [pathToFileURL(fixed).href] },
@@ -71,7 +72,7 @@ async function connect(t: Wire, server: keyof typeof mcpServers, action = "accep
 describe("the official servers", { concurrency: true, timeout: 180_000 }, () => {
   describe("server-everything", { concurrency: 1 }, () => {
     test("roots", async (t) => {
-      const { call } = await connect(t, "everything");
+      const { call } = await connect(t, "everythingWithRoots");
       assert.ok((await call("get-roots-list")).includes(pathToFileURL(clients).href));
     });
 
@@ -107,8 +108,8 @@ describe("the official servers", { concurrency: true, timeout: 180_000 }, () => 
       assert.deepEqual(completion.values, ["Engineering"]);
     });
 
-    test("resources, templates and updates", async (t) => {
-      const { client, call } = await connect(t, "everything");
+    test("resources, templates and updates, in a session that is kept apart by its roots", async (t) => {
+      const { client, call } = await connect(t, "everythingWithRoots");
       const [{ uri }] = (await client.listResources()).resources;
       assert.ok((await client.readResource({ uri })).contents[0].text);
       const [{ uriTemplate }] = (await client.listResourceTemplates()).resourceTemplates;
@@ -154,7 +155,7 @@ describe("the official servers", { concurrency: true, timeout: 180_000 }, () => 
     }
   });
 
-  for (const [server, allowed, questions] of [
+  for (const [server, allowed, questionsPerCall] of [
     ["files", "configured", 0],
     ["clientFiles", "clients", 1],
     ["fixedFiles", "fixed", 0],
@@ -164,10 +165,11 @@ describe("the official servers", { concurrency: true, timeout: 180_000 }, () => 
       const read = (folder: string) => call("read_text_file", { path: join(home, folder, "note.txt") });
       // The server applies roots some time after it has them, and says nothing when it has.
       await until(async () => (await read(allowed)) === allowed);
+      asked.length = 0;
       for (const folder of ["configured", "fixed", "clients"]) {
         assert.match(await read(folder), folder === allowed ? new RegExp(`^${folder}$`) : /Access denied/);
       }
-      assert.equal(asked.length, questions);
+      assert.equal(asked.length, 3 * questionsPerCall);
     });
   }
 

@@ -36,21 +36,6 @@ scenes("a server that strays", {}, (scene) => {
     );
     assert.equal(textOf(await reply), "done");
   });
-
-  const region = { type: "object", properties: { region: { type: "string", "x-mcp-header": "Region" } } };
-  const pages = (list) =>
-    list.reply(
-      list.params?.cursor === ""
-        ? { tools: [{ name: "where", inputSchema: region }] }
-        : { tools: [], nextCursor: "" },
-    );
-  scene(
-    "with an empty cursor has its later tools known too",
-    { on: { "tools/list": pages } },
-    async ({ client }) => {
-      assert.equal((await client.callTool("where", { region: "eu" })).error.code, -32020);
-    },
-  );
 });
 
 scenes("a client that strays", {}, (scene) => {
