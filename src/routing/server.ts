@@ -42,8 +42,8 @@ export class Server implements Handler {
     this.context = context;
     const { target } = context.settings;
     const backoffs = new Backoffs({ remote: target.kind === "url", variesByCaller: variesByCaller(target) });
-    this.connector = new Connector(context, backoffs);
     this.#limiter = new SessionLimiter(context);
+    this.connector = new Connector(context, backoffs, this.#limiter);
     this.#parts = {
       context,
       connector: this.connector,

@@ -8,6 +8,8 @@ import { type Backoffs, unrun } from "../../runtime/backoff.ts";
 import type { HttpSession } from "../../transport/channel.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../context.ts";
+import { alwaysBusy } from "../sessions/eviction.ts";
+import type { SessionLimiter } from "../sessions/limiter.ts";
 import { Dialer } from "./dialer.ts";
 import { eraFromProbe, findEra } from "./find-era.ts";
 import {
@@ -37,7 +39,9 @@ export class Connector {
   readonly #context: Context;
   readonly #eras: KnownEras;
   readonly #backoffs: Backoffs;
+  readonly #limiter: SessionLimiter;
   readonly #searches = new Map<string, Promise<Era>>();
+  #lastSearch: Promise<unknown> = Promise.resolve();
   /** The era of each connection that has been handed out. */
   readonly #eraOfPeer = new WeakMap<Peer, Era>();
   #modernRevisions = MODERN;
@@ -47,7 +51,8 @@ export class Connector {
   /** Work that uses the spare. It takes turns, so that two processes never run where one would do. */
   #preparing: Promise<unknown> = Promise.resolve();
 
-  constructor(context: Context, backoffs: Backoffs) {
+  constructor(context: Context, backoffs: Backoffs, limiter: SessionLimiter) {
+    this.#limiter = limiter;
     this.#backoffs = backoffs;
     this.dialer = new Dialer(context);
     this.#context = context;
@@ -175,22 +180,36 @@ export class Connector {
     return this.#context.mode.runsOnce ? "legacy" : client;
   }
 
-  /** Clients that want the same era share one search, unless the server may treat their callers differently. */
+  /**
+   * Searches take turns, so that a later one can use what an earlier one found. Clients for whom the server
+   * would be asked the very same share one, and do not each wait for it to fail.
+   */
   async #find(wanted: Era, caller: string | undefined, initializeParams: Fields): Promise<Era> {
     const eras = this.#eras;
     await eras.recall();
-    const key = `${wanted} ${caller ?? ""}`;
-    const found = eras.servedIn(wanted) ?? this.#searches.get(key);
-    if (found) return found;
+    const known = eras.servedIn(wanted);
+    if (known) return known;
     const owner = variesByCaller(this.#context.settings.target) ? caller : undefined;
+    const key = JSON.stringify([wanted, owner, initializeParams.json]);
+    const shared = this.#searches.get(key);
+    if (shared) return shared;
+
     const opening = (params?: Fields) => this.#spareFor(owner, params);
-    const search = this.#attempt(
-      caller,
-      async () =>
-        eras.servedIn(wanted) ?? findEra(wanted, { context: this.#context, eras, initializeParams, opening }),
-    ).finally(() => this.#searches.delete(key));
+    const ask = async () =>
+      eras.servedIn(wanted) ?? findEra(wanted, { context: this.#context, eras, initializeParams, opening });
+    const search = this.#lastSearch
+      .then(() => eras.servedIn(wanted) ?? this.#withPlace(caller, () => this.#attempt(caller, ask)))
+      .finally(() => this.#searches.delete(key));
     this.#searches.set(key, search);
+    this.#lastSearch = search.catch(() => {});
     return search;
+  }
+
+  /** A search may start a process while others run, so it counts as a session. */
+  async #withPlace<T>(caller: string | undefined, work: () => Promise<T>): Promise<T> {
+    if (this.#context.settings.target.kind !== "command") return work();
+    const place = await this.#limiter.admit(alwaysBusy(caller), this.dialer.signal);
+    return work().finally(place.release);
   }
 
   /** Probes while no client waits, and holds none up. The result is a fault that is worth a warning. */

@@ -20,6 +20,19 @@ export interface Evictable {
   close(): void;
 }
 
+/** Stands in for a session, in work that needs a place for a while and cannot be ended. */
+export function alwaysBusy(caller: string | undefined): Evictable {
+  return {
+    caller,
+    client: undefined,
+    idleSince: undefined,
+    leftAt: undefined,
+    holdsNothing: false,
+    evict() {},
+    close() {},
+  };
+}
+
 /** A legacy client needs a moment to open its stream, and to send its next request. */
 export const SETTLE_MS = 1000;
 /** Anybody's session may end to make room once it has been idle for this long. */

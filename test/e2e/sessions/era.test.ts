@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Received, Session } from "../../servers/puppet/puppet.ts";
-import { type Scene, scenes, textOf } from "../../support/scenes.ts";
+import { modernClient } from "../../support/modern-client.ts";
+import { CALLERS, type Scene, scenes, textOf } from "../../support/scenes.ts";
 import { initialize, openSession } from "../../support/session-client.ts";
 
 const onProbe = (react: (probe: Received) => unknown) => ({ on: { "server/discover": react } });
@@ -256,4 +257,33 @@ scenes("the era probe", {}, (scene) => {
       },
     );
   }
+});
+
+scenes("with room for one process", { limits: { sessions: 1 }, timeouts: { queueMs: 60_000 } }, (scene) => {
+  scene("the search for a second era starts none beside it", { era: "both" }, async (it) => {
+    await openSession(it.url);
+    assert.match(await where(it), /^modern/);
+    assert.deepEqual(
+      it.server.started.entries.flatMap(({ beside }) => beside),
+      [],
+    );
+  });
+
+  scene("first clients that will share it do not wait for room", { era: "modern" }, async (it) => {
+    const other = modernClient(it.url, { capabilities: {} });
+    assert.deepEqual(await Promise.all([where(it), where({ ...it, client: other })]), [
+      "modern 0",
+      "modern 0",
+    ]);
+  });
+});
+
+scenes("a server that never answers", { ...CALLERS, timeouts: { startMs: 3000 } }, (scene) => {
+  const mute = { over: "http", on: { initialize: () => {} } } as const;
+  scene("is waited for once by callers who come together", mute, async ({ url, server }) => {
+    const greet = (caller) => initialize(url, { headers: { "x-user": caller } });
+    for (const { error } of await Promise.all(["ann", "bob", "cy"].map(greet)))
+      assert.match(error.message, /startMs/);
+    assert.equal(server.seen("initialize").length, 1);
+  });
 });
