@@ -12,6 +12,8 @@ export const OVERHEAD = {
   clientSession: 12 * 1024,
 };
 
+const LONGEST_WAIT_MS = 60_000;
+
 /** A part of a quota that one caller holds, until it is released. */
 export class Reservation {
   #amount = 0;
@@ -156,12 +158,15 @@ function count(usage: Usage, amount: number): void {
   if (usage.full && usage.used <= usage.full.roomAt) usage.full = undefined;
 }
 
-/** Nobody knows when there will be room. The best guess is that it takes as long again as it has so far. */
+/**
+ * Nobody knows when there will be room. The best guess is that it takes as long again as it has so far. But
+ * room may come at any moment, so a client that does as it is told must not stay away for long.
+ */
 function refusalBy(name: string, limit: number, usage: Usage, amount: number): BridgeError {
   if (amount > limit) return overLimit(name, limit, Infinity);
   const now = performance.now();
   usage.full ??= { since: now, roomAt: limit - amount };
-  return overLimit(name, limit, now - usage.full.since);
+  return overLimit(name, limit, Math.min(now - usage.full.since, LONGEST_WAIT_MS));
 }
 
 /**

@@ -26,7 +26,9 @@ type Held = { readonly handle: string; readonly binding: string } & (
   | ({ readonly kind: "resumed" } & Started)
 );
 
+/** What a server's replays may take beside `heldBytes`: this much, or this share of that limit if it is less. */
 const REPLAY_BYTES = 64 * 1024 * 1024;
+const REPLAY_SHARE = 1 / 16;
 /** So that about 10,000 are kept at most. */
 const LEAST_REPLAY_BYTES = 6 * 1024;
 const SESSION_ENDS = new Set<string | undefined>(["upstream_closed", "session_expired"]);
@@ -50,7 +52,8 @@ export class Parking {
     this.#start = start;
     this.#records = new HandleRecords(context, "requestState");
     this.#outcomes = new Outcomes(context, "requestState");
-    this.#replays = new PerCallerCache({ total: REPLAY_BYTES, perCaller: REPLAY_BYTES }, (handle) => {
+    const room = Math.min(REPLAY_BYTES, limits.heldBytes * REPLAY_SHARE);
+    this.#replays = new PerCallerCache({ total: room, perCaller: room }, (handle) => {
       this.#records.delete(handle);
       this.#outcomes.delete(handle);
     });

@@ -2,13 +2,16 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
+import { serveOnStdio } from "../../servers/puppet/stdio.ts";
 import { startBridge } from "../../support/bridge.ts";
 import { clientOf, stopNow } from "../../support/fleet.ts";
 import { reportOf } from "../../support/ledger.ts";
+import { modernClient } from "../../support/modern-client.ts";
 import { eventually } from "../../support/polling.ts";
-import { retryOf } from "../../support/questions.ts";
+import { ASKABLE, retryOf } from "../../support/questions.ts";
+import { textOf } from "../../support/scenes.ts";
 import { unread } from "../../support/unread.ts";
-import { heap, KIB, ledger, legacy, MIB, modern, overloaded, refused, SLOW } from "./rig.ts";
+import { heap, KIB, ledger, legacy, MIB, modern, overloaded, puppetOn, refused, SLOW } from "./rig.ts";
 
 async function start(t, env, limits = {}) {
   const bridge = await startBridge({ config: { limits, mcpServers: { legacy, modern } }, env });
@@ -80,3 +83,21 @@ for (const padding of [20_000, 0]) {
     },
   );
 }
+
+test("by default, the outcomes that are kept for repeated retries fit in a small heap", SLOW, async (t) => {
+  const answer = async ({ elicit, say }) => {
+    await elicit("Sure?").answer;
+    say("x".repeat(500_000));
+  };
+  const { bridge } = await puppetOn(t, serveOnStdio, {}, { on: { "tools/call": answer } });
+  const client = modernClient(bridge.url, { capabilities: ASKABLE });
+  const call = async () => {
+    const retry = retryOf({ name: "job" }, await client.request("tools/call", { name: "job" }), "yes");
+    textOf(await client.request("tools/call", retry));
+    return retry;
+  };
+  const first = await call();
+  for (let calls = 0; calls < 20; calls++) await call();
+  textOf(await client.request("tools/call", await call()));
+  refused(await client.request("tools/call", first), /requestState/);
+});
