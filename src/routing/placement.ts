@@ -9,6 +9,7 @@ import { factsOf } from "../protocol/methods.ts";
 import type { Profile } from "../protocol/profile.ts";
 import type { Era } from "../protocol/revisions.ts";
 import { LISTEN } from "../protocol/subscriptions.ts";
+import { isFinished } from "../protocol/task-status.ts";
 import { BoundedMap } from "../runtime/collections.ts";
 import {
   callBinding,
@@ -21,7 +22,7 @@ import { type Outcome, Outcomes, type RunningTask } from "../upstream/outcomes.t
 import { type Admission, continues, drainingError } from "./admit.ts";
 import { answerCall, relayCall } from "./relayed-call.ts";
 import type { Server, SessionAffinity } from "./server.ts";
-import { isFinished, listenToFinished, mergeListens, type Part } from "./task-listen.ts";
+import { listenToFinished, mergeListens, type Part } from "./task-listen.ts";
 
 /** An owner may have died or left since it was looked up, and so may the next. */
 const ATTEMPTS = 4;

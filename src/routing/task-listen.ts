@@ -38,10 +38,6 @@ export async function mergeListens(call: Call, parts: readonly Part[]): Promise<
   }
 }
 
-export function isFinished(task: Fields): boolean {
-  return ["completed", "failed", "cancelled"].includes(task.string("status") ?? "");
-}
-
 /** Serves a listen to tasks that will not change any more, from their results of `tasks/get`. */
 export async function listenToFinished({ notify, signal }: Call, tasks: readonly Fields[]): Promise<Reply> {
   const ids = tasks.map((task) => task.string("taskId") ?? "");

@@ -2,6 +2,7 @@ import { BridgeError, Code } from "../../protocol/errors.ts";
 import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
+import { isFinished } from "../../protocol/task-status.ts";
 import { doubling } from "../../runtime/backoff.ts";
 import { Scope } from "../../runtime/scope.ts";
 import type { Audience, QuestionRelay } from "./question-relay.ts";
@@ -50,8 +51,7 @@ export class Poller {
         const reply = await this.#send("tasks/get", this.#named);
         if (!reply.result) return reply;
         task = reply.result;
-        const status = task.string("status");
-        over = status === "completed" || status === "failed" || status === "cancelled";
+        over = isFinished(task);
         if (over) return this.#finalReply(task);
         this.#raise(task.object("inputRequests") ?? Fields.EMPTY);
       }

@@ -21,9 +21,9 @@ export async function trySecondCopy(
   era: Era,
   capabilities: Json,
 ): Promise<Advice | undefined> {
-  const { name, settings } = server.context;
+  const { name, settings, mode } = server.context;
   // With `${caller}`, each caller's copy may have a lock of its own.
-  if (settings.target.kind !== "command" || settings.sessions === "single" || variesByCaller(settings.target))
+  if (settings.target.kind !== "command" || mode.runsOnce || variesByCaller(settings.target))
     return undefined;
 
   const started = performance.now();

@@ -92,6 +92,30 @@ describe("sessions", { concurrency: true }, () => {
       assert.equal((await as("ann").callTool("where")).result._meta["mcp-bridge/stateLost"], "idle");
     });
 
+    scene(
+      "a modern server's task keeps its process until it is over",
+      { era: "modern" },
+      async ({ as, server }) => {
+        const task = { taskId: "one", status: "working", ttlMs: 600_000 };
+        const ann = as("ann", { capabilities: { extensions: { "io.modelcontextprotocol/tasks": {} } } });
+        const starting = ann.callTool("job");
+        (await server.next("job")).reply({ resultType: "task", ...task });
+        await starting;
+        await where(as("bob"));
+        await server.started.entries[1].ended;
+        void as("cy").callTool("hold");
+        const hold = await server.next("hold");
+        assert.equal(server.live[0].number, 0);
+
+        server.script.on = {
+          "tasks/get": ({ reply }) => reply({ resultType: "complete", ...task, status: "completed" }),
+        };
+        await ann.request("tasks/get", { taskId: "one" });
+        await server.started.entries[0].ended;
+        hold.reply({ resultType: "complete", content: [] });
+      },
+    );
+
     scene("a running call, a parked call and a listener each keep theirs", async ({ as, server }) => {
       const running = as("ann").callTool("job");
       const job = await server.next("job");
