@@ -4,7 +4,7 @@
  */
 
 import { hash } from "node:crypto";
-import type { Call } from "../../protocol/call.ts";
+import { type Call, holderOf } from "../../protocol/call.ts";
 import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
@@ -165,13 +165,13 @@ export function presentedBy(endpoint: string, request: Call): string | undefined
 function retryHandle(endpoint: string, { caller, method, params }: Call, holder: Fields): string {
   const about = params.string("name") ?? params.string("uri");
   return digest(
-    [endpoint, caller.name, method, about, holder.string("requestState")],
+    [endpoint, holderOf(caller), method, about, holder.string("requestState")],
     params.get("arguments"),
   );
 }
 
 function taskHandle(endpoint: string, { caller }: Call, holder: Fields): string {
-  return digest([endpoint, caller.name, holder.string("taskId")]);
+  return digest([endpoint, holderOf(caller), holder.string("taskId")]);
 }
 
 function digest(parts: readonly (string | undefined)[], json = ""): string {
