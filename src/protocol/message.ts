@@ -1,6 +1,9 @@
 import { BridgeError, CANCELLED, statusOfCode } from "./errors.ts";
-import { type Json, quoted } from "./json/bytes.ts";
+import { type Json, LARGE_BYTES, type Piece, quoted } from "./json/bytes.ts";
 import { Fields } from "./json/fields.ts";
+import { pieceOf } from "./json/span.ts";
+
+export { LARGE_BYTES };
 
 /** A request id, as its bytes: `1` and `"1"` differ, and each goes back as it was sent. */
 export type Id = Json;
@@ -62,19 +65,17 @@ export function codeOf(reply: Reply): number | undefined {
 }
 
 export function bytesIn(reply: Reply): number {
-  return (reply.result ?? reply.error).json.length;
+  return (reply.result ?? reply.error).byteLength;
 }
 
 /** The HTTP status of a reply to a modern client. */
 export function statusOf(reply: Reply): number {
+  if (reply.result) return 200;
   return reply.failure?.status ?? statusOfCode(codeOf(reply));
 }
 
-/** From this size on, a message is worth counting and worth not copying. */
-export const LARGE_BYTES = 64 * 1024;
-
-/** Byte strings that are written one after the other. */
-export type Pieces = readonly string[];
+/** Bytes that are written one after the other. */
+export type Pieces = readonly Piece[];
 
 /** The bytes of a message, with no line break in them. */
 export function formatMessage(message: Message): Json {
@@ -84,8 +85,8 @@ export function formatMessage(message: Message): Json {
 /** The same bytes, in pieces if they are many. Joining those would copy the payload once more. */
 export function formatPieces(message: Message): Pieces {
   const payload = payloadOf(message);
-  if (!payload || payload.json.length < LARGE_BYTES) return [formatMessage(message)];
-  return [opening(message), payload.head, `${payload.tail}}`];
+  if (!payload || payload.byteLength < LARGE_BYTES) return [formatMessage(message)];
+  return [opening(message), ...payload.stretches.map(pieceOf), "}"];
 }
 
 function opening(message: Message): string {

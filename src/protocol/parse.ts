@@ -1,5 +1,5 @@
 import { BridgeError } from "./errors.ts";
-import { detached } from "./json/bytes.ts";
+import { byteStringOf, detached, type Piece } from "./json/bytes.ts";
 import { Fields } from "./json/fields.ts";
 import { Scanner } from "./json/scanner.ts";
 import {
@@ -37,20 +37,20 @@ export function isUnanswerable({ id, error }: Invalid): boolean {
   return id === NULL_ID && error.reason === "malformed_params";
 }
 
-/** Reads one message, or a batch, from a byte string. It never throws. */
-export function parseMessage(bytes: string, sender: Sender): Parsed {
+/** Reads one message, or a batch. It never throws. */
+export function parseMessage(bytes: Piece, sender: Sender): Parsed {
   try {
     const strict = sender === "client";
     const parsed = read(bytes, strict);
     // In valid JSON a line break is white space, and it would break stdio and SSE framing.
     if (!bytes.includes("\n") && !bytes.includes("\r")) return parsed;
-    return read(bytes.replace(LINE_BREAKS, ""), strict);
+    return read(byteStringOf(bytes).replace(LINE_BREAKS, ""), strict);
   } catch (error) {
     return { kind: "invalid", id: NULL_ID, error: BridgeError.from(error) };
   }
 }
 
-function read(bytes: string, strict: boolean): Parsed {
+function read(bytes: Piece, strict: boolean): Parsed {
   const scanner = new Scanner(bytes, strict);
   if (!scanner.atArray) {
     const envelope = readEnvelope(scanner);
@@ -70,7 +70,7 @@ function read(bytes: string, strict: boolean): Parsed {
 
 function readEnvelope(scanner: Scanner): Fields | undefined {
   if (scanner.atObject) return Fields.read(scanner);
-  scanner.value();
+  scanner.stretch();
   return undefined;
 }
 

@@ -1,13 +1,19 @@
+import { byteStringOf, type Piece, sliceOf } from "../protocol/json/bytes.ts";
 import type { Pieces } from "../protocol/message.ts";
 
 /** Writes the pieces in one system call. Each is the end of a message, except the last if not `whole`. */
-export type Sink = (pieces: readonly string[], whole: boolean, done: () => void) => void;
+export type Sink = (pieces: Pieces, whole: boolean, done: () => void) => void;
+
+/** The pieces as one. A lone buffer, such as a slice of a large result, is not copied. */
+export function joined(pieces: Pieces, separator = ""): Piece {
+  return pieces.length === 1 ? (pieces[0] as Piece) : pieces.map(byteStringOf).join(separator);
+}
 
 /** A long message goes out in slices, so that a slow reader's progress shows. */
 const SLICE_BYTES = 256 * 1024;
 
-interface Piece {
-  bytes: string;
+interface Queued {
+  bytes: Piece;
   /** Its length before any of it was written. */
   readonly size: number;
   readonly endsMessage: boolean;
@@ -22,9 +28,9 @@ export class Outbox {
   backlog = 0;
   /** Bytes that the system has taken so far. */
   written = 0;
-  /** The memory in use. It exceeds the backlog, since a string is freed only as a whole. */
+  /** The memory in use. It exceeds the backlog, since a piece is freed only as a whole. */
   kept = 0;
-  #queue: Piece[] = [];
+  #queue: Queued[] = [];
   #longest = 0;
   /** Set while there is no sink yet, a flush is due or a write is under way. */
   #busy = true;
@@ -77,18 +83,18 @@ export class Outbox {
       this.discard();
       return;
     }
-    const pieces: string[] = [];
+    const pieces: Piece[] = [];
     let size = 0;
     let taken = 0;
     let whole = true;
     for (const piece of this.#queue) {
       if (!whole || size === SLICE_BYTES) break;
-      const slice = piece.bytes.slice(0, SLICE_BYTES - size);
+      const slice = sliceOf(piece.bytes, 0, SLICE_BYTES - size);
       pieces.push(slice);
       size += slice.length;
-      piece.bytes = piece.bytes.slice(slice.length);
-      if (piece.bytes === "") taken++;
-      whole = piece.bytes === "" && piece.endsMessage;
+      piece.bytes = sliceOf(piece.bytes, slice.length);
+      if (piece.bytes.length === 0) taken++;
+      whole = piece.bytes.length === 0 && piece.endsMessage;
     }
     for (const piece of this.#queue.splice(0, taken)) this.kept -= piece.size;
     this.#sink?.(pieces, whole, () => {

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { type BridgeError, type ErrorDetails, type Reason, serverFault } from "../protocol/errors.ts";
-import { WIRE } from "../protocol/json/bytes.ts";
+import { byteStringOf, type Piece, WIRE } from "../protocol/json/bytes.ts";
 import { failed, formatPieces, type Id, type Message } from "../protocol/message.ts";
 import { parseMessage } from "../protocol/parse.ts";
 import { logQuota } from "../telemetry/log-quota.ts";
@@ -9,13 +9,13 @@ import { Outbox, type Sink } from "./outbox.ts";
 import { recoverId } from "./recover-id.ts";
 
 /**
- * A byte string with U+FFFD in place of what is not UTF-8, as the SDKs read it. Passed on as it is, such a
+ * The bytes with U+FFFD in place of what is not UTF-8, as the SDKs read it. Passed on as it is, such a
  * byte would make a client close its WebSocket.
  */
-export function wellFormed(bytes: string): string {
+export function wellFormed(bytes: Piece): Piece {
   // Most messages are ASCII, which this shows without a copy.
-  if (Buffer.byteLength(bytes) === bytes.length) return bytes;
-  const buffer = Buffer.from(bytes, WIRE);
+  if (typeof bytes === "string" && Buffer.byteLength(bytes) === bytes.length) return bytes;
+  const buffer = typeof bytes === "string" ? Buffer.from(bytes, WIRE) : bytes;
   return isUtf8(buffer) ? bytes : Buffer.from(buffer.toString()).toString(WIRE);
 }
 
@@ -29,7 +29,7 @@ export class ServerInbox extends Inbox {
   }
 
   /** Takes one line, frame, event or body. */
-  read(bytes: string, into: Pick<Inbox, "deliver" | "fail"> = this): void {
+  read(bytes: Piece, into: Pick<Inbox, "deliver" | "fail"> = this): void {
     const parsed = parseMessage(wellFormed(bytes), "server");
     if (parsed.kind === "batch") {
       const messages = parsed.items.filter((item): item is Message => item.kind !== "invalid");
@@ -37,7 +37,7 @@ export class ServerInbox extends Inbox {
       if (messages.length < parsed.items.length) this.noise(bytes.length);
     } else if (parsed.kind === "invalid") {
       this.noise(bytes.length);
-      const seen = recoverId(bytes);
+      const seen = recoverId(byteStringOf(bytes));
       if (seen?.kind !== "response") return;
       into.fail(seen.id, this.error("upstream_invalid", `sent a broken response. ${parsed.error.message}`));
     } else {
@@ -118,6 +118,10 @@ export class ServerDuplex extends ServerInbox {
       if (message.kind === "request") this.#unsent?.push(message.id);
       this.outbox.push(formatPieces(message));
     }
+  }
+
+  readLarge(bytes: Buffer): void {
+    this.read(bytes);
   }
 
   oversized(head: string, tail: string): void {

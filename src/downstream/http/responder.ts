@@ -4,13 +4,12 @@ import type { Authenticator } from "../../auth/inbound/authenticator.ts";
 import { isLoopback } from "../../config/address.ts";
 import { type Caller, callerNamed, LOCAL_CALLER } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { WIRE } from "../../protocol/json/bytes.ts";
+import { LARGE_BYTES, lengthOf, WIRE } from "../../protocol/json/bytes.ts";
 import {
   failed,
   formatMessage,
   formatPieces,
   type Id,
-  LARGE_BYTES,
   type Message,
   NULL_ID,
   type Pieces,
@@ -21,7 +20,7 @@ import { type Signal, Stop } from "../../runtime/stop.ts";
 import type { PartialRequest } from "../../telemetry/activity/records.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { type ClientLimits, ClientOutbox } from "../../transport/client-outbox.ts";
-import type { Sink } from "../../transport/outbox.ts";
+import { joined, type Sink } from "../../transport/outbox.ts";
 
 export type Headers = Readonly<Record<string, string>>;
 
@@ -181,7 +180,7 @@ export class HttpResponder implements Responder {
 
   send(status: number, body: Pieces, headers?: Headers): void {
     if (this.state !== "waiting") return;
-    const length = body.reduce((sum, piece) => sum + piece.length, 0);
+    const length = lengthOf(body);
     const head = length === 0 ? [] : ["content-type", "application/json", "content-length", String(length)];
     if (length === 0 && status !== 204) head.push("content-length", "0");
     if (headers) head.push(...Object.entries(headers).flat());
@@ -226,7 +225,7 @@ export class HttpResponder implements Responder {
     this.#all.open.delete(this);
     const outbox = this.#outboxFor(length);
     if (!outbox) {
-      this.#all.batch(() => this.#response.end(body.join(""), WIRE));
+      this.#all.batch(() => this.#response.end(joined(body), WIRE));
       return;
     }
     if (length > 0) outbox.push(body);
@@ -260,7 +259,7 @@ function bodySink(response: ServerResponse): Sink {
   const waiting: (() => void)[] = [];
   response.on("drain", () => waiting.pop()?.());
   return (pieces, _whole, done) => {
-    if (response.write(pieces.join(""), WIRE)) done();
+    if (response.write(joined(pieces), WIRE)) done();
     else waiting.push(done);
   };
 }

@@ -5,6 +5,7 @@
 import type { Cluster, Exchange } from "../../cluster/cluster.ts";
 import { pack, unpack } from "../../cluster/payload.ts";
 import type { Caller } from "../../protocol/call.ts";
+import { byteStringOf } from "../../protocol/json/bytes.ts";
 import type { Headers, Responder } from "../http/responder.ts";
 
 /** A request that belongs to a legacy HTTP session. */
@@ -66,7 +67,7 @@ export function answerSessionRequest(
         return state;
       },
       send: (status, body, headers) =>
-        step("waiting", "done", ["send", status, headers ?? null], body.join("")),
+        step("waiting", "done", ["send", status, headers ?? null], body.map(byteStringOf).join("")),
       open: (headers) => step("waiting", "streaming", ["open", headers ?? null]),
       write: (events) => step("streaming", "streaming", ["write"], events),
       end: (events) => step("streaming", "done", ["end"], events),

@@ -14,6 +14,29 @@ export const WIRE = "latin1";
 const PLAIN = /^[ !#-[\]-~]*$/;
 const NON_ASCII = /[\u0080-\uffff]/;
 
+/** From this size on, a message is worth counting and worth not copying. */
+export const LARGE_BYTES = 64 * 1024;
+
+/** What can be written to a socket: a byte string, or a buffer. */
+export type Piece = string | Buffer;
+
+/** Whether a message is one to leave in its buffer. */
+export function isLargeObject(bytes: Buffer): boolean {
+  return bytes.length >= LARGE_BYTES && bytes.toString(WIRE, 0, 1) === "{";
+}
+
+export function byteStringOf(piece: Piece): string {
+  return typeof piece === "string" ? piece : piece.toString(WIRE);
+}
+
+export function sliceOf(piece: Piece, start: number, end?: number): Piece {
+  return typeof piece === "string" ? piece.slice(start, end) : piece.subarray(start, end);
+}
+
+export function lengthOf(all: readonly { readonly length: number }[]): number {
+  return all.reduce((sum, { length }) => sum + length, 0);
+}
+
 /** Text to a byte string. */
 export function encode(text: string): string {
   return NON_ASCII.test(text) ? Buffer.from(text).toString(WIRE) : text;

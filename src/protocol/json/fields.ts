@@ -1,9 +1,12 @@
 import { BridgeError } from "../errors.ts";
-import { fromJson, isPlain, type Json, quoted, toJson } from "./bytes.ts";
+import { fromJson, isPlain, type Json, LARGE_BYTES, lengthOf, quoted, toJson } from "./bytes.ts";
 import { Scanner } from "./scanner.ts";
+import type { Span, Stretch } from "./span.ts";
 
 /** New values by key; undefined removes the key. */
 export type Changes = Readonly<Record<string, Json | Fields | undefined>>;
+
+type Value = Json | Span | Fields;
 
 /**
  * Members are chained from the last to the first, so that a changed copy shares all that precedes the
@@ -12,7 +15,7 @@ export type Changes = Readonly<Record<string, Json | Fields | undefined>>;
 interface Member {
   readonly before: Member | undefined;
   readonly key: string;
-  readonly value: Json | Fields;
+  readonly value: Value;
   /** Where it ends in the source, if it and all before it are as they were read. Otherwise 0. */
   readonly end: number;
   readonly count: number;
@@ -30,14 +33,14 @@ export class Fields {
   static readonly EMPTY = new Fields(undefined, "");
 
   readonly #last: Member | undefined;
-  readonly #source: string;
+  readonly #source: Stretch;
   #json: Json | undefined;
+  #stretches: readonly Stretch[] | undefined;
   #index: Map<string, Member> | undefined;
 
-  private constructor(last: Member | undefined, source: string, json?: Json) {
+  private constructor(last: Member | undefined, source: Stretch) {
     this.#last = last;
     this.#source = source;
-    this.#json = json;
   }
 
   /** Reads the object at the scanner's position. A strict scanner also refuses repeated keys. */
@@ -48,11 +51,13 @@ export class Fields {
       const key = scanner.key();
       // These are read in the same pass as their parent, so that a payload is scanned once.
       const envelope = levels > 1 && (is(key, "params") || is(key, "result") || is(key, "_meta"));
-      const value = envelope && scanner.atObject ? Fields.read(scanner, levels - 1) : scanner.value();
+      const value = envelope && scanner.atObject ? Fields.read(scanner, levels - 1) : scanner.stretch();
       last = chain(last, key, value, scanner.at - start);
     }
-    const source = scanner.text.slice(start, scanner.at) as Json;
-    const fields = new Fields(last, source, source);
+    const source = scanner.text.slice(start, scanner.at);
+    const fields = new Fields(last, source);
+    if (typeof source === "string") fields.#json = source as Json;
+    else fields.#stretches = [source];
     if (scanner.strict) fields.#refuseRepeats();
     return fields;
   }
@@ -80,29 +85,29 @@ export class Fields {
   }
 
   get json(): Json {
-    this.#json ??= (this.head + this.tail) as Json;
+    this.#json ??= this.stretches.reduce<string>((json, stretch) => json + stretch, "") as Json;
     return this.#json;
   }
 
-  /**
-   * The bytes up to the first change. They are a slice of what was read, so writing them copies
-   * nothing first.
-   */
-  get head(): string {
-    if (this.#json === this.#source) return this.#source;
-    let member = this.#last;
-    while (member?.end === 0) member = member.before;
-    return member ? this.#source.slice(0, member.end) : "{";
+  /** The length of `json`, which this does not build. */
+  get byteLength(): number {
+    return this.#json?.length ?? lengthOf(this.stretches);
   }
 
-  /** The bytes that follow `head`. */
-  get tail(): string {
-    if (this.#json === this.#source) return "";
-    let tail = "}";
-    for (let member = this.#last; member?.end === 0; member = member.before) {
-      tail = `${member.before ? "," : ""}${quoted(member.key)}:${jsonOf(member.value)}${tail}`;
+  /** The same bytes, with each long stretch apart and as it was read, so that writing it copies nothing first. */
+  get stretches(): readonly Stretch[] {
+    if (this.#stretches) return this.#stretches;
+    if (this.#json === this.#source) return [this.#source];
+    const reversed: Stretch[] = ["}"];
+    let member = this.#last;
+    for (; member?.end === 0; member = member.before) {
+      const { value } = member;
+      if (value instanceof Fields) value.stretches.reduceRight(prepend, reversed);
+      else prepend(reversed, value);
+      prepend(reversed, `${member.before ? "," : ""}${quoted(member.key)}:`);
     }
-    return tail;
+    this.#stretches = prepend(reversed, member ? this.#source.slice(0, member.end) : "{").reverse();
+    return this.#stretches;
   }
 
   get size(): number {
@@ -126,13 +131,13 @@ export class Fields {
   /** A member, if it is an object. */
   object(key: string): Fields | undefined {
     const value = this.#find(key)?.value;
-    return typeof value === "string" ? Fields.parse(value) : value;
+    return value === undefined || value instanceof Fields ? value : Fields.parse(jsonOf(value));
   }
 
   /** A member, if it is a string. */
   string(key: string): string | undefined {
-    const value = this.#find(key)?.value;
-    if (typeof value !== "string" || value[0] !== '"') return undefined;
+    const value = this.get(key);
+    if (value?.[0] !== '"') return undefined;
     const inner = value.slice(1, -1);
     return isPlain(inner) ? inner : (fromJson(value) as string | undefined);
   }
@@ -215,7 +220,7 @@ export class Fields {
   }
 }
 
-function chain(before: Member | undefined, key: string, value: Json | Fields, end: number): Member {
+function chain(before: Member | undefined, key: string, value: Value, end: number): Member {
   return { before, key, value, end, count: (before?.count ?? 0) + 1 };
 }
 
@@ -256,6 +261,15 @@ function is(key: string, other: string): boolean {
   return key.length === other.length && key === other;
 }
 
-function jsonOf(value: Json | Fields): Json {
-  return typeof value === "string" ? value : value.json;
+function jsonOf(value: Value): Json {
+  if (typeof value === "string") return value;
+  return value instanceof Fields ? value.json : (value.toString() as Json);
+}
+
+/** Adds to stretches that are listed from the last to the first. Short neighbours are joined. */
+function prepend(reversed: Stretch[], stretch: Stretch): Stretch[] {
+  const next = reversed[reversed.length - 1] as Stretch;
+  if (stretch.length >= LARGE_BYTES || next.length >= LARGE_BYTES) reversed.push(stretch);
+  else reversed[reversed.length - 1] = `${stretch}${next}`;
+  return reversed;
 }

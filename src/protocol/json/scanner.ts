@@ -1,5 +1,6 @@
 import { BridgeError } from "../errors.ts";
-import { fromJson, type Json, WIRE } from "./bytes.ts";
+import { fromJson, type Json, type Piece, WIRE } from "./bytes.ts";
+import { Span, type Stretch } from "./span.ts";
 
 /** How deep a client's JSON may nest. Python servers overflow their stack not far above this. */
 export const MAX_CLIENT_DEPTH = 512;
@@ -21,13 +22,13 @@ const SHORT_STRING = 48;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in strings
 const STRING_RUN = /(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4}){1,512}/y;
 
-/** The closing bracket of each open container. */
+/** The closing brackets of the open containers around the innermost one. */
 const closers = new Uint8Array(MAX_SERVER_DEPTH);
 const smallCopy = Buffer.allocUnsafeSlow(64 * 1024);
 let largeCopy: WeakRef<Buffer> | undefined;
 
 /** The text as bytes, which are three times as fast to read. A zero follows it, at which every loop stops. */
-function bytesOf(text: string): Uint8Array {
+function bytesOf(text: string): Buffer {
   let copy = text.length < smallCopy.length ? smallCopy : largeCopy?.deref();
   if (!copy || copy.length <= text.length) {
     copy = Buffer.allocUnsafeSlow(Math.ceil(text.length * 1.25));
@@ -45,14 +46,17 @@ function bytesOf(text: string): Uint8Array {
 export class Scanner {
   /** The next byte to read. */
   at = 0;
-  readonly #bytes: Uint8Array;
+  readonly text: Stretch;
+  readonly #bytes: Buffer;
   #depth = 0;
 
+  /** A buffer is read in place. Its end stops every loop as the zero does. */
   constructor(
-    readonly text: string,
+    source: Piece,
     readonly strict: boolean,
   ) {
-    this.#bytes = bytesOf(text);
+    this.text = typeof source === "string" ? source : Span.of(source);
+    this.#bytes = typeof source === "string" ? bytesOf(source) : source;
   }
 
   get atObject(): boolean {
@@ -91,20 +95,28 @@ export class Scanner {
     let byte = byteAt(bytes, end);
     while (byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20 && byte < 0x80) byte = byteAt(bytes, ++end);
     const plain = byte === QUOTE;
-    end = plain ? end + 1 : endOfString(text, bytes, start, true);
+    end = plain ? end + 1 : endOfCheckedString(`${text}`, bytes, end);
     this.at = afterColon(text, bytes, end);
-    return plain ? text.slice(start + 1, end - 1) : (fromJson(text.slice(start, end) as Json) as string);
+    return plain
+      ? `${text.slice(start + 1, end - 1)}`
+      : (fromJson(`${text.slice(start, end)}` as Json) as string);
   }
 
   value(): Json {
+    return `${this.stretch()}` as Json;
+  }
+
+  /** A value, left in its buffer if it is long. */
+  stretch(): Json | Span {
     const start = skipSpace(this.#bytes, this.at);
     const room = (this.strict ? MAX_CLIENT_DEPTH : MAX_SERVER_DEPTH) - this.#depth;
     this.at = endOfValue(this.text, this.#bytes, start, this.strict, room);
-    return this.text.slice(start, this.at) as Json;
+    return this.text.slice(start, this.at) as Json | Span;
   }
 
   /** Checks that only white space is left. */
   finish(): void {
+    if (this.at === this.text.length) return;
     this.at = skipSpace(this.#bytes, this.at);
     if (this.at < this.text.length) fail(this.text, this.at);
   }
@@ -138,62 +150,99 @@ export function elementsOf(json: Json | undefined): Json[] | undefined {
   return elements;
 }
 
-function fail(text: string, at: number): never {
+function fail(text: Stretch, at: number): never {
   const found = at < text.length ? `unexpected character at byte ${at}` : "unexpected end";
   throw new BridgeError("parse_error", `Invalid JSON: ${found}`);
 }
 
-function byteAt(bytes: Uint8Array, at: number): number {
-  return bytes[at] as number;
-}
+// The small steps of the hot loop are constants. A function declaration could be reassigned, so V8 would
+// check it at each call, which costs a fifth of the scan.
 
-function skipSpace(bytes: Uint8Array, from: number): number {
+const byteAt = (bytes: Uint8Array, at: number) => bytes[at] as number;
+
+const skipSpace = (bytes: Buffer, from: number): number => {
   for (let at = from; ; at++) {
     const byte = byteAt(bytes, at);
     if (byte > 0x20 || (byte !== 0x20 && byte !== 0x0a && byte !== 0x0d && byte !== 0x09)) return at;
   }
-}
+};
 
-function afterColon(text: string, bytes: Uint8Array, from: number): number {
+const afterColon = (text: Stretch, bytes: Buffer, from: number): number => {
   const at = skipSpace(bytes, from);
   return byteAt(bytes, at) === COLON ? at + 1 : fail(text, at);
-}
+};
 
-function afterKey(text: string, bytes: Uint8Array, from: number, strict: boolean): number {
-  const at = skipSpace(bytes, from);
-  return byteAt(bytes, at) === QUOTE
-    ? afterColon(text, bytes, endOfString(text, bytes, at, strict))
-    : fail(text, at);
-}
+const isDigit = (byte: number) => byte >= 0x30 && byte <= 0x39;
 
-function endOfValue(text: string, bytes: Uint8Array, start: number, strict: boolean, room: number): number {
+const endOfDigits = (text: Stretch, bytes: Buffer, start: number): number => {
+  let at = start;
+  while (isDigit(byteAt(bytes, at))) at++;
+  return at > start ? at : fail(text, at);
+};
+
+const endOfNumber = (text: Stretch, bytes: Buffer, start: number): number => {
+  let at = byteAt(bytes, start) === MINUS ? start + 1 : start;
+  at = byteAt(bytes, at) === 0x30 ? at + 1 : endOfDigits(text, bytes, at);
+  if (byteAt(bytes, at) === 0x2e) at = endOfDigits(text, bytes, at + 1);
+  if ((byteAt(bytes, at) | 0x20) !== 0x65) return at;
+  const sign = byteAt(bytes, at + 1);
+  return endOfDigits(text, bytes, sign === MINUS || sign === 0x2b ? at + 2 : at + 1);
+};
+
+const endOfLiteral = (text: Stretch, bytes: Buffer, at: number): number => {
+  const first = byteAt(bytes, at);
+  const word = first === 0x74 ? "true" : first === 0x66 ? "false" : "null";
+  for (let letter = 0; letter < word.length; letter++) {
+    if (byteAt(bytes, at + letter) !== word.charCodeAt(letter)) fail(text, at);
+  }
+  return at + word.length;
+};
+
+function endOfValue(text: Stretch, bytes: Buffer, start: number, strict: boolean, room: number): number {
   let at = start;
   let depth = 0;
+  /** That of the innermost open container. */
+  let closer = 0;
+  let atKey = false;
   for (;;) {
     at = skipSpace(bytes, at);
     const first = byteAt(bytes, at);
     if (first === QUOTE) {
-      at = endOfString(text, bytes, at, strict);
+      const stop = ++at + SHORT_STRING;
+      let byte = byteAt(bytes, at);
+      while (byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20 && at < stop) byte = byteAt(bytes, ++at);
+      if (byte === QUOTE) at++;
+      else at = strict ? endOfCheckedString(`${text}`, bytes, at) : endOfUncheckedString(text, bytes, at);
+      if (atKey) {
+        at = afterColon(text, bytes, at);
+        atKey = false;
+        continue;
+      }
+    } else if (atKey) {
+      fail(text, at);
     } else if (first === OPEN_BRACE || first === OPEN_BRACKET) {
       if (depth === room) throw tooDeep(strict);
       at = skipSpace(bytes, at + 1);
       if (byteAt(bytes, at) !== first + 2) {
-        closers[depth++] = first + 2;
-        if (first === OPEN_BRACE) at = afterKey(text, bytes, at, strict);
+        closers[depth++] = closer;
+        closer = first + 2;
+        atKey = first === OPEN_BRACE;
         continue;
       }
       at++;
     } else {
       at = first === MINUS || isDigit(first) ? endOfNumber(text, bytes, at) : endOfLiteral(text, bytes, at);
     }
+    // A value has ended. A comma follows, or the ends of containers.
     for (;;) {
       if (depth === 0) return at;
       at = skipSpace(bytes, at);
       const next = byteAt(bytes, at++);
       if (next === COMMA) break;
-      if (next !== closers[--depth]) fail(text, at - 1);
+      if (next !== closer) fail(text, at - 1);
+      closer = byteAt(closers, --depth);
     }
-    if (closers[depth - 1] === CLOSE_BRACE) at = afterKey(text, bytes, at, strict);
+    atKey = closer === CLOSE_BRACE;
   }
 }
 
@@ -202,49 +251,26 @@ function tooDeep(strict: boolean): BridgeError {
   return new BridgeError("invalid_request", `The JSON is nested more than ${limit} levels deep`);
 }
 
-function endOfString(text: string, bytes: Uint8Array, start: number, strict: boolean): number {
-  let at = start + 1;
-  for (const stop = at + SHORT_STRING; at < stop; at++) {
-    const byte = byteAt(bytes, at);
-    if (byte === QUOTE) return at + 1;
-    if (byte === BACKSLASH || byte < 0x20) break;
-  }
-  if (!strict) {
-    const quote = text.indexOf('"', at);
-    if (quote >= 0 && byteAt(bytes, quote - 1) !== BACKSLASH) return quote + 1;
-  }
-  for (;;) {
+function endOfCheckedString(text: string, bytes: Buffer, from: number): number {
+  for (let at = from; ; at = STRING_RUN.lastIndex) {
     if (byteAt(bytes, at) === QUOTE) return at + 1;
     STRING_RUN.lastIndex = at;
     if (!STRING_RUN.test(text)) fail(text, at);
-    at = STRING_RUN.lastIndex;
   }
 }
 
-function isDigit(byte: number): boolean {
-  return byte >= 0x30 && byte <= 0x39;
-}
-
-function endOfDigits(text: string, bytes: Uint8Array, start: number): number {
-  let at = start;
-  while (isDigit(byteAt(bytes, at))) at++;
-  return at > start ? at : fail(text, at);
-}
-
-function endOfNumber(text: string, bytes: Uint8Array, start: number): number {
-  let at = byteAt(bytes, start) === MINUS ? start + 1 : start;
-  at = byteAt(bytes, at) === 0x30 ? at + 1 : endOfDigits(text, bytes, at);
-  if (byteAt(bytes, at) === 0x2e) at = endOfDigits(text, bytes, at + 1);
-  if ((byteAt(bytes, at) | 0x20) !== 0x65) return at;
-  const sign = byteAt(bytes, at + 1);
-  return endOfDigits(text, bytes, sign === MINUS || sign === 0x2b ? at + 2 : at + 1);
-}
-
-function endOfLiteral(text: string, bytes: Uint8Array, at: number): number {
-  const first = byteAt(bytes, at);
-  const word = first === 0x74 ? "true" : first === 0x66 ? "false" : "null";
-  for (let letter = 0; letter < word.length; letter++) {
-    if (byteAt(bytes, at + letter) !== word.charCodeAt(letter)) fail(text, at);
+/** Jumps from quote to quote. Where escaped ones crowd, as in JSON within a string, it walks instead. */
+function endOfUncheckedString(text: Stretch, bytes: Buffer, from: number): number {
+  const { length } = text;
+  for (let at = from; ; ) {
+    const quote = bytes.indexOf(QUOTE, at);
+    if (quote < 0 || quote >= length) fail(text, length);
+    // Back to the first of the backslashes before it, which may escape each other.
+    for (at = quote; byteAt(bytes, at - 1) === BACKSLASH; ) at--;
+    for (let stop = quote + 1; at < stop && at < length; at++) {
+      const byte = byteAt(bytes, at);
+      if (byte === QUOTE) return at + 1;
+      if (byte === BACKSLASH) stop = ++at + SHORT_STRING;
+    }
   }
-  return at + word.length;
 }

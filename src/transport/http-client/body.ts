@@ -1,5 +1,5 @@
 import type { BridgeError } from "../../protocol/errors.ts";
-import { WIRE } from "../../protocol/json/bytes.ts";
+import { isLargeObject, type Piece, WIRE } from "../../protocol/json/bytes.ts";
 import type { ServerInbox } from "../server-inbox.ts";
 import { withoutBom } from "../stdio/lines.ts";
 import { type Cursor, type EventListener, EventReader } from "./event-reader.ts";
@@ -13,7 +13,8 @@ export interface Page {
   readonly kind: "page";
   readonly status: number;
   readonly headers: ResponseHeaders;
-  readonly bytes: string;
+  /** A large JSON object stays a buffer. */
+  readonly bytes: Piece;
 }
 
 /** How an HTTP request ended. An event stream ends as `stream` even if its connection broke. */
@@ -29,7 +30,8 @@ export interface BodyListener extends EventListener {
 /** Reads a response's body, as events or as a whole, within `responseBytes`. */
 export class BodyReader {
   readonly #events: EventReader | undefined;
-  #bytes = "";
+  readonly #chunks: Buffer[] = [];
+  #length = 0;
 
   constructor(
     private readonly status: number,
@@ -52,14 +54,18 @@ export class BodyReader {
       this.#events.feed(chunk.toString(WIRE));
       return !(this.listener.impatient && this.#events.skipping);
     }
-    this.#bytes += chunk.toString(WIRE);
-    return this.#bytes.length <= this.inbox.options.limits.responseBytes;
+    this.#chunks.push(chunk);
+    this.#length += chunk.length;
+    return this.#length <= this.inbox.options.limits.responseBytes;
   }
 
   outcome(error?: BridgeError): HttpOutcome {
     if (this.#events) return { kind: "stream" };
     if (error) return { kind: "fault", error };
-    return { kind: "page", status: this.status, headers: this.headers, bytes: withoutBom(this.#bytes) };
+    const chunks = this.#chunks.splice(0);
+    const body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+    const bytes = isLargeObject(body) ? body : withoutBom(body.toString(WIRE));
+    return { kind: "page", status: this.status, headers: this.headers, bytes };
   }
 }
 

@@ -171,7 +171,10 @@ export class HttpCall implements ExchangeListener {
 
   #read(page: Page): void {
     const { status, headers, bytes } = page;
-    const json = bytes.startsWith("{") || headerOf(headers, "content-type")?.includes("json");
+    const json =
+      typeof bytes !== "string" ||
+      bytes.startsWith("{") ||
+      headerOf(headers, "content-type")?.includes("json");
     if (json && bytes !== "") this.#inbox.read(bytes, this);
     if (this.#state === "settled" || this.#state === "checking") return;
     if (!this.#modern && this.owner.listening() && (status === 202 || this.requests.endpoint)) return;

@@ -1,4 +1,4 @@
-import { WIRE } from "../../protocol/json/bytes.ts";
+import { type Piece, WIRE } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import {
   formatMessage,
@@ -191,7 +191,7 @@ export function outcomeListener(done: ExchangeListener["done"]): ExchangeListene
   return { event() {}, oversized() {}, done };
 }
 
-function replyIn(bytes: string): Reply | undefined {
+function replyIn(bytes: Piece): Reply | undefined {
   const parsed = parseMessage(bytes, "server");
   return parsed.kind === "response" ? parsed.reply : undefined;
 }

@@ -1,5 +1,6 @@
 /** What a server means by an HTTP status, and by the page that comes with it. */
 import { Code, statusOfCode } from "../../protocol/errors.ts";
+import { byteStringOf } from "../../protocol/json/bytes.ts";
 import { codeOf, type Id, type Reply, type Response } from "../../protocol/message.ts";
 import { parseMessage } from "../../protocol/parse.ts";
 import { ownId } from "../channel.ts";
@@ -56,7 +57,7 @@ export function saysUnknownSession(page: Page, id?: Id): boolean {
   const error = errorIn(page);
   // An error under the request's own id may be the tool's, about a session of its own.
   if (error && error.id === id && !TRANSPORT_CODES.has(codeOf(error.reply))) return false;
-  const text = error?.reply.error?.string("message") ?? page.bytes;
+  const text = error?.reply.error?.string("message") ?? byteStringOf(page.bytes);
   return (SESSION.test(text) && UNKNOWN.test(text)) || UNINITIALIZED.test(text);
 }
 

@@ -1,15 +1,18 @@
 import type { Readable, Writable } from "node:stream";
-import { WIRE } from "../../protocol/json/bytes.ts";
-import type { Sink } from "../outbox.ts";
+import { isLargeObject, WIRE } from "../../protocol/json/bytes.ts";
+import { joined, type Sink } from "../outbox.ts";
 import { EDGE_BYTES } from "../recover-id.ts";
 
 const LINE_FEED = 0x0a;
+const CARRIAGE_RETURN = 0x0d;
 const BOM = "\xef\xbb\xbf";
 const VISIBLE = /[^ \t\r]/;
 
 export interface LineEvents {
   /** A line that is not blank, as a byte string, without its line break or a byte order mark. */
   read(line: string): void;
+  /** If set, it takes a large JSON object in place of `read`, as the buffer that it is in. */
+  readLarge?(line: Buffer): void;
   /** The two ends of a line over the limit. What lay between them was never kept. */
   oversized(head: string, tail: string): void;
 }
@@ -36,12 +39,14 @@ export function readLines(input: Readable, limit: number, events: LineEvents): v
 
   const finish = () => {
     const start = head;
-    const bytes = Buffer.concat(parts).toString(WIRE);
+    const bytes = Buffer.concat(parts);
     parts = [];
     length = 0;
     head = undefined;
-    if (start === undefined) emit(bytes);
-    else events.oversized(withoutBom(start), bytes);
+    if (start !== undefined) events.oversized(withoutBom(start), bytes.toString(WIRE));
+    else if (events.readLarge && isLargeObject(bytes))
+      events.readLarge(bytes.at(-1) === CARRIAGE_RETURN ? bytes.subarray(0, -1) : bytes);
+    else emit(bytes.toString(WIRE));
   };
 
   input.on("data", (chunk: Buffer) => {
@@ -63,7 +68,7 @@ export function readLines(input: Readable, limit: number, events: LineEvents): v
 
 /** Writes each message as a line. */
 export function lineSink(output: Writable): Sink {
-  return (pieces, whole, done) => output.write(pieces.join("\n") + (whole ? "\n" : ""), WIRE, done);
+  return (pieces, whole, done) => output.write(joined(whole ? [...pieces, ""] : pieces, "\n"), WIRE, done);
 }
 
 export function withoutBom(bytes: string): string {

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { WebSocket } from "ws";
-import { WIRE } from "../../protocol/json/bytes.ts";
+import { isLargeObject, WIRE } from "../../protocol/json/bytes.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Sink } from "../outbox.ts";
 import { EDGE_BYTES } from "../recover-id.ts";
@@ -27,7 +27,7 @@ export function frameSink(webSocket: WebSocket, socket: Duplex): Sink {
     pieces.forEach((piece, index) => {
       const last = index === pieces.length - 1;
       webSocket.send(
-        Buffer.from(piece, WIRE),
+        typeof piece === "string" ? Buffer.from(piece, WIRE) : piece,
         { binary: false, fin: whole || !last },
         last ? done : undefined,
       );
@@ -43,8 +43,10 @@ export function frameSink(webSocket: WebSocket, socket: Duplex): Sink {
 export function readFrames(webSocket: WebSocket, limit: number, events: LineEvents): void {
   const pings = setInterval(() => webSocket.ping(), PING_MS).unref();
   webSocket.on("message", (data: Buffer) => {
-    if (data.length <= limit) events.read(data.toString(WIRE));
-    else events.oversized(data.toString(WIRE, 0, EDGE_BYTES), data.subarray(-EDGE_BYTES).toString(WIRE));
+    if (data.length > limit)
+      events.oversized(data.toString(WIRE, 0, EDGE_BYTES), data.subarray(-EDGE_BYTES).toString(WIRE));
+    else if (events.readLarge && isLargeObject(data)) events.readLarge(data);
+    else events.read(data.toString(WIRE));
   });
   webSocket.once("close", () => clearInterval(pings));
 }

@@ -165,6 +165,29 @@ scenes("messages", { limits: { responseBytes: 12 * MIB } }, (scene) => {
 
   for (const over of ["stdio", "http"] as const) {
     scene(
+      `a large result on ${over} keeps its bytes for both eras, and a broken one fails its call only`,
+      { over },
+      async ({ client, server, url }) => {
+        const old = await openSession(url);
+        const rows = `"structuredContent":{"rows":[${Array(3000).fill(FRAGILE)}]}`;
+        const senders = [
+          () => client.callTool("job", {}, PLAIN),
+          async () => (await old.post(callOf('"arguments":{}'))).done,
+        ];
+        for (const send of senders) {
+          for (const result of [`{${rows},"content":[]}`, `{"_meta":{"k":1},${rows},\r"content":[]}`]) {
+            const reply = send();
+            (await server.next("job")).replyRaw(over === "http" ? result.replace("\r", "") : result);
+            assert.ok((await reply).text.includes(`${rows},"content":[]`));
+          }
+          const reply = send();
+          (await server.next("job")).replyRaw(`{${rows.slice(0, -2)}}}`);
+          holds((await reply).text, '"reason":"upstream_invalid"');
+        }
+      },
+    );
+
+    scene(
       `modern to modern passes untouched on ${over}, requestState included`,
       { era: "modern", over },
       async ({ client, server }) => {

@@ -1,15 +1,16 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { encode, fromJson, toJson } from "../../../src/protocol/json/bytes.ts";
+import { byteStringOf, encode, fromJson, toJson } from "../../../src/protocol/json/bytes.ts";
 import { Fields } from "../../../src/protocol/json/fields.ts";
 import { elementsOf, MAX_CLIENT_DEPTH, Scanner } from "../../../src/protocol/json/scanner.ts";
+import { pieceOf } from "../../../src/protocol/json/span.ts";
 
 const seeded = { seed: 20260728, numRuns: 3000 };
 
-function accepts(text, strict) {
+function accepts(text, strict, asBytes = encode) {
   try {
-    const scanner = new Scanner(encode(text), strict);
+    const scanner = new Scanner(asBytes(text), strict);
     scanner.value();
     scanner.finish();
     return true;
@@ -65,6 +66,30 @@ test("JSON that is cut at any byte is refused, unless JSON.parse takes it too", 
     }
   };
   fc.assert(fc.property(valid, everyCut), { ...seeded, numRuns: 60 });
+});
+
+test("a buffer is judged as the same bytes in a string are, also when it is cut short", () => {
+  const agrees = (text, at) => {
+    for (const piece of [text, text.slice(0, at % (text.length + 1))])
+      assert.equal(accepts(piece, false, Buffer.from), accepts(piece, false), piece);
+  };
+  fc.assert(fc.property(fc.oneof(valid, damaged, soup), fc.nat(), agrees), seeded);
+});
+
+test("a long member of a buffer is spliced around without a copy, and reads as it would from a string", () => {
+  const long = JSON.stringify('é "q" \\'.repeat(20_000));
+  for (const text of [`{"a":${long},"_meta":{"k":1}}`, `{"_meta":{"k":1},"a":${long},"z":[ 1.10 ]}`]) {
+    const buffer = Buffer.from(text);
+    const splice = (fields) => fields.with({ b: "2" }).withMeta({ k: undefined, x: "true" });
+    const fields = splice(Fields.read(new Scanner(buffer, false)));
+    const expected = splice(Fields.parse(encode(text))).json;
+    assert.equal(fields.byteLength, expected.length);
+    const pieces = fields.stretches.map(pieceOf);
+    assert.equal(pieces.filter((piece) => piece.buffer === buffer.buffer).length, 1);
+    assert.equal(pieces.map(byteStringOf).join(""), expected);
+    assert.equal(fields.string("a"), JSON.parse(long));
+    assert.equal(fields.json, expected);
+  }
 });
 
 test("the elements of an array are those that JSON.parse finds", () => {
