@@ -15,7 +15,6 @@ import { inheritedSockets, onSockets } from "./sockets.ts";
 
 /** Runs the bridge until it is told to stop. `load` reads the settings, at the start and on each SIGHUP. */
 export async function serve(load: () => Settings): Promise<number> {
-  tuneHeap();
   const sockets = inheritedSockets(process.env);
   const settings = onSockets(load(), sockets);
   refuseOwnChild(settings);
@@ -28,6 +27,7 @@ export async function serve(load: () => Settings): Promise<number> {
   const bridge = await RunningBridge.start(settings, { log, ownsProcess: true, ownPort: true, fds });
   announce(bridge, settings, log);
   notifier.ready();
+  tuneHeap();
   void bridge.clientLeft.then(() => signals.abort("end of input"));
   void signals.hurried.then(() => bridge.hurry());
 
