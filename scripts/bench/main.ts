@@ -27,12 +27,13 @@ program
   .option("--warm-up <n>", "the most seconds of the same load before it", wholeNumber, 5)
   .option("--repeats <n>", "run everything this often, in turn, and report medians", wholeNumber, 1)
   .option("--only-bridge", "leave out the peers and the byte relay")
+  .option("--no-peers", "leave out the peers alone")
   .option("--profile <dir>", "run the bridge under --cpu-prof, with one file for each row")
   .option("--json <file>", "write the results there too")
   .option("--list", "name the rows, and run nothing")
   .parse();
 
-const { seconds, warmUp, repeats, onlyBridge, profile, json, list } = program.opts();
+const { seconds, warmUp, repeats, onlyBridge, peers, profile, json, list } = program.opts();
 const groups = select(program.args);
 const rows = groups.flatMap((group) => group.rows);
 if (rows.length === 0) program.error(`No row's name holds ${program.args.join(" or ")}. --list names them.`);
@@ -44,7 +45,7 @@ if (process.platform !== "linux")
   program.error("The benchmark reads CPU time and memory from Linux's /proc.");
 
 execFileSync("npx", ["tsc", "-p", fileURLToPath(new URL("programs", import.meta.url))], { stdio: [0, 2, 2] });
-if (!onlyBridge) installPeers();
+if (peers && !onlyBridge) installPeers();
 const environment = describeEnvironment(await findWrk());
 
 const interruption = new AbortController();
@@ -65,7 +66,7 @@ ${environment.hardware}. ${versions.map((pair) => pair.join(" ")).join(", ")}.
 Each figure is from a fresh process${repeats > 1 ? `, as the median of ${repeats} runs` : ""}: up to ${warmUp} s of warm-up, then ${seconds} s (half for payloads and routes).
 Load, proxy and server share the machine; CPU and memory are the proxy's alone. A row leaves out the
 peers that lack its transports or eras, and all of them if it compares the bridge with itself.
-The byte relay has HTTP to stdio only.
+The byte relay has HTTP clients only, on stdio and HTTP servers.
 `);
 
 const entries: Entry[] = [];
@@ -73,7 +74,7 @@ for (const group of groups) {
   entries.push(
     ...(await runRows(
       group.rows,
-      onlyBridge ? [bridge, direct] : [bridge, ...PEERS, relay, direct],
+      onlyBridge ? [bridge, direct] : [bridge, ...(peers ? PEERS : []), relay, direct],
       options,
     )),
   );

@@ -53,6 +53,8 @@ export interface Setup {
   readonly crowd?: { readonly callers: number; readonly rules: number };
   /** Two replicas on Redis, and which of them takes the load. */
   readonly replica?: "owner" | "other";
+  /** This many copies of the server, each at a path of its own. */
+  readonly servers?: number;
   readonly silent?: boolean;
   /** This many servers, which are merged if there are several, list this many tools together. */
   readonly catalog?: { readonly servers: number; readonly tools: number; readonly search?: boolean };

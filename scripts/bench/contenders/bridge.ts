@@ -43,6 +43,7 @@ async function startOne(trial: Trial, settings: object): Promise<Running> {
       bench:
         transportOf(row.server) === "stdio" ? { command, args, sessions } : { url: await startServer(trial) },
     },
+    ...(row.setup?.servers && { mcpServers: copiesOf(row.setup.servers, { command, args }) }),
     ...(row.setup?.catalog && catalogOf(row.setup.catalog, { command, args })),
     ...settings,
   };
@@ -56,14 +57,14 @@ async function startOne(trial: Trial, settings: object): Promise<Running> {
   return startProxy(trial, [...profiling, ...program, ...(row.setup?.command ?? []), "--config", file]);
 }
 
+function copiesOf(count: number, server: object): Record<string, object> {
+  return Object.fromEntries(Array.from({ length: count }, (_, at) => [`s${at}`, server]));
+}
+
 /** The first server keeps its tools' own names, so that every workload finds them. */
 function catalogOf({ servers, tools, search }: NonNullable<Setup["catalog"]>, server: object): object {
   const entry = { ...server, env: { TOOLS: String(Math.round(tools / servers)) } };
-  const entries = Array.from({ length: servers }, (_, at) => [
-    `s${at}`,
-    { ...entry, prefix: at ? undefined : "" },
-  ]);
-  return { merge: true, search, mcpServers: Object.fromEntries(entries) };
+  return { merge: true, search, mcpServers: { ...copiesOf(servers, entry), s0: { ...entry, prefix: "" } } };
 }
 
 /** The first replica to be called owns the caller's session. */

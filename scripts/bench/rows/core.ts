@@ -1,7 +1,7 @@
 import { MiB } from "../programs/payloads.ts";
 import type { Group } from "../row.ts";
-import { calls, echo, firstAnswer, list, peakUnder, transfer } from "../workloads/calls.ts";
-import { atMost, FORWARD, rateOf } from "./terms.ts";
+import { calls, echo, firstAnswer, list, listening, peakUnder, transfer } from "../workloads/calls.ts";
+import { atMost, FORWARD, overDirect, rateOf } from "./terms.ts";
 
 const text = transfer({ wanted: { shape: "text", size: MiB } });
 const rows = transfer({ wanted: { shape: "rows", size: 5000 } });
@@ -31,13 +31,13 @@ export const core: Group = {
       name: "core/text",
       about: "a 1 MiB text result",
       workload: calls(text),
-      targets: [rateOf("mcp-proxy", 6)],
+      targets: [rateOf("mcp-proxy", 6), rateOf("byte relay", 0.75)],
     },
     {
       name: "core/rows",
       about: "5,000 rows of structured content",
       workload: calls(rows),
-      targets: [rateOf("mcp-proxy", 4)],
+      targets: [rateOf("mcp-proxy", 4), rateOf("byte relay", 0.4)],
     },
     {
       name: "core/memory",
@@ -49,8 +49,18 @@ export const core: Group = {
       name: "core/start",
       about: "from start to the first answer",
       workload: firstAnswer,
+      direct: true,
       samples: 5,
-      targets: [atMost("p50", 1 / 1.5, "mcp-proxy")],
+      targets: [atMost("p50", 1 / 1.5, "mcp-proxy"), overDirect("p50", 150)],
+    },
+    {
+      name: "core/start-100",
+      about: "100 servers, from start to listening",
+      workload: listening,
+      setup: { servers: 100 },
+      alone: true,
+      samples: 3,
+      targets: [atMost("p50", 1000)],
     },
   ].map((row) => ({ ...FORWARD, ...row })),
 };

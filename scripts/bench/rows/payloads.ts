@@ -1,7 +1,8 @@
 import { KiB, MiB, type Payload } from "../programs/payloads.ts";
 import type { Group, Row } from "../row.ts";
+import { besideLarge } from "../workloads/bystander.ts";
 import { calls, transfer } from "../workloads/calls.ts";
-import { FORWARD, THREE_TIMES, tenfold } from "./terms.ts";
+import { FORWARD, overDirect, THREE_TIMES, tenfold } from "./terms.ts";
 
 function row(name: string, about: string, payloads: Parameters<typeof transfer>[0], tenth?: string): Row {
   const targets = [THREE_TIMES, ...(tenth ? tenfold(tenth) : [])];
@@ -27,6 +28,15 @@ export const payloads: Group = {
       ...row("text-10x", "a 10 MiB text result", { wanted: { shape: "text", size: 10 * MiB } }),
       without: { "mcp-proxy": "it closes its server's pipe at a message of 10 MiB" },
       targets: tenfold("core/text"),
+    },
+    {
+      ...FORWARD,
+      name: "payload/bystander",
+      about: "the slowest small call while 60 MiB results pass",
+      workload: besideLarge({ shape: "text", size: 60 * MiB }),
+      alone: true,
+      direct: true,
+      targets: [overDirect("bystander", 100)],
     },
     row("rows-10x", "50,000 rows", { wanted: { shape: "rows", size: 50_000 } }, "core/rows"),
     row("argument", "a 512 KiB text argument", { sent: { shape: "text", size: 512 * KiB } }),

@@ -15,7 +15,10 @@ function group(name: string, title: string, routes: Route[]): Group {
     server,
     workload: calls(echo(32)),
     brief: true,
-    targets: PEERS.some((peer) => peer.hasRoute(client, server)) ? [target] : [],
+    targets: [
+      ...(PEERS.some((peer) => peer.hasRoute(client, server)) ? [target] : []),
+      ...([client, server].every((side) => transportOf(side) === "http") ? [rateOf("byte relay", 0.85)] : []),
+    ],
   }));
   return { title, rows };
 }
@@ -44,6 +47,7 @@ export const routes = [
     ["legacy ws", "legacy stdio"],
     ["legacy stdio", "legacy http"],
     ["legacy stdio", "legacy sse"],
+    ["legacy http", "legacy http"],
     ["legacy http", "legacy ws"],
   ]),
   group("modern", "Modern on both sides", [

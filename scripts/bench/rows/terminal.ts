@@ -1,6 +1,6 @@
 import type { Group } from "../row.ts";
 import { CALL_COMMAND, commandResult } from "../workloads/calls.ts";
-import { atMost } from "./terms.ts";
+import { overDirect } from "./terms.ts";
 
 export const terminal: Group = {
   title: "A command, beside a direct connection",
@@ -15,7 +15,7 @@ export const terminal: Group = {
       alone: true,
       direct: true,
       samples: 9,
-      targets: [{ ...atMost("p50", 200, "direct"), beyond: true }],
+      targets: [overDirect("p50", 200)],
     },
   ],
 };

@@ -15,6 +15,12 @@ export const atMost = (figure: Figure, value: number, of?: Target["of"]): Target
   value,
 });
 
+/** The figure may exceed that of a direct connection by this much. The row needs `direct`. */
+export const overDirect = (figure: Figure, value: number): Target => ({
+  ...atMost(figure, value, "direct"),
+  beyond: true,
+});
+
 /** Ten times the work of another row takes ten times its time and memory at most. */
 export const tenfold = (row: string): Target[] => [atMost("p50", 10, { row }), atMost("peak", 10, { row })];
 

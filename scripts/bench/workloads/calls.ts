@@ -118,6 +118,11 @@ export const commandResult: Workload = {
   },
 };
 
+/** A workload runs as soon as its proxy listens. */
+export const listening: Workload = {
+  run: async (_trial, proxy) => ({ p50: performance.now() - proxy.programs[0].startedAt, peak: peak(proxy) }),
+};
+
 export const firstAnswer: Workload = {
   async run(trial, proxy) {
     await callOnce(await connect(trial, proxy), echo(1)());
