@@ -113,6 +113,11 @@ export class RunningBridge {
     return bridge;
   }
 
+  /** Loads the code that other settings may need. It must have resolved once before a `reload`. */
+  prepareReload(): Promise<void> {
+    return this.#routes.load();
+  }
+
   /** Takes up those of these settings that need no restart, and logs what changed. */
   reload(next: Settings): void {
     const { log } = this.#services;
@@ -161,6 +166,7 @@ export class RunningBridge {
       const { serveRelayed } = await import("./downstream/legacy/http.ts");
       this.#serveRelayed = (endpoint) => serveRelayed(services, clients, endpoint);
     }
+    await this.#routes.load(this.#settings);
     this.#routes.update(this.#settings);
     const { main } = this.#routes;
 

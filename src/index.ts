@@ -41,6 +41,10 @@ export async function createBridge(options: BridgeOptions, hooks: BridgeHooks = 
     ownsProcess: false,
     ownPort: options.listen !== false,
   });
+  await bridge.prepareReload().catch(async (error) => {
+    await bridge.close();
+    throw error;
+  });
   void bridge.clientLeft.then(() => bridge.close());
 
   function embedded() {

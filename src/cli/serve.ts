@@ -31,10 +31,11 @@ export async function serve(load: () => Settings): Promise<number> {
   void bridge.clientLeft.then(() => signals.abort("end of input"));
   void signals.hurried.then(() => bridge.hurry());
 
-  signals.onReload(() => {
+  signals.onReload(async () => {
     notifier.reloading();
     bridge.reopenAudit();
     try {
+      await bridge.prepareReload();
       bridge.reload(onSockets(load(), sockets));
     } catch (error) {
       log.error({ cause: BridgeError.from(error).message }, "the reload changed nothing");

@@ -1,8 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { initializeCall } from "../adapters/legacy-session.ts";
 import type { Member } from "../adapters/merge/member.ts";
-import { SavedTasks } from "../adapters/reverse/saved-tasks.ts";
-import { ReverseSession } from "../adapters/reverse/session.ts";
 import { prefixOf } from "../config/merged.ts";
 import type { ServerSettings } from "../config/settings.ts";
 import type { Call, Caller, Handler, LegacyClient, LegacyService } from "../protocol/call.ts";
@@ -12,6 +10,7 @@ import { failed, notification, type Reply } from "../protocol/message.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
 import { CHANGING_LISTS } from "../protocol/subscriptions.ts";
 import { within } from "../runtime/deadline.ts";
+import { lazy } from "../runtime/lazy.ts";
 import { Stop } from "../runtime/stop.ts";
 import type { Holdings } from "../telemetry/metrics.ts";
 import type { Context } from "../upstream/context.ts";
@@ -21,7 +20,7 @@ import { requireReadOnly } from "./access/tools.ts";
 import { Admission } from "./admit.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { Forwarding } from "./forwarded/forwarding.ts";
-import { type RouteLogin, routeLoginFor } from "./login/route-login.ts";
+import type { RouteLogin, routeLoginFor } from "./login/route-login.ts";
 import { observe } from "./observe.ts";
 import { compose, type Next, type Stage } from "./pipeline.ts";
 import { Placement } from "./placement.ts";
@@ -33,6 +32,10 @@ const GOODBYE_MS = 250;
 
 /** The settings that a running server can take up. A change to any other restarts it. */
 const LIVE_KEYS = { tools: 0, asks: 0, prefix: 0, poolSize: 0, taskAfterMs: 0, taskOnly: 0 };
+
+const loadReverse = lazy(() =>
+  Promise.all([import("../adapters/reverse/session.ts"), import("../adapters/reverse/saved-tasks.ts")]),
+);
 
 /** One configured server as its clients see it: the pipeline, and what stands behind it. */
 export class Route implements Endpoint {
@@ -52,12 +55,17 @@ export class Route implements Endpoint {
   readonly #backend: Handler;
   readonly #pipeline: Next;
 
-  readonly #sessions = new Map<LegacyService, { client: LegacyClient; record: SessionRecord }>();
+  readonly #sessions = new Map<
+    LegacyService,
+    { client: LegacyClient; record: SessionRecord; piped: boolean }
+  >();
   readonly #closing = new Stop();
   #relaying = 0;
 
-  constructor(name: string, settings: ServerSettings, services: Services) {
-    this.login = routeLoginFor(name, settings, services, (call, next) => this.#admission.admit(call, next));
+  /** A remote server needs `loginFor`. */
+  constructor(name: string, settings: ServerSettings, services: Services, loginFor?: typeof routeLoginFor) {
+    const admitLater: Stage = (call, next) => this.#admission.admit(call, next);
+    this.login = loginFor?.(name, settings, services, admitLater) ?? { stages: [] };
     const { logins } = this.login;
     const metrics = services.metrics.server(name, () => this.holdings);
     this.context = contextFor(name, settings, services, { logins, metrics, closing: this.#closing });
@@ -187,7 +195,7 @@ export class Route implements Endpoint {
       this.context.log.warn(lost, "ended work that was not finished");
     this.#closing.abort();
     // Closing a translated session cancels its tasks, which takes requests to the server.
-    const translated = [...this.#sessions.keys()].filter((session) => session instanceof ReverseSession);
+    const translated = [...this.#sessions].flatMap(([session, { piped }]) => (piped ? [] : session));
     for (const session of translated) session.close();
     await within(GOODBYE_MS, Promise.all(translated.map(({ closed }) => closed)));
     await this.server.close();
@@ -227,15 +235,20 @@ export class Route implements Endpoint {
   }
 
   async #openService(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
+    const pipe = await this.server.pipe(this.forwarding?.forPipe(client) ?? client, record);
+    const service =
+      pipe ?? (await this.#translate(this.forwarding?.forTranslation(client) ?? client, record));
+    this.#sessions.set(service, { client, record, piped: pipe !== undefined });
+    void service.closed.then(() => this.#sessions.delete(service));
+    return service;
+  }
+
+  async #translate(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
+    const [{ ReverseSession }, { SavedTasks }] = await loadReverse();
     const { context } = this;
     const moves = context.cluster.shared && record.origin !== "connection";
     const options = moves ? { ...context, savedTasks: new SavedTasks(context, record) } : context;
-    const service =
-      (await this.server.pipe(this.forwarding?.forPipe(client) ?? client, record)) ??
-      new ReverseSession(this.forwarding?.forTranslation(client) ?? client, this.#backend, options);
-    this.#sessions.set(service, { client, record });
-    void service.closed.then(() => this.#sessions.delete(service));
-    return service;
+    return new ReverseSession(client, this.#backend, options);
   }
 }
 

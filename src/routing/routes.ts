@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { OwnLogins } from "../auth/oauth/caller/own-logins.ts";
+import type { OwnLogins } from "../auth/oauth/caller/own-logins.ts";
 import { ALL } from "../config/merged.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
+import { lazy } from "../runtime/lazy.ts";
 import type { Rules } from "./access/rules.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { MergedRoute } from "./merged-route.ts";
+import type { MergedRoute } from "./merged-route.ts";
 import { Route } from "./route.ts";
 import type { Services } from "./services.ts";
 
@@ -15,6 +16,13 @@ const POLL_MS = 20;
  * to answer.
  */
 const PARKED_ALONE_MS = 5000;
+
+/** So many servers start at once. The others follow one at a time, with this pause. */
+const FIRST_WARMED = 4;
+const WARM_PAUSE_MS = 25;
+
+const loadLogins = lazy(() => import("./login/route-login.ts"));
+const loadMerging = lazy(() => import("./merged-route.ts"));
 
 type AnyRoute = Route | MergedRoute;
 
@@ -38,6 +46,8 @@ export class Routes {
   #main: string | undefined;
   /** Those of the last update. */
   #rules: Rules | undefined;
+  #logins: Awaited<ReturnType<typeof loadLogins>> | undefined;
+  #merging: Awaited<ReturnType<typeof loadMerging>> | undefined;
 
   constructor(services: Services, serve: Serve) {
     this.#services = services;
@@ -65,12 +75,20 @@ export class Routes {
 
   /** The logins of a server to which each caller logs in for itself. */
   ownLoginsOf(server: string): OwnLogins | undefined {
-    const logins = this.#routes.get(server)?.context.logins;
-    return logins instanceof OwnLogins ? logins : undefined;
+    return this.#routes.get(server)?.login.own;
   }
 
   get draining(): boolean {
     return this.#draining;
+  }
+
+  /**
+   * Loads the code that `update` needs for these settings, or without them for any. Logins and merged
+   * endpoints are dozens of files, which would delay the start of every bridge.
+   */
+  async load(settings?: Settings): Promise<void> {
+    if (!settings || [...settings.servers.values()].some(isRemote)) this.#logins = await loadLogins();
+    if (!settings || settings.merges.size > 0) this.#merging = await loadMerging();
   }
 
   /** Makes the routes match the servers. A server is restarted only if its new settings need that. */
@@ -111,8 +129,8 @@ export class Routes {
     const onDemand = new Set(
       [...merges.values()].flatMap(({ servers }) => (servers.length > 1 ? servers : [])),
     );
-    for (const [name, settings] of servers)
-      if (!this.#routes.has(name)) this.#add(name, settings, !onDemand.has(name));
+    const fresh = [...servers].flatMap(([name, own]) => (this.#routes.has(name) ? [] : this.#add(name, own)));
+    void warmInTurn(fresh.filter(({ name }) => !onDemand.has(name)));
     this.#updateMerged(merges, newRules ? [...servers.keys()] : update.changed);
     this.#main = main;
     return update;
@@ -151,7 +169,7 @@ export class Routes {
     }
     for (const [name, { servers, search }] of merges) {
       const known = this.#merged.get(name);
-      const route = known ?? new MergedRoute(name, this.#services);
+      const route = known ?? new (loaded(this.#merging).MergedRoute)(name, this.#services);
       route.update(
         servers.flatMap((server) => this.#routes.get(server) ?? []),
         search,
@@ -162,16 +180,17 @@ export class Routes {
     }
   }
 
-  #add(name: string, settings: ServerSettings, warm: boolean): void {
-    const route = new Route(name, settings, this.#services);
+  #add(name: string, settings: ServerSettings): Route {
+    const loginFor = isRemote(settings) ? loaded(this.#logins).routeLoginFor : undefined;
+    const route = new Route(name, settings, this.#services, loginFor);
     const earlier = [...this.#retiring].filter(([retiring]) => retiring.name === name);
     this.#routes.set(name, route);
 
     route.server.connector.waitFor(Promise.all(earlier.map(([, closed]) => closed)));
-    if (warm) route.server.warm();
     const [predecessor] = earlier.at(-1) ?? [];
     if (predecessor instanceof Route) route.server.succeed(predecessor.server);
     this.#stopServing.set(route, this.#serve(route));
+    return route;
   }
 
   /** No retry can reach a route that has lost its path, so only its calls in flight are waited for. */
@@ -197,4 +216,23 @@ export class Routes {
       calm = route.holdings.calls === 0 && (elapsed > parkedMs || route.waiting === 0) ? calm + 1 : 0;
     }
   }
+}
+
+/** Starting a process blocks the bridge for some milliseconds, so a hundred at once would keep clients out. */
+async function warmInTurn(routes: readonly Route[]): Promise<void> {
+  for (const [at, route] of routes.entries()) {
+    if (at >= FIRST_WARMED) await sleep(WARM_PAUSE_MS, undefined, { ref: false });
+    // A client that came sooner has started the server itself.
+    const { calls, listeners, sessions } = route.holdings;
+    if (calls + listeners + sessions === 0) route.server.warm();
+  }
+}
+
+function isRemote({ target }: ServerSettings): boolean {
+  return target.kind === "url";
+}
+
+function loaded<Module>(module: Module | undefined): Module {
+  if (!module) throw new Error("Routes.update needs Routes.load first");
+  return module;
 }

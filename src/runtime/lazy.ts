@@ -13,8 +13,12 @@ const SPARE_DESCRIPTORS = 64;
 export function lazy<Module>(load: () => Promise<Module>): () => Promise<Module> {
   let loading: Promise<Module> | undefined;
   return async () => {
-    if (!loading) requireDescriptors();
-    loading ??= load();
+    if (loading) return loading;
+    requireDescriptors();
+    loading = load();
+    // An error that the module makes as it loads would keep the first caller alive, through its stack trace.
+    // V8 does not follow a promise that has a second listener.
+    loading.catch(() => {});
     return loading;
   };
 }

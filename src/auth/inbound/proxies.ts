@@ -5,7 +5,8 @@ const LOOPBACK = ["127.0.0.0/8", "::1"];
 
 /** Returns a test for whether a connection comes from loopback or one of these addresses and ranges. */
 export function trustIn(proxies: readonly string[]): (socket: Socket) => boolean {
-  const isTrusted = inRanges([...LOOPBACK, ...proxies]);
+  // It takes milliseconds to make, and most bridges never ask.
+  let isTrusted: ReturnType<typeof inRanges> | undefined;
 
   // A check takes microseconds, and a connection carries many requests.
   const verdicts = new WeakMap<Socket, boolean>();
@@ -13,6 +14,7 @@ export function trustIn(proxies: readonly string[]): (socket: Socket) => boolean
     let verdict = verdicts.get(socket);
     if (verdict === undefined) {
       const address = socket.remoteAddress;
+      isTrusted ??= inRanges([...LOOPBACK, ...proxies]);
       verdict = address !== undefined && isTrusted(address);
       verdicts.set(socket, verdict);
     }

@@ -2,7 +2,7 @@ import { pino } from "pino";
 import { SharedLogin } from "../../auth/oauth/shared-login.ts";
 import type { ServerSettings } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { vaultOptionsFor } from "../../routing/login/route-login.ts";
+import { routeLoginFor, vaultOptionsFor } from "../../routing/login/route-login.ts";
 import { Route } from "../../routing/route.ts";
 import type { Services } from "../../routing/services.ts";
 import type { Logger } from "../../telemetry/log.ts";
@@ -24,7 +24,7 @@ export async function examine(
   if (target.kind === "url" && target.callerIdentity && !settings.forwardHeaders)
     return examineIssuer(name, new URL(target.url), settings, services);
   const stderr = new Set<string>();
-  const route = new Route(name, settings, { ...services, log: stderrInto(stderr) });
+  const route = new Route(name, settings, { ...services, log: stderrInto(stderr) }, routeLoginFor);
   const progress = new Progress(`the server "${name}"`, services.settings.timeouts.startMs);
   const outcome = await survey(route.server, progress).catch(BridgeError.from);
   progress.end();

@@ -4,7 +4,7 @@ import { factsOf } from "../../protocol/methods.ts";
 import { type Clock, REAL_CLOCK } from "../../runtime/clock.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import { continues } from "../admit.ts";
-import { awaitsLogin } from "../login/login-stage.ts";
+import { LOGIN_STATE } from "../login/stand-in.ts";
 import type { Stage } from "../pipeline.ts";
 
 const MINUTE_MS = 60_000;
@@ -79,5 +79,5 @@ export class RateLimit {
 }
 
 function hasHandle(requestState: string | undefined): boolean {
-  return requestState !== undefined && !awaitsLogin(requestState);
+  return requestState !== undefined && !LOGIN_STATE.test(requestState);
 }

@@ -27,12 +27,10 @@ import { continues } from "../admit.ts";
 import type { Next, Stage } from "../pipeline.ts";
 import { DeferredSession } from "./deferred-session.ts";
 import { LoginWatch, POLL_MS } from "./login-watch.ts";
-import { CONNECT, emptyReply, standInReply, toolText } from "./stand-in.ts";
+import { CONNECT, emptyReply, LOGIN_STATE, standInReply, toolText } from "./stand-in.ts";
 
 /** How long one round of a modern call waits: well under the minute after which clients give up. */
 const ROUND_MS = 30_000;
-/** A modern call's `requestState` while it waits: the link's id, and the login that did not do. */
-const STATE = /^mcp-bridge-login\.([\w-]+)\.([\w-]*)$/;
 const NO_SUCH_TOOL = /unknown tool|tool \W{0,2}connect\W{0,2} not found/i;
 /** Stands for a reply until the login is there and the call can go on. */
 const LOGGED_IN: Reply = { result: Fields.of({ loggedIn: true }) };
@@ -55,7 +53,7 @@ export class LoginStage {
   readonly stage: Stage = async (call, next) => {
     if (call.method === "initialize") return next(call);
     if (call.method === LISTEN && !call.session) return this.#listen(call, next);
-    const waiting = !call.session && STATE.exec(call.params.string("requestState") ?? "");
+    const waiting = !call.session && LOGIN_STATE.exec(call.params.string("requestState") ?? "");
     if (!waiting) {
       const reply = await this.#try(call, next);
       if (reply) return reply;
@@ -206,11 +204,6 @@ export class LoginStage {
       new BridgeError("login_required", message, { retryable: true, data: link && { url: link.url } }),
     );
   }
-}
-
-/** Whether a `requestState` is this stage's own. */
-export function awaitsLogin(requestState: string): boolean {
-  return STATE.test(requestState);
 }
 
 function callsConnect({ method, params }: Call): boolean {

@@ -15,6 +15,8 @@ import { LoginStage } from "./login-stage.ts";
 export interface RouteLogin {
   /** Unset for a server that is not remote, or that has `forwardHeaders`. */
   readonly logins?: Logins;
+  /** The same, if each caller logs in for itself. */
+  readonly own?: OwnLogins;
   /** For the route's pipeline, ahead of the tool policy. */
   readonly stages: readonly Stage[];
   /** Set if the stages must also see a legacy session open, which may happen with no request of the client's. */
@@ -74,8 +76,13 @@ export function routeLoginFor(
       hasToken: (caller) =>
         Object.keys(services.settings.auth.tokens).some((name) => tokenCaller(name) === caller),
     });
-    const own = new LoginStage(name, logins, admit);
-    return { logins, stages: [own.stage], openSession: (...args) => own.openSession(...args) };
+    const login = new LoginStage(name, logins, admit);
+    return {
+      logins,
+      own: logins,
+      stages: [login.stage],
+      openSession: (...args) => login.openSession(...args),
+    };
   }
   const logins = new SharedLogin(options, filledFor(LOCAL_CALLER, target.headers), browserUse(services));
   return { logins, stages: [], shared: new LoginStage(name, logins, admit) };

@@ -10,6 +10,8 @@ import { factsOf } from "../../protocol/methods.ts";
 import { discovery, modernReply } from "../../protocol/translate/to-modern.ts";
 
 export const CONNECT = "connect";
+/** A modern call's `requestState` while it waits for a login: the link's id, and the login that did not do. */
+export const LOGIN_STATE = /^mcp-bridge-login\.([\w-]+)\.([\w-]*)$/;
 
 /** A client keeps these past the login, so they hold whatever the server may turn out to have. */
 const CHANGING = { listChanged: true };

@@ -1,8 +1,9 @@
-import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, spawn as spawnPlainly, spawnSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
-import spawn from "cross-spawn";
 
 const WINDOWS = process.platform === "win32";
+/** Windows needs help to run the `.cmd` files that npm installs, such as `npx`. */
+const spawn = WINDOWS ? (await import("cross-spawn")).default : spawnPlainly;
 const GRACE_MS = 1000;
 const POLL_MS = 10;
 
@@ -47,7 +48,7 @@ function signalGroup(leader: number, signal: NodeJS.Signals | 0): boolean {
     if (!WINDOWS) return process.kill(-leader, signal);
     // Windows has neither groups nor signals, but can end the tree under a process that still lives.
     process.kill(leader, 0);
-    if (signal !== 0) spawn.sync("taskkill", ["/pid", String(leader), "/t", "/f"], { windowsHide: true });
+    if (signal !== 0) spawnSync("taskkill", ["/pid", String(leader), "/t", "/f"], { windowsHide: true });
     return true;
   } catch {
     return false;
