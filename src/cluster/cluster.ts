@@ -30,6 +30,8 @@ export interface Records {
   disown(key: string): void;
   /** Stores a record that outlives this replica. Rejects with `store_unavailable`. */
   put(key: string, value: string, ttlMs: number): Promise<void>;
+  /** `put` for a record that can be done without, unless the store is nearly full. Says whether it was stored. */
+  offer(key: string, value: string, ttlMs: number): Promise<boolean>;
   /** Rejects with `store_unavailable`. */
   get(key: string): Promise<string | undefined>;
   /** Never rejects. */

@@ -23,6 +23,10 @@ export class KeyvRecords implements Records {
     await this.#keyv.set(key, value, Math.max(1, Math.ceil(ttlMs)));
   }
 
+  offer(key: string, value: string, ttlMs: number): Promise<boolean> {
+    return this.put(key, value, ttlMs).then(() => true);
+  }
+
   async get(key: string): Promise<string | undefined> {
     await afterWrites;
     return this.#keyv.get(key);

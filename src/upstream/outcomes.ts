@@ -12,7 +12,8 @@ import type { HandleKind } from "./handles.ts";
 
 const FORMAT = 1;
 /** A larger reply stays with its owner alone. Redis serves one command at a time, and heartbeats wait behind it. */
-export const MAX_OUTCOME_BYTES = 1024 * 1024;
+const MAX_OUTCOME_BYTES = 1024 * 1024;
+const LOG_EVERY_MS = 10_000;
 
 /** A task that goes on in a remote server. */
 export interface RunningTask {
@@ -36,6 +37,7 @@ type Head = { readonly version: number; readonly binding: string } & (
 export class Outcomes {
   readonly #context: Context;
   readonly #prefix: string;
+  #loggedAt = Number.NEGATIVE_INFINITY;
 
   constructor(context: Context, kind: HandleKind) {
     this.#context = context;
@@ -44,19 +46,22 @@ export class Outcomes {
 
   /** Resolves to whether other replicas can fetch it now. Never rejects. */
   async save(handle: string, binding: string, outcome: Outcome, ttlMs: number): Promise<boolean> {
-    const { cluster, log } = this.#context;
+    const { cluster } = this.#context;
     if (!this.#writes) return false;
     const key = this.#prefix + handle;
     const bytes = outcome.kind === "finished" ? bytesIn(outcome.reply) : 0;
-    if (bytes > MAX_OUTCOME_BYTES) {
-      log.info({ bytes }, "a result is too large for Redis, and ends with this replica");
-      return false;
+    if (bytes > MAX_OUTCOME_BYTES) return this.#unsaved(bytes, "is too large for Redis");
+    try {
+      const stored = await cluster.records.offer(
+        key,
+        sealText(format(binding, outcome), keyFrom(key)),
+        ttlMs,
+      );
+      return stored || this.#unsaved(bytes, "finds Redis nearly full");
+    } catch {
+      // The connection logs the cause.
+      return this.#unsaved(bytes, "cannot reach Redis");
     }
-    // The connection logs why it fails.
-    return cluster.records.put(key, sealText(format(binding, outcome), keyFrom(key)), ttlMs).then(
-      () => true,
-      () => false,
-    );
   }
 
   /** The handle's outcome, if it is bound to this. Rejects with `store_unavailable`. */
@@ -73,6 +78,13 @@ export class Outcomes {
 
   delete(handle: string): void {
     if (this.#writes) void this.#context.cluster.records.delete(this.#prefix + handle);
+  }
+
+  #unsaved(bytes: number, why: string): false {
+    if (performance.now() - this.#loggedAt < LOG_EVERY_MS) return false;
+    this.#loggedAt = performance.now();
+    this.#context.log.warn({ bytes }, `a result ${why}, and will end with this replica`);
+    return false;
   }
 
   /** What a stop does to a call is not its outcome, and what was saved before is meant to outlast the stop. */

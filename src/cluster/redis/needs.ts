@@ -16,6 +16,7 @@ interface Names {
 /** Every command that the bridge or its scripts send, with arguments that try it harmlessly. */
 const COMMANDS: Record<string, (names: Names) => string[]> = {
   PING: () => [],
+  INFO: () => ["memory"],
   SET: ({ key }) => [key, "1", "PX", TRIAL_MS, "GET"],
   GET: ({ key }) => [key],
   EXISTS: ({ key }) => [key],

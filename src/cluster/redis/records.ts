@@ -7,6 +7,17 @@ import type { Connection } from "./connection.ts";
 import { recordKey } from "./keys.ts";
 import type { Presence } from "./presence.ts";
 
+/**
+ * A full Redis takes no heartbeat or lease either, so what is only offered leaves a quarter free for those.
+ * A user that may not run INFO sees no limit.
+ */
+const OFFER = `
+  local memory = tostring(redis.pcall('INFO', 'memory'))
+  local used, limit = tonumber(memory:match('used_memory:(%d+)')), tonumber(memory:match('maxmemory:(%d+)') or 0)
+  if limit > 0 and used + #ARGV[1] > limit * 0.75 then return 0 end
+  redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+  return 1`;
+
 /** Records in Redis, and a copy of those that this replica answers for. */
 export class RedisRecords implements Records {
   readonly #connection: Connection;
@@ -41,6 +52,11 @@ export class RedisRecords implements Records {
   put(key: string, value: string, ttlMs: number): Promise<void> {
     this.#kept.delete(key);
     return this.#write(key, value, ttlMs);
+  }
+
+  async offer(key: string, value: string, ttlMs: number): Promise<boolean> {
+    const parts = { keys: [recordKey(key)], arguments: [value, String(Math.max(1, Math.ceil(ttlMs)))] };
+    return (await this.#connection.run((client) => client.eval(OFFER, parts))) === 1;
   }
 
   async get(key: string): Promise<string | undefined> {

@@ -153,17 +153,14 @@ describe("when a replica goes", { concurrency: 2, timeout: 240_000 }, () => {
   test("a remote session ends with a DELETE, and one that the server has forgotten is opened anew", async (t) => {
     const { remote, stopFirst, legacyClient } = await twoReplicas(t);
     const [session, leaving] = [await legacyClient("/remote"), await legacyClient("/remote")];
-    await session.callTool("count", {});
+    const forgotten = reportOf(await session.callTool("count", {})).session;
     const deleted = reportOf(await leaving.callTool("count", {})).session;
     await stopFirst("SIGTERM");
     await leaving.http("DELETE");
     await eventually(() => assert.ok(!remote.sessions.has(deleted)));
-    remote.sessions.clear();
-    const { result } = await session.callTool("count", {});
-    assert.deepEqual(
-      [result.structuredContent.count, result._meta["mcp-bridge/stateLost"]],
-      [1, "forgotten"],
-    );
+    remote.sessions.delete(forgotten);
+    const reply = await session.callTool("count", {});
+    assert.deepEqual([reportOf(reply).count, reply.result._meta["mcp-bridge/stateLost"]], [1, "forgotten"]);
   });
 
   test("one that was only stalled lets go of what was taken over, and deletes nothing", async (t) => {
@@ -180,6 +177,18 @@ describe("when a replica goes", { concurrency: 2, timeout: 240_000 }, () => {
     await first.waitForLog(({ msg }) => /took over a lease/.test(msg));
     assert.equal(reportOf(await session.callTool("count", {}, { url: `${first.url}/remote` })).count, 2);
     assert.equal(reportOf(await session.callTool("count", {})).count, 3);
+  });
+
+  test("results do not fill Redis, and those that find no room are served by their owner", async (t) => {
+    const { clients, redis, first } = await twoReplicas(t);
+    await command(redis, "CONFIG", "SET", "maxmemory", "16mb");
+    const [owner, other] = clients("local", TASKS);
+    for (let at = 0; at < 20; at++) {
+      const { taskId } = (await owner.callTool("write", { key: "big", bytes: MIB - 1000, ms: 20 })).result;
+      await finished(other, taskId);
+    }
+    await first.waitForLog(({ msg }) => /nearly full/.test(msg));
+    assert.ok(!first.logs.some(({ msg }) => /Redis is unavailable/.test(msg)));
   });
 
   test("without credentialsKey a remote session is deleted, as the log has said at the start", async (t) => {

@@ -1,11 +1,16 @@
 // One bridge with no Redis, which is stopped and started again.
+
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { startBridge } from "../../support/bridge.ts";
 import { bearer, stopNow } from "../../support/fleet.ts";
 import { createLedger, reportOf } from "../../support/ledger.ts";
@@ -116,6 +121,24 @@ describe("a restart with no Redis", { concurrency: 2, timeout: 180_000 }, () => 
     assert.equal(files.length, 1);
     const stored = files[0] + readFileSync(join(folder, files[0]), "utf8");
     for (const secret of [kept.id, "alice", "test://private"]) assert.ok(!stored.includes(secret), secret);
+  });
+
+  test("the client of a remote server that opens no session has lost nothing, and is not refused", async (t) => {
+    const remote = createServer(async (request, response) => {
+      const server = new McpServer({ name: "stateless", version: "1" });
+      server.registerTool("hello", {}, () => ({ content: [], structuredContent: { said: "hello" } }));
+      const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
+      await server.connect(transport);
+      await transport.handleRequest(request, response);
+    });
+    await once(remote.listen(0, "127.0.0.1").unref(), "listening");
+    t.after(() => remote.close().closeAllConnections());
+    const mcpServers = { remote: { url: `http://127.0.0.1:${remote.address().port}/mcp` } };
+    const { url, restart } = await restartable(t, { mcpServers });
+    const { call } = await officialClient(t, `${url}/remote`);
+    await call("hello", {});
+    await restart("SIGKILL");
+    assert.deepEqual(await call("hello", {}), { said: "hello" });
   });
 
   test("a session that has expired stays ended", async (t) => {
