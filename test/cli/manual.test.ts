@@ -30,7 +30,7 @@ test("every link leads to a file, and to a heading in it", () => {
       .toLowerCase()
       .replace(/[^\w -]/g, "")
       .replaceAll(" ", "-");
-  const broken = ["README.md", ...pages].flatMap((page) =>
+  const broken = ["README.md", "CHANGELOG.md", ...pages].flatMap((page) =>
     all(read(page), /\]\((?!https?:)([^)]+)\)/g).flatMap((link) => {
       const [file, anchor] = link.split("#");
       const target = file ? join(dirname(page), file) : page;
