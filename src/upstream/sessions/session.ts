@@ -116,7 +116,9 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
 
   get idleSince(): number | undefined {
     const attended = this.client ? this.client.hasStream : this.#options.subscribed?.();
-    return this.#calls > 0 || attended || this.tasks > 0 ? undefined : this.#lastUse;
+    // A connection that is being restored for its subscriptions has no call, and cannot be ended yet.
+    const busy = this.#calls > 0 || this.#state.kind === "opening";
+    return busy || attended || this.tasks > 0 ? undefined : this.#lastUse;
   }
 
   get leftAt(): number | undefined {

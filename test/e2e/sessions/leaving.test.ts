@@ -133,6 +133,29 @@ describe("legacy clients that leave", { concurrency: true }, () => {
     });
   });
 
+  scenes(
+    "with room for one process",
+    { ...CALLERS, limits: { sessions: 1 }, timeouts: { queueMs: 60_000 } },
+    (scene) => {
+      scene(
+        "one whose process is just restarting makes room once that has started",
+        async ({ url, server }) => {
+          const client = await openSession(url, ANN);
+          await client.request("resources/subscribe", { uri: "file:///a" });
+          server.script.on = { initialize: () => {} };
+          await server.next("initialize");
+          await server.live[0].crash();
+          const restarting = await server.next("initialize");
+          server.script.on = {};
+          const newcomer = openSession(url, { headers: { "x-user": "bob" } });
+          await sleep(2500);
+          server.routine(restarting);
+          textOf(await (await newcomer).callTool("where"));
+        },
+      );
+    },
+  );
+
   scenes("without authentication", {}, (scene) => {
     scene("33 that come and go cost a modern client nothing", async ({ url, client, server }) => {
       assert.equal(textOf(await client.callTool("where")), "legacy 0");
