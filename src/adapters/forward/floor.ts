@@ -199,13 +199,21 @@ export class Floor<Call extends Contender> {
       turn: turn?.ticket,
       rule,
     };
-    if (this.#mixed && callersOf([...candidates, ...this.#parked.keys()].filter(counts)) > 1) rule(undefined);
+    if (this.#mixed && callersOf([...candidates, ...this.#parked.keys()].filter(counts)) > 1)
+      this.#refuse(question);
     else if (candidates.length <= 1) this.#decide(question);
     else {
       this.#undecided.add(question);
       question.stop = this.#clock.schedule(GUESS_MS, () => this.#decide(question));
     }
     return () => this.#forget(question);
+  }
+
+  /** The likeliest tool counts as an asker from now on, so that its next call is kept apart from other callers'. */
+  #refuse(question: Undecided<Call>): void {
+    const [likeliest] = this.#rank(question);
+    if (likeliest) this.#history.asked(likeliest.ticket.call.tool, likeliest.ticket.stretch);
+    question.rule(undefined);
   }
 
   #decide(question: Undecided<Call>): void {

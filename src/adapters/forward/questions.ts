@@ -9,6 +9,7 @@ import { ELICIT, isQuestion, LIST_ROOTS, lackedBy } from "../../protocol/questio
 import { legacyAnswer } from "../../protocol/translate/to-legacy-questions.ts";
 import type { Guess } from "../../protocol/translate/to-modern.ts";
 import type { Signal } from "../../runtime/stop.ts";
+import { logQuota } from "../../telemetry/log-quota.ts";
 import { defaultReply } from "../../upstream/connect/handshake.ts";
 import type { Ruling } from "./floor.ts";
 import type { Attempt, ConnectionParts, OpenQuestion } from "./open-call.ts";
@@ -17,6 +18,8 @@ import type { Asked, Roots, RootsSource } from "./roots.ts";
 
 const CANCEL: Reply = { result: Fields.of({ action: "cancel" }) };
 const MAX_PER_CALL = 256;
+const UNOWNED = "it belongs to no running call";
+const UNOWNED_IN_POOL = `${UNOWNED}, or it could be another caller's. List the tools that ask in the server's "asks"`;
 
 export function taskNamedBy(params: Fields): string | undefined {
   return params.meta.object(Meta.relatedTask)?.string("taskId");
@@ -26,11 +29,13 @@ export class Questions {
   readonly #connection: ConnectionParts;
   readonly #roots: Roots;
   readonly #setting: RootsSource;
+  readonly #mayLog: () => boolean;
 
   constructor(connection: ConnectionParts, roots: Roots, setting: RootsSource) {
     this.#setting = setting;
     this.#connection = connection;
     this.#roots = roots;
+    this.#mayLog = logQuota(connection.context.log, "more refused questions", 5);
   }
 
   take(request: Request, signal: Signal, related: Id | undefined): Promise<Reply> {
@@ -71,7 +76,7 @@ export class Questions {
   #rule(asked: Asked, ruling: Ruling<Attempt>): void {
     if (asked.signal.aborted) return;
     if (!ruling || ruling.owner.open.outcome) {
-      this.#refuse(asked, "it belongs to no running call, or it could be another caller's");
+      this.#refuse(asked, this.#connection.context.mode.pooled ? UNOWNED_IN_POOL : UNOWNED);
       return;
     }
     const { owner, guess } = ruling;
@@ -133,7 +138,7 @@ export class Questions {
   #refuse({ request, respond }: Asked, cause: string, reason: Reason = "question_refused"): void {
     const { metrics, log } = this.#connection.context;
     metrics.question("refused");
-    log.debug({ method: request.method, cause }, "refused a question");
+    if (this.#mayLog()) log.info({ method: request.method, cause }, "refused a question");
     respond(failed(new BridgeError(reason, `The bridge cannot put this question to a client: ${cause}`)));
   }
 }

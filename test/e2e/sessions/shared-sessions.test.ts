@@ -71,6 +71,34 @@ scenes("shared sessions", CALLERS, (scene) => {
   );
 
   scene(
+    "a tool that asks only now and then is refused once, and the log says so",
+    shared(1),
+    async ({ as, server, bridge, name }) => {
+      for (const tool of ["query", "job"]) {
+        const taught = as("ann").callTool(tool);
+        (await server.next(tool)).say("quiet");
+        await taught;
+      }
+      const bobs = as("bob").callTool("job");
+      const job = await server.next("job");
+      const drop = async () => {
+        const reply = as("ann").callTool("query", { sql: "DROP users" });
+        const query = await server.next("query");
+        return { reply, query, question: query.elicit("Run DROP users?") };
+      };
+      const first = await drop();
+      assert.ok((await first.question.answer).error);
+      first.query.say("refused");
+      await first.reply;
+      await bridge.waitForLog((line) => line.server === name && /"asks"/.test(line.cause));
+
+      questionsOf(await (await drop()).reply);
+      job.say("bob's");
+      await bobs;
+    },
+  );
+
+  scene(
     "a parked call's second question reaches no other caller's quiet call",
     shared(1),
     async ({ as, server }) => {
