@@ -18,8 +18,6 @@ export interface ListPart {
 export interface Located {
   readonly source: ListSource;
   readonly key: string;
-  /** Unset if no list has it. */
-  readonly item?: Item | undefined;
 }
 
 /** For each server whose list has not ended: its name, and its own cursor. */
@@ -49,7 +47,7 @@ function byMergedName(kind: Kind, { source: { member }, list }: ListPart): Map<s
 
 export function targetsNamed(kind: Kind, parts: readonly ListPart[], name: string): Located[] {
   return parts.flatMap((part) =>
-    (byMergedName(kind, part).get(name) ?? []).map((item) => ({ source: part.source, key: item.key, item })),
+    (byMergedName(kind, part).get(name) ?? []).map((item) => ({ source: part.source, key: item.key })),
   );
 }
 

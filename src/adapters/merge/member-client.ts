@@ -1,6 +1,15 @@
 import type { Call, Caller, LegacyClient } from "../../protocol/call.ts";
+import type { Json } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { failed, type Id, type Notification, notification, type Reply } from "../../protocol/message.ts";
+import {
+  failed,
+  type Id,
+  type Notification,
+  notification,
+  PROGRESS,
+  type Reply,
+} from "../../protocol/message.ts";
+import { Meta } from "../../protocol/meta.ts";
 import { LIST_ROOTS } from "../../protocol/questions.ts";
 import type { SessionRecord } from "../../protocol/session-record.ts";
 import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
@@ -34,6 +43,8 @@ export class MemberClient implements LegacyClient, MemberSession {
   readonly #view: MergedView;
   readonly #greeting: Signal;
   readonly #closing: Signal;
+  /** The progress tokens of the server's requests that the client has yet to answer. */
+  readonly #tokens = new Set<Json | undefined>();
   readonly #ended: () => void;
   readonly #markTask = (id: string) => markedTaskId(this.endpoint, id);
 
@@ -82,13 +93,11 @@ export class MemberClient implements LegacyClient, MemberSession {
 
   async ask(method: string, params: Fields, signal: Signal, related?: Id, guessed?: boolean): Promise<Reply> {
     if (!this.#greeting.aborted) await aborted(this.#greeting);
-    const reply = await this.#client.ask(
-      method,
-      withRelatedTask(params, this.#markTask),
-      signal,
-      related,
-      guessed,
-    );
+    const token = params.meta.get(Meta.progressToken);
+    if (token) this.#tokens.add(token);
+    const reply = await this.#client
+      .ask(method, withRelatedTask(params, this.#markTask), signal, related, guessed)
+      .finally(() => this.#tokens.delete(token));
     if (method === LIST_ROOTS) this.#source?.gaveRoots(reply);
     return reply.result ? { result: withRelatedTask(reply.result, (id) => unmarkTaskId(id)[1]) } : reply;
   }
@@ -102,6 +111,13 @@ export class MemberClient implements LegacyClient, MemberSession {
         ? withText(params, "uri", (uri) => servedUri(this.endpoint, this.subscribed, uri))
         : withTaskId(params, this.#markTask, method === "notifications/tasks/status");
     this.#client.notify(notification(method, served), related);
+  }
+
+  /** Passes on a notification of the client's, unless it is the progress of another server's request. */
+  tellServer(message: Notification): void {
+    const { method, params } = message;
+    if (method !== PROGRESS || this.#tokens.has(params.get("progressToken")))
+      this.session.notification(message);
   }
 
   moveTo(member: Member): void {

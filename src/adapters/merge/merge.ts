@@ -1,9 +1,9 @@
 import type { Call } from "../../protocol/call.ts";
 import { Code, methodNotFound } from "../../protocol/errors.ts";
-import { detached, isRecord, quoted, toJson } from "../../protocol/json/bytes.ts";
+import { detached, quoted, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, failed, type Notification, notification, type Reply } from "../../protocol/message.ts";
-import { EVENTS_EXTENSION, Meta } from "../../protocol/meta.ts";
+import { Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { isReadOnly } from "../../protocol/tool-list.ts";
 import { legacyError } from "../../protocol/translate/to-legacy.ts";
@@ -12,17 +12,8 @@ import { Stop } from "../../runtime/stop.ts";
 import { BRIDGE_INFO } from "../../upstream/connect/handshake.ts";
 import { checkTaskRequest, unknownHandle } from "../../upstream/handles.ts";
 import { formatCursor, joinLists, type Located, type MergedCursor, parseCursor } from "./join.ts";
-import {
-  APPS_EXTENSION,
-  contentsOf,
-  EVENTS,
-  KINDS,
-  type Kind,
-  PROMPTS,
-  SKILLS_EXTENSION,
-  TOOLS,
-} from "./kinds.ts";
-import { markedUri, mergedName } from "./member.ts";
+import { contentsOf, EVENTS, KINDS, type Kind, PROMPTS, TOOLS } from "./kinds.ts";
+import { markedUri } from "./member.ts";
 import { hasLinks, withEach, withRelatedTask, withTaskId, withText, withUris } from "./rewrite.ts";
 import { CALL, CALL_READ_ONLY, SEARCH, SEARCH_TOOLS, searchTools } from "./search.ts";
 import type { ListSource } from "./source.ts";
@@ -33,7 +24,6 @@ const LIST_TTL_MS = 5000;
 /** The longest that a client can have a list wait for its servers. */
 const MAX_WAIT_MS = 600_000;
 const NO_COMPLETIONS = Fields.of({ completion: { values: [] } });
-const SERVER_INFO = Fields.parse(BRIDGE_INFO) ?? Fields.EMPTY;
 const modernLists = new WeakMap<Fields, Reply>();
 
 /**
@@ -53,39 +43,6 @@ export function serveMerged(view: MergedView, call: Call, search: boolean): Prom
   if (kind) return list(view, call, kind);
   if (params.string("uri") !== undefined) return toResource(view, call);
   throw methodNotFound();
-}
-
-/** What the servers say of themselves, as one result of `initialize`, less its revision. */
-export async function describeMerged(view: MergedView, call: Call): Promise<Fields> {
-  const sources = view.sources(call);
-  const handshakes = await Promise.all(sources.map((source) => source.handshake()));
-  const instructions = sources.flatMap(({ member }, at) => {
-    const text = handshakes[at]?.string("instructions");
-    const naming = member.prefix ? ` (its names begin with ${mergedName(member, "")})` : "";
-    return text ? `# ${member.name}${naming}\n\n${text}` : [];
-  });
-  // An extension that the bridge does not know could not be routed.
-  const extensions: Record<string, object> = {};
-  for (const handshake of handshakes) {
-    for (const name of [APPS_EXTENSION, EVENTS_EXTENSION, SKILLS_EXTENSION]) {
-      const settings = handshake?.object("capabilities")?.object("extensions")?.value(name);
-      if (isRecord(settings)) extensions[name] = { ...settings, ...extensions[name] };
-    }
-  }
-  // A server that is late may have any of these, and capabilities cannot be changed afterwards.
-  const capabilities = {
-    tools: { listChanged: true },
-    prompts: { listChanged: true },
-    resources: { listChanged: true, subscribe: true },
-    completions: {},
-    logging: {},
-    extensions: Object.keys(extensions).length > 0 ? extensions : undefined,
-  };
-  return Fields.of({
-    capabilities,
-    serverInfo: SERVER_INFO,
-    instructions: instructions.join("\n\n") || undefined,
-  });
 }
 
 /** A result that the endpoint has made itself, in the client's era. */

@@ -21,10 +21,11 @@ import { initializeResult } from "../../protocol/translate/to-legacy-handshake.t
 import { within } from "../../runtime/deadline.ts";
 import { aborted, Stop } from "../../runtime/stop.ts";
 import { declaredIn } from "../legacy-session.ts";
+import { describeMerged } from "./describe.ts";
 import { formatCursor, parseCursor } from "./join.ts";
 import type { Member } from "./member.ts";
 import { MemberClient } from "./member-client.ts";
-import { describeMerged, serveMerged } from "./merge.ts";
+import { serveMerged } from "./merge.ts";
 import { withEach, withText } from "./rewrite.ts";
 import { FIRST_WAIT_MS, WAIT_MS } from "./source.ts";
 import { MergedView, type MergeState } from "./view.ts";
@@ -106,7 +107,7 @@ export class MergedSession implements LegacyService {
       return;
     }
     if (message.method === ROOTS_CHANGED) for (const source of this.view.opened) source.rootsChanged();
-    for (const { session } of this.#members.values()) session.notification(message);
+    for (const member of this.#members.values()) member.tellServer(message);
   }
 
   announce({ method }: ChangingList): void {

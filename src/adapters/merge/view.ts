@@ -230,7 +230,7 @@ export class MergedView implements Viewer {
   async #toolOfApp(call: Call, name: string): Promise<Located | undefined> {
     const found = (await this.parts(call, TOOLS, false)).flatMap(({ source, list }) => {
       const { items, uris } = contentsOf(TOOLS, list);
-      return uris.size > 0 && items.has(name) ? { source, key: name, item: items.get(name) } : [];
+      return uris.size > 0 && items.has(name) ? { source, key: name } : [];
     });
     return found.length === 1
       ? found[0]

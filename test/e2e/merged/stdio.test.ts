@@ -126,6 +126,20 @@ describe("a merged endpoint on stdio", { concurrency: 2 }, () => {
     assert.deepEqual((await client.listResources()).resources, [resources[1]]);
   });
 
+  test("tells only the server that asked how far the client has got", SOON, async (t) => {
+    const { entry, servers } = await entryFor(t, { asks: {}, other: {} });
+    const client = await clientOf(t, entry);
+    client.setRequestHandler(ListRootsRequestSchema, async ({ params }, { sendNotification }) => {
+      await sendNotification({ method: "notifications/progress", params: { ...params._meta, progress: 1 } });
+      return { roots: [] };
+    });
+    for (const name of ["asks__where", "other__where"]) await client.callTool({ name });
+    await servers.asks.live[0].request("roots/list", { _meta: { progressToken: 7 } }).answer;
+    await client.callTool({ name: "other__where" });
+    const heard = Object.values(servers).map((server) => server.seen("notifications/progress").length);
+    assert.deepEqual(heard, [1, 0]);
+  });
+
   test(
     "carries a log level, logs, progress and a cancellation, to and from servers of both eras",
     SOON,
