@@ -7,7 +7,14 @@ import { VERSION } from "../config/version.ts";
 import type { Json } from "../protocol/json/bytes.ts";
 import { Fields } from "../protocol/json/fields.ts";
 import { elementsOf } from "../protocol/json/scanner.ts";
-import { durationOf, MINUTE_MS, MINUTES, type Minute, minuteOf } from "../telemetry/activity/activity.ts";
+import {
+  durationOf,
+  MINUTE_MS,
+  MINUTES,
+  type Minute,
+  minuteOf,
+  serverOf,
+} from "../telemetry/activity/activity.ts";
 import type {
   CallView,
   Focus,
@@ -18,7 +25,7 @@ import type {
   ServerDetails,
   ServerView,
 } from "../telemetry/activity/overview.ts";
-import { type CallSummary, serverOf } from "../telemetry/activity/records.ts";
+import type { CallSummary } from "../telemetry/activity/records.ts";
 import type { Route } from "./route.ts";
 import type { Services } from "./services.ts";
 

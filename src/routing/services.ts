@@ -96,12 +96,8 @@ export async function startServices(
   const heldBytes = Quota.under(limits, "heldBytes");
   const activity = new Activity(settings.timeouts);
   const clientLimits = {
-    get requestBytes() {
-      return limits.requestBytes;
-    },
-    get bufferedBytes() {
-      return limits.bufferedBytes;
-    },
+    requestBytes: limits.requestBytes,
+    bufferedBytes: limits.bufferedBytes,
     heldBytes,
     logRefusal: refusalLog(log),
     activity,
@@ -128,6 +124,8 @@ export function reloadServices(services: Services, next: Settings, authenticated
   services.authenticated ||= authenticated;
   services.settings = { ...services.settings, auth, access, logLevel };
   Object.assign(services.settings.limits, limitsOf(next, services.authenticated));
+  const { requestBytes, bufferedBytes } = next.limits;
+  Object.assign(services.clientLimits, { requestBytes, bufferedBytes });
   if (!isDeepStrictEqual(services.rules.list, access)) services.rules = new Rules(access);
   services.log.level = logLevel;
 }

@@ -7,11 +7,13 @@ import {
   formatMessage,
   formatPieces,
   type Id,
+  type Invalid,
+  isUnanswerable,
   type Message,
   NULL_ID,
   type Pieces,
+  parseMessage,
 } from "../protocol/message.ts";
-import { type Invalid, isUnanswerable, parseMessage } from "../protocol/parse.ts";
 import { Inbox } from "./channel.ts";
 import { type ClientLimits, ClientOutbox, tooLarge } from "./client-outbox.ts";
 import { type RecoveredId, recoverId } from "./recover-id.ts";

@@ -1,8 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { type BridgeError, type ErrorDetails, type Reason, serverFault } from "../protocol/errors.ts";
 import { byteStringOf, type Piece, WIRE } from "../protocol/json/bytes.ts";
-import { failed, formatPieces, type Id, type Message } from "../protocol/message.ts";
-import { parseMessage } from "../protocol/parse.ts";
+import { failed, formatPieces, type Id, type Message, parseMessage } from "../protocol/message.ts";
 import { logQuota } from "../telemetry/log-quota.ts";
 import { type Channel, type DialOptions, Inbox } from "./channel.ts";
 import { Outbox, type Sink } from "./outbox.ts";

@@ -2,8 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { encode, fromJson } from "../../src/protocol/json/bytes.ts";
-import { formatMessage, formatPieces } from "../../src/protocol/message.ts";
-import { MAX_BATCH, parseMessage } from "../../src/protocol/parse.ts";
+import { formatMessage, formatPieces, MAX_BATCH, parseMessage } from "../../src/protocol/message.ts";
 
 const request = (members) => `{"jsonrpc":"2.0","id":7,"method":"m",${members}}`;
 

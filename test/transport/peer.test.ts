@@ -3,9 +3,8 @@ import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { BridgeError } from "../../src/protocol/errors.ts";
 import { Fields } from "../../src/protocol/json/fields.ts";
-import { formatMessage } from "../../src/protocol/message.ts";
+import { formatMessage, parseMessage } from "../../src/protocol/message.ts";
 import { Meta } from "../../src/protocol/meta.ts";
-import { parseMessage } from "../../src/protocol/parse.ts";
 import { record } from "./rig.ts";
 
 /** A peer whose other side is the test. */

@@ -44,6 +44,8 @@ const digestOf = (token: string) => hash("sha256", token, "base64");
 
 /** Says who sends a request, by the settings under `auth` as the last reload has left them. */
 export class Authenticator {
+  /** Whether tokens, JWTs or a caller header are configured. */
+  enabled = false;
   readonly #log: Logger;
   readonly #tokens = new Map<string, Caller>();
   readonly #tokenCallers = new Set<string>();
@@ -58,11 +60,6 @@ export class Authenticator {
     this.#log = log;
     this.#auth = auth;
     this.#takeUp(true);
-  }
-
-  /** Whether tokens, JWTs or a caller header are configured. */
-  get enabled(): boolean {
-    return this.#tokens.size > 0 || this.#issuer !== undefined || this.#callerHeader !== undefined;
   }
 
   /** Whether a credential that is accepted now may be refused later with no reload, as a JWT is. */
@@ -128,6 +125,7 @@ export class Authenticator {
       for (const token of [own].flat()) this.#tokens.set(digestOf(token), caller);
       this.#tokenCallers.add(caller.name);
     }
+    this.enabled = this.#tokens.size > 0 || jwt !== undefined || callerHeader !== undefined;
     if (newIssuer)
       this.#issuer = jwt && { verify: this.#verifierOf(jwt), jwts: new BoundedMap(REMEMBERED_JWTS) };
   }

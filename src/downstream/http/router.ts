@@ -1,22 +1,24 @@
 /** Takes an HTTP request to the code that serves it: by its path, and then by its era. */
 
+import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import { unescape as percentDecode } from "node:querystring";
 import type { Authenticator } from "../../auth/inbound/authenticator.ts";
-import type { Caller } from "../../protocol/call.ts";
+import { ANONYMOUS, type Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
+import { WIRE } from "../../protocol/json/bytes.ts";
+import { LARGE_BYTES, type Parsed, parseMessage } from "../../protocol/message.ts";
 import { isModern } from "../../protocol/meta.ts";
-import { type Parsed, parseMessage } from "../../protocol/parse.ts";
 import { isLegacyRevision } from "../../protocol/revisions.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";
-import type { ClientLimits } from "../../transport/client-outbox.ts";
+import type { Reservation } from "../../runtime/quota.ts";
+import { type ClientLimits, tooLarge } from "../../transport/client-outbox.ts";
 import type { Clients } from "../clients.ts";
 import { type Body, LegacyHttp } from "../legacy/http.ts";
 import type { SessionRequest } from "../legacy/session-request.ts";
 import { acceptsStream, serveModernHttp } from "../modern.ts";
 import type { Status } from "./admin.ts";
-import { readBody } from "./body.ts";
 import { type HttpResponder, refuse } from "./responder.ts";
 
 const SSE_PATH = "/sse";
@@ -92,7 +94,7 @@ export class HttpRouter {
 
   /** Answers a request, or throws the reason for refusing it. */
   serve(mount: Mount | undefined, request: IncomingMessage, responder: HttpResponder): void {
-    const caller = this.#authenticator.identify(request);
+    const caller = this.#authenticator.enabled ? this.#authenticator.identify(request) : ANONYMOUS;
     if (!(caller instanceof Promise)) this.#admit(mount, caller, request, responder);
     else
       caller
@@ -227,4 +229,58 @@ function notAllowed(allow: string): BridgeError {
   return new BridgeError("method_not_allowed", `Outside a session this path takes only ${allow}`, {
     headers: { allow },
   });
+}
+
+const JSON_TYPE = /^application\/json\s*(?:;|$)/i;
+
+/** Reads a JSON body as a byte string. `done` runs once, unless the client leaves first. */
+function readBody(
+  request: IncomingMessage,
+  caller: string,
+  limits: ClientLimits,
+  done: (body: string | BridgeError) => void,
+): void {
+  const { headers } = request;
+  if (
+    !JSON_TYPE.test(headers["content-type"] ?? "") ||
+    (headers["content-encoding"] ?? "identity") !== "identity"
+  ) {
+    done(new BridgeError("unsupported_media_type", "The body must be application/json, and not compressed"));
+    return;
+  }
+
+  let chunks: Buffer[] = [];
+  let size = 0;
+  let held: Reservation | undefined;
+  const expect = (bytes: number) => {
+    try {
+      if (bytes > limits.requestBytes) throw tooLarge(limits);
+      // A small body arrives at once, and is not worth counting.
+      if (bytes < LARGE_BYTES) return;
+      if (!held) request.once("close", () => held?.release());
+      held ??= limits.heldBytes.reserve(caller, 0);
+      if (bytes > held.amount) held.resize(bytes);
+    } catch (error) {
+      request.off("data", take).off("end", end);
+      chunks = [];
+      held?.release();
+      done(BridgeError.from(error));
+    }
+  };
+  const take = (chunk: Buffer) => {
+    chunks.push(chunk);
+    size += chunk.length;
+    expect(size);
+  };
+  const end = () => {
+    const bytes = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size);
+    chunks = [];
+    held?.release();
+    done(
+      isUtf8(bytes) ? bytes.toString(WIRE) : new BridgeError("parse_error", "The body is not valid UTF-8"),
+    );
+  };
+  request.on("data", take).on("end", end);
+  // With room for all of it from the start, many bodies cannot each get half way and then all be refused.
+  expect(Number(headers["content-length"] ?? 0));
 }

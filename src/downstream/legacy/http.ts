@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Caller } from "../../protocol/call.ts";
 import { BridgeError, TRY_SOON } from "../../protocol/errors.ts";
-import type { Message, Request } from "../../protocol/message.ts";
-import { type Parsed, parseMessage } from "../../protocol/parse.ts";
+import { type Message, type Parsed, parseMessage, type Request } from "../../protocol/message.ts";
 import type { SessionRecord } from "../../protocol/session-record.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Services } from "../../routing/services.ts";

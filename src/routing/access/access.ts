@@ -44,6 +44,8 @@ export interface AccessOptions {
 }
 
 export class Access {
+  /** Whether there are rules or a tool policy. If not, only subscriptions need these stages. */
+  restricts = false;
   readonly #server: string;
   readonly #requireReadOnly: Next;
   readonly #subscriptions = new Map<Call, Subscription>();
@@ -56,6 +58,7 @@ export class Access {
     this.#requireReadOnly = requireReadOnly;
     this.#tools = new ToolPolicy(server, tools);
     this.#rules = rules;
+    this.#review();
   }
 
   /** Undefined if the server does not exist for the caller. */
@@ -76,13 +79,14 @@ export class Access {
     const { needs, subscribes, cacheable } = factsOf(call.method);
     if (needs && !grant[needs]) return Promise.resolve(absent(call));
     if (subscribes) return this.#subscribe(call, grant, next);
-    if (!this.#rules.list && !this.#tools.restricts) return next(call);
+    if (!this.restricts) return next(call);
     if (call.method === "tools/call") return this.#callTool(call, grant, next);
     return cacheable ? next(call).then((reply) => this.#screen(call, grant, reply)) : next(call);
   };
 
   setTools(tools: ServerSettings["tools"]): void {
     this.#tools = new ToolPolicy(this.#server, tools);
+    this.#review();
   }
 
   /** Tells the listens whose rights change. It returns a test for whether a caller's have. */
@@ -90,6 +94,7 @@ export class Access {
     const earlier = this.#rules;
     if (rules === earlier) return () => false;
     this.#rules = rules;
+    this.#review();
     const changed = (caller: Caller) =>
       !isDeepStrictEqual(earlier.grantOf(caller, this.#server), this.grantOf(caller));
     for (const list of CHANGING_LISTS) this.announce(list, changed);
@@ -106,6 +111,10 @@ export class Access {
   announce({ filter, method }: ChangingList, to: (caller: Caller) => boolean = () => true): void {
     for (const [call, { agreed }] of this.#subscriptions)
       if (agreed.get(filter) === "true" && to(call.caller)) call.notify(notification(method));
+  }
+
+  #review(): void {
+    this.restricts = this.#rules.list !== undefined || this.#tools.restricts;
   }
 
   #callTool(call: Call, grant: Grant, next: Next): Promise<Reply> {

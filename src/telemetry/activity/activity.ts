@@ -16,14 +16,7 @@ import type { Signal } from "../../runtime/stop.ts";
 import type { Outcome } from "../tally.ts";
 import { Conversations, type Patience, presentedBy } from "./conversations.ts";
 import type { Payloads } from "./overview.ts";
-import {
-  type CallRecord,
-  type CallState,
-  type CallSummary,
-  type RefusedRequest,
-  type Round,
-  serverOf,
-} from "./records.ts";
+import type { CallRecord, CallState, CallSummary, RefusedRequest, Round } from "./records.ts";
 
 const RECENT_CALLS = 200;
 const MAX_ROUNDS = 24;
@@ -274,4 +267,8 @@ export class Activity {
 function causeOf(reply: Reply): string | undefined {
   if (reply.failure) return detached(reply.failure.message.slice(0, 1000));
   return reply.error && `The server answered with the error ${codeOf(reply)}`;
+}
+
+export function serverOf({ routed, endpoint }: CallSummary): string {
+  return routed?.server ?? endpoint;
 }

@@ -7,10 +7,10 @@ import { codeOf, type Id, NULL_ID, type Reply } from "../../protocol/message.ts"
 import { isModern } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import type { Question } from "../../protocol/questions.ts";
-import type { Activity, Auditor } from "./activity.ts";
+import { type Activity, type Auditor, serverOf } from "./activity.ts";
 import type { AuditFile } from "./audit-file.ts";
 import { excerpt, excerptOfReply, withoutSecrets } from "./payloads.ts";
-import { type QuestionRecord, type RefusedRequest, type Round, serverOf } from "./records.ts";
+import type { QuestionRecord, RefusedRequest, Round } from "./records.ts";
 
 const VERSION = 1;
 const MAX_TEXT_LENGTH = 256;

@@ -40,10 +40,6 @@ export interface CallRecord extends CallSummary {
   listedAt: number;
 }
 
-export function serverOf({ routed, endpoint }: CallSummary): string {
-  return routed?.server ?? endpoint;
-}
-
 export interface Round {
   readonly call: CallRecord;
   readonly method: string;

@@ -5,13 +5,13 @@ import {
   type Id,
   type Message,
   type Notification,
+  parseMessage,
   type Reply,
   type Request,
 } from "../../protocol/message.ts";
 import { isModern, Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { encodeHeader } from "../../protocol/mirror.ts";
-import { parseMessage } from "../../protocol/parse.ts";
 import { BoundedMap, ChurnSet } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Forwarded, SendOptions } from "../channel.ts";

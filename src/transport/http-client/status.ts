@@ -1,8 +1,7 @@
 /** What a server means by an HTTP status, and by the page that comes with it. */
 import { Code, statusOfCode } from "../../protocol/errors.ts";
 import { byteStringOf } from "../../protocol/json/bytes.ts";
-import { codeOf, type Id, type Reply, type Response } from "../../protocol/message.ts";
-import { parseMessage } from "../../protocol/parse.ts";
+import { codeOf, type Id, parseMessage, type Reply, type Response } from "../../protocol/message.ts";
 import { ownId } from "../channel.ts";
 import { wellFormed } from "../server-inbox.ts";
 import type { Page } from "./body.ts";

@@ -36,6 +36,8 @@ const SPARE_WITH_REPLICAS_MS = 1000;
 /** Opens connections to one server, each in the era that suits its client. It starts nothing unasked. */
 export class Connector {
   readonly dialer: Dialer;
+  /** The era in which a client of this era is served. Undefined until `eraFor` has found that out. */
+  readonly knownEra: KnownEras["forClient"];
   readonly #context: Context;
   readonly #eras: KnownEras;
   readonly #backoffs: Backoffs;
@@ -57,6 +59,7 @@ export class Connector {
     this.dialer = new Dialer(context);
     this.#context = context;
     this.#eras = new KnownEras(context);
+    this.knownEra = this.#eras.forClient;
   }
 
   get closed(): boolean {
@@ -68,14 +71,9 @@ export class Connector {
     return this.#modernRevisions;
   }
 
-  /** The era in which a client of this era is served. Undefined until `eraFor` has found that out. */
-  knownEra(client: Era): Era | undefined {
-    return this.#eras.servedIn(this.#wantedBy(client));
-  }
-
-  /** The same, asking the server if need be. The client's legacy session would have `initializeParams`. */
+  /** `knownEra`, asking the server if need be. The client's legacy session would have `initializeParams`. */
   eraFor(client: Era, caller: string | undefined, initializeParams: Fields): Promise<Era> {
-    return this.#find(this.#wantedBy(client), caller, initializeParams);
+    return this.#find(this.#eras.wantedBy(client), caller, initializeParams);
   }
 
   /** Starts nothing until this has resolved. */
@@ -173,11 +171,6 @@ export class Connector {
   async close(): Promise<void> {
     await this.dialer.close();
     await this.#eras.saved();
-  }
-
-  /** The one session of a `single` server has to suit clients of both eras, and only a legacy one does. */
-  #wantedBy(client: Era): Era {
-    return this.#context.mode.runsOnce ? "legacy" : client;
   }
 
   /**

@@ -39,6 +39,13 @@ export class KnownEras {
     this.#key = keyOf(context.settings);
   }
 
+  /** The one session of a `single` server has to suit clients of both eras, and only a legacy one does. */
+  wantedBy(client: Era): Era {
+    return this.#context.mode.runsOnce ? "legacy" : client;
+  }
+
+  readonly forClient = (client: Era): Era | undefined => this.servedIn(this.wantedBy(client));
+
   /** The era in which to serve a client that wants this one. Undefined if the server must be asked. */
   servedIn(wanted: Era): Era | undefined {
     const { era } = this.#context.settings;
