@@ -239,6 +239,8 @@ export class Route implements Endpoint {
       },
       async listsDependOn(caller) {
         const { settings } = context;
+        // Such a server is the program's own code, which changes while its settings stay the same.
+        if (settings.target.kind === "in-process") return undefined;
         const directory = (settings.target.kind === "command" && settings.target.cwd) || process.cwd();
         return canonical([name, settings, directory, await logins?.digest(caller.name)]);
       },

@@ -8,6 +8,8 @@ import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport as LegacyHttp } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { WebSocketClientTransport } from "@modelcontextprotocol/sdk/client/websocket.js";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { McpServer as ModernServer } from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import express from "express";
 import { WebSocket } from "ws";
 import { ConfigError, createBridge } from "../../../src/index.ts";
@@ -77,6 +79,34 @@ test("a modern client answers the question of an in-process legacy server, and c
   await bridge.close();
   assert.equal(open.size, 0);
   await assert.rejects(fetch(bridge.url));
+});
+
+test("an in-process v2 server serves both eras, whether it speaks both or is connected the plain way", async (t) => {
+  function make({ era }) {
+    const server = new ModernServer({ name: "new", version: "1" });
+    server.registerTool("word", {}, () => ({ content: [{ type: "text", text: era }] }));
+    return server;
+  }
+  const both = { connect: (transport) => serveStdio(make, { transport }) };
+  const plain = { connect: (transport) => make({ era: "legacy" }).connect(transport) };
+  const { url } = await start(t, { mcpServers: { both, plain } });
+  const words = async (name) => [
+    (await modernClient(`${url}/${name}`).callTool("word")).result.content[0].text,
+    await legacyWord(new LegacyHttp(new URL(`${url}/${name}`))),
+  ];
+  assert.deepEqual(await words("both"), ["modern", "legacy"]);
+  assert.deepEqual(await words("plain"), ["legacy", "legacy"]);
+});
+
+test("a merged list of in-process servers follows the program's code, and is not remembered", async (t) => {
+  const { entry } = greeter();
+  const bridge = await start(t, { merge: true, mcpServers: { a: entry, b: entry } });
+  const names = async () =>
+    (await modernClient(bridge.url).request("tools/list")).result.tools.map(({ name }) => name);
+  assert.deepEqual(await names(), ["a__greet", "a__word", "b__greet", "b__word"]);
+  const bare = { connect: (transport) => new McpServer({ name: "bare", version: "1" }).connect(transport) };
+  bridge.reload({ listen: ANY_PORT, merge: true, mcpServers: { a: entry, b: bare } });
+  assert.deepEqual(await names(), ["a__greet", "a__word"]);
 });
 
 test("inside a node:http server it serves every transport", async (t) => {
