@@ -19,6 +19,7 @@ import {
   isRefusal,
   PLAIN_INITIALIZE_PARAMS,
   pulse,
+  rulesOutLegacy,
   speaksModern,
 } from "./handshake.ts";
 import { KnownEras } from "./known-eras.ts";
@@ -265,7 +266,9 @@ export class Connector {
     const reply = await opening.initialize(initializeParams);
     signal.throwIfAborted();
     if (!reply.result) {
-      this.#eras.doubt("legacy", doubtsLegacy(reply));
+      const refusesAll = doubtsLegacy(reply) && !(await acceptsPlainParams(opening, reply));
+      signal.throwIfAborted();
+      this.#eras.doubt("legacy", refusesAll);
       throw handshakeError(this.#context, "initialize", reply);
     }
     this.#eras.learn("legacy", true);
@@ -316,4 +319,9 @@ export class Connector {
     if (this.#context.cluster.shared)
       this.#spareTimer = setTimeout(() => void this.#dropSpare(), SPARE_WITH_REPLICAS_MS).unref();
   }
+}
+
+/** Whether a refusal of `initialize` was about one client's params, and says nothing about the server's era. */
+async function acceptsPlainParams(opening: Opening, refusal: Reply): Promise<boolean> {
+  return !rulesOutLegacy(refusal) && (await opening.initialize(PLAIN_INITIALIZE_PARAMS)).result !== undefined;
 }

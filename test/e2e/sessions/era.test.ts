@@ -129,6 +129,16 @@ scenes("the era probe", {}, (scene) => {
     },
   );
 
+  scene("is not repeated because one client's initialize was bad", async (it) => {
+    it.server.script.on = {
+      initialize: (m) => (m.params.capabilities.bad ? m.fail(-32602, "Bad params") : it.server.routine(m)),
+    };
+    assert.equal(await where(it), "legacy 0");
+    assert.equal((await initialize(it.url, { capabilities: { bad: {} } })).error.message, "Bad params");
+    assert.equal(await where(it), "legacy 0");
+    assert.equal(it.server.seen("server/discover").length, 1);
+  });
+
   scene("starts no second copy of a slow legacy server", { started }, async (it) => {
     assert.deepEqual(await Promise.all([where(it), where(it)]), ["legacy 0", "legacy 0"]);
     assert.equal(it.server.started.entries.length, 1);
