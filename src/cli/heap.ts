@@ -8,7 +8,7 @@ const YOUNG_BYTES = 8 * MIB;
  * How much the old generation may grow between full collections. Buffers count toward that, but V8 frees
  * young ones only at 32 MiB. With less room, every few large results would cost a full collection.
  */
-const ROOM_BYTES = 64 * MIB;
+const ROOM_BYTES = 48 * MIB;
 
 /**
  * Suits the collector to a program whose objects die with their call. A shebang cannot pass flags
@@ -25,8 +25,8 @@ export function tuneHeap(): void {
       // A burst of slow calls would otherwise have all later ones allocated in the old generation.
       "--no-allocation-site-pretenuring",
       `--semi-space-growth-factor=${young < YOUNG_BYTES ? 2 : 1}`,
-      // This is 0 for a large heap, which leaves the choice to V8.
-      `--heap-growing-percent=${100 * Math.floor(ROOM_BYTES / oldBytes)}`,
+      // 0 leaves the choice to V8.
+      `--heap-growing-percent=${oldBytes < ROOM_BYTES ? 50 * Math.round((2 * ROOM_BYTES) / oldBytes) : 0}`,
     ].join(" ");
     if (flags !== current) setFlagsFromString(flags);
     current = flags;
