@@ -98,6 +98,16 @@ test("JSON that holds no response to the request is invalid", async (t) => {
   assert.equal(error.data.reason, "upstream_invalid");
 });
 
+test("a body that comes a byte at a time is read in order", async (t) => {
+  const sent = { text: Array.from({ length: 500 }, (_, at) => `é${at}`).join() };
+  const { result } = await callOnce(t, ({ message }, response) => {
+    const body = Buffer.from(JSON.stringify({ jsonrpc: "2.0", id: message.id, result: sent }));
+    for (const byte of body) response.write(Buffer.of(byte));
+    response.end();
+  });
+  assert.deepEqual(result, sent);
+});
+
 test("a refused connection is retryable, and the channel goes on", async (t) => {
   const { call, seen } = await connect(t, remote(`http://127.0.0.1:${await closedPort()}/?key=hunter2`));
   const { error } = await call("tools/list", PARAMS);

@@ -5,6 +5,8 @@ import { withoutBom } from "../stdio/lines.ts";
 import { type Cursor, type EventListener, EventReader } from "./event-reader.ts";
 
 const EVENT_STREAM = /^text\/event-stream\b/i;
+/** A chunk of one byte costs an object, and keeps alive the whole read that it came in. So runs of them are joined. */
+const MAX_LOOSE_CHUNKS = 256;
 
 export type ResponseHeaders = Readonly<Record<string, string | string[] | undefined>>;
 
@@ -31,6 +33,8 @@ export interface BodyListener extends EventListener {
 export class BodyReader {
   readonly #events: EventReader | undefined;
   readonly #chunks: Buffer[] = [];
+  /** How many of the chunks have been joined from others. */
+  #joined = 0;
   #length = 0;
 
   constructor(
@@ -54,7 +58,8 @@ export class BodyReader {
       this.#events.feed(chunk.toString(WIRE));
       return !(this.listener.impatient && this.#events.skipping);
     }
-    this.#chunks.push(chunk);
+    if (this.#chunks.push(chunk) - this.#joined === MAX_LOOSE_CHUNKS)
+      this.#chunks.push(Buffer.concat(this.#chunks.splice(this.#joined++)));
     this.#length += chunk.length;
     return this.#length <= this.inbox.options.limits.responseBytes;
   }
