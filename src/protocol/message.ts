@@ -6,8 +6,6 @@ import { Fields } from "./json/fields.ts";
 import { Scanner } from "./json/scanner.ts";
 import { pieceOf } from "./json/span.ts";
 
-export { LARGE_BYTES };
-
 /** A request id, as its bytes: `1` and `"1"` differ, and each goes back as it was sent. */
 export type Id = Json;
 

@@ -1,6 +1,7 @@
 import type { Call } from "../protocol/call.ts";
 import { BridgeError, TRY_SOON } from "../protocol/errors.ts";
-import { bytesIn, COMPLETE_REPLY, EMPTY_REPLY, LARGE_BYTES, type Reply } from "../protocol/message.ts";
+import { LARGE_BYTES } from "../protocol/json/bytes.ts";
+import { bytesIn, COMPLETE_REPLY, EMPTY_REPLY, type Reply } from "../protocol/message.ts";
 import { factsOf } from "../protocol/methods.ts";
 import { OVERHEAD, Quota, type Reservation } from "../runtime/quota.ts";
 import { follow, Stop } from "../runtime/stop.ts";

@@ -6,7 +6,8 @@
  * - Memory is short, and it goes on falling behind.
  */
 import { BridgeError } from "../protocol/errors.ts";
-import { LARGE_BYTES, type Pieces } from "../protocol/message.ts";
+import { LARGE_BYTES } from "../protocol/json/bytes.ts";
+import type { Pieces } from "../protocol/message.ts";
 import type { Quota, Reservation } from "../runtime/quota.ts";
 import type { Activity } from "../telemetry/activity/activity.ts";
 import type { RefusalLog } from "../telemetry/log-quota.ts";

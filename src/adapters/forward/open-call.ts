@@ -22,14 +22,13 @@
  */
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { detached, type Json } from "../../protocol/json/bytes.ts";
+import { detached, type Json, LARGE_BYTES } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import {
   bytesIn,
   CANCELLED_REPLY,
   failed,
   type Id,
-  LARGE_BYTES,
   type Notification,
   type Reply,
 } from "../../protocol/message.ts";
