@@ -6,7 +6,7 @@ import { factsOf } from "../protocol/methods.ts";
 import { OVERHEAD, Quota, type Reservation } from "../runtime/quota.ts";
 import { follow, Stop } from "../runtime/stop.ts";
 import type { Context } from "../upstream/context.ts";
-import type { Next, Stage } from "./pipeline.ts";
+import type { Next, Stage } from "./stage.ts";
 
 /** A request up to this size may go on with its call even when `heldBytes` is used up. */
 const SMALL_BYTES = 4096;

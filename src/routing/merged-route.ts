@@ -7,8 +7,8 @@ import type { SessionRecord } from "../protocol/session-record.ts";
 import type { Holdings } from "../telemetry/metrics.ts";
 import { Admission } from "./admit.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { type Observed, observe } from "./observe.ts";
-import { compose, type Next, type Stage } from "./pipeline.ts";
+import type { Observed } from "./observe.ts";
+import { compose, Pipeline } from "./pipeline.ts";
 import type { Route } from "./route.ts";
 import type { Services } from "./services.ts";
 
@@ -23,11 +23,10 @@ export class MergedRoute implements Endpoint {
   readonly waiting = 0;
   readonly #own: Observed;
   readonly #backend: MergeBackend;
-  readonly #observe: Stage;
+
   readonly #admission: Admission;
-  readonly #pipeline: Next;
+  readonly #pipeline: Pipeline;
   #members = new Map<string, Route>();
-  #relaying = 0;
 
   constructor(name: string, services: Services) {
     const log = services.log.child({ server: name });
@@ -35,7 +34,7 @@ export class MergedRoute implements Endpoint {
     this.identity = hash("sha256", `merged ${name}`, "base64url").slice(0, 16);
     this.#own = { name, log, metrics: services.metrics.server(name, () => this.holdings) };
     this.#backend = new MergeBackend(this.identity, services.cluster, log);
-    this.#observe = observe(this.#own, services, (server) => this.#members.get(server)?.context);
+
     const countTasks = () =>
       [...this.#members.values()].reduce((sum, { holdings }) => sum + holdings.tasks, 0);
     const tasks = {
@@ -48,14 +47,18 @@ export class MergedRoute implements Endpoint {
       heldBytes: services.heldBytes,
       tasks,
     });
-    this.#pipeline = compose([this.#observe, services.rate.count, this.#admission.admit], (call) =>
-      (call.session ?? this.#backend).handle(call),
-    );
+    this.#pipeline = new Pipeline(services, {
+      observed: this.#own,
+      memberNamed: (server) => this.#members.get(server)?.context,
+      serve: compose([services.rate.count, this.#admission.admit], (call) =>
+        (call.session ?? this.#backend).handle(call),
+      ),
+    });
   }
 
   get holdings(): Holdings {
     const { calls, listeners } = this.#admission;
-    return { calls: calls + this.#relaying, listeners, sessions: 0, parked: 0, tasks: 0 };
+    return { calls: calls + this.#pipeline.relaying, listeners, sessions: 0, parked: 0, tasks: 0 };
   }
 
   admits(caller: Caller): boolean {
@@ -63,20 +66,19 @@ export class MergedRoute implements Endpoint {
   }
 
   handle(call: Call): Promise<Reply> {
-    return this.#pipeline({ ...call, routed: { server: undefined } });
+    return this.#pipeline.handle({ ...call, routed: { server: undefined } });
   }
 
   refuse(call: Call, error: unknown): Promise<Reply> {
-    return this.#observe(call, () => Promise.reject(error));
+    return this.#pipeline.refuse(call, error);
   }
 
   async openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
     return this.#backend.openSession(client, record);
   }
 
-  async carry(request: Promise<void>): Promise<void> {
-    this.#relaying++;
-    await request.finally(() => this.#relaying--);
+  carry(request: Promise<void>): Promise<void> {
+    return this.#pipeline.carry(request);
   }
 
   /** It is ready whatever one of its servers does. */

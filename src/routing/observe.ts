@@ -2,8 +2,8 @@ import { failed, type Reply } from "../protocol/message.ts";
 import { refusalLog } from "../telemetry/log-quota.ts";
 import type { Outcome } from "../telemetry/metrics.ts";
 import type { Context } from "../upstream/context.ts";
-import type { Stage } from "./pipeline.ts";
 import type { Services } from "./services.ts";
+import type { Stage } from "./stage.ts";
 
 /** A server or a merged endpoint, as its requests are counted and logged. */
 export type Observed = Pick<Context, "name" | "metrics" | "log"> & Partial<Pick<Context, "notes">>;

@@ -22,11 +22,11 @@ import { Admission } from "./admit.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { Forwarding } from "./forwarded/forwarding.ts";
 import type { RouteLogin, routeLoginFor } from "./login/route-login.ts";
-import { observe } from "./observe.ts";
-import { compose, type Next, type Stage } from "./pipeline.ts";
+import { compose, Pipeline } from "./pipeline.ts";
 import { Placement } from "./placement.ts";
 import { Server } from "./server.ts";
 import { contextFor, type Services } from "./services.ts";
+import type { Next, Stage } from "./stage.ts";
 
 /** How long the cancellations of a closing session's tasks get to reach the server. */
 const GOODBYE_MS = 250;
@@ -48,20 +48,19 @@ export class Route implements Endpoint {
   readonly forwarding: Forwarding | undefined;
   /** The same server, as merged endpoints use it. */
   readonly member: Member;
-  readonly #observe: Stage;
+
   readonly #access: Access;
   readonly #admission: Admission;
   readonly #placement: Placement | undefined;
   /** Takes modern requests: a modern client's, and those that a legacy client's are turned into. */
   readonly #backend: Handler;
-  readonly #pipeline: Next;
+  readonly #pipeline: Pipeline;
 
   readonly #sessions = new Map<
     LegacyService,
     { client: LegacyClient; record: SessionRecord; piped: boolean }
   >();
   readonly #closing = new Stop();
-  #relaying = 0;
 
   /** A remote server needs `loginFor`. */
   constructor(name: string, settings: ServerSettings, services: Services, loginFor?: typeof routeLoginFor) {
@@ -73,14 +72,14 @@ export class Route implements Endpoint {
     this.name = name;
     this.identity = this.context.identity;
     this.server = new Server(this.context);
-    this.#observe = observe(this.context, services);
+
     this.#admission = new Admission(this.context);
     this.#placement = services.cluster.shared
       ? new Placement(this.server, this.#admission, services.callerSeal)
       : undefined;
     this.#backend = this.#placement ?? this.server;
     this.forwarding = Forwarding.of(this.server);
-    const dispatch = compose(this.forwarding ? [this.forwarding.seat] : [], (call) => {
+    const dispatch = compose([this.forwarding?.seat], (call) => {
       const reply = (call.session ?? this.#backend).handle(call);
       return call.method === "tools/list" ? this.context.notes.keepTools(call.params, reply) : reply;
     });
@@ -100,16 +99,15 @@ export class Route implements Endpoint {
       limits.callsPerMinutePerCaller !== undefined ||
       this.login.stages.length > 0 ||
       factsOf(method).subscribes;
-    this.#pipeline = compose([this.#observe], (call) =>
-      needsGuards(call) ? guarded(call) : admit(call, dispatch),
-    );
+    const serve: Next = (call) => (needsGuards(call) ? guarded(call) : admit(call, dispatch));
+    this.#pipeline = new Pipeline(services, { observed: this.context, serve });
     this.member = this.#asMember(compose(stages, dispatch), compose(this.login.stages, dispatch));
   }
 
   get holdings(): Holdings {
     const { sessions, parked } = this.server.holdings;
     return {
-      calls: this.#admission.calls + this.#relaying,
+      calls: this.#admission.calls + this.#pipeline.relaying,
       listeners: this.#admission.listeners,
       sessions,
       parked,
@@ -129,11 +127,11 @@ export class Route implements Endpoint {
   }
 
   handle(call: Call): Promise<Reply> {
-    return this.#pipeline(this.forwarding?.named(call) ?? call);
+    return this.#pipeline.handle(this.forwarding?.named(call) ?? call);
   }
 
   refuse(call: Call, error: unknown): Promise<Reply> {
-    return this.#observe(call, () => Promise.reject(error));
+    return this.#pipeline.refuse(call, error);
   }
 
   openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
@@ -145,9 +143,8 @@ export class Route implements Endpoint {
     return this.login.openSession?.(client, record, open) ?? open();
   }
 
-  async carry(request: Promise<void>): Promise<void> {
-    this.#relaying++;
-    await request.finally(() => this.#relaying--);
+  carry(request: Promise<void>): Promise<void> {
+    return this.#pipeline.carry(request);
   }
 
   fault(): Promise<string | undefined> {

@@ -21,7 +21,7 @@ import { ACKNOWLEDGED, CHANGING_LISTS, type ChangingList, LISTEN } from "../../p
 import { legacyError } from "../../protocol/translate/to-legacy.ts";
 import { follow, Stop } from "../../runtime/stop.ts";
 import { emptyReply } from "../login/stand-in.ts";
-import type { Next, Stage } from "../pipeline.ts";
+import type { Next, Stage } from "../stage.ts";
 import type { Grant, Rules } from "./rules.ts";
 import { ToolPolicy, unknownTool } from "./tools.ts";
 

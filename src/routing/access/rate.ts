@@ -5,7 +5,7 @@ import { type Clock, REAL_CLOCK } from "../../runtime/clock.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import { continues } from "../admit.ts";
 import { LOGIN_STATE } from "../login/stand-in.ts";
-import type { Stage } from "../pipeline.ts";
+import type { Stage } from "../stage.ts";
 
 const MINUTE_MS = 60_000;
 const MAX_CALLERS = 200_000;

@@ -8,7 +8,7 @@ import { EMPTY_REPLY, NULL_ID, type Reply } from "../../protocol/message.ts";
 import { isReadOnly, keepTools, toolPages } from "../../protocol/tool-list.ts";
 import { matchesAny } from "../../runtime/glob.ts";
 import { connectTool } from "../login/stand-in.ts";
-import type { Next } from "../pipeline.ts";
+import type { Next } from "../stage.ts";
 import type { Grant } from "./rules.ts";
 
 /** Which of a server's tools a caller has: those that both the server's own `tools` and the caller's grant allow. */

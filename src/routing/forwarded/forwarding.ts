@@ -17,8 +17,8 @@ import {
 } from "../../upstream/connect/handshake.ts";
 import { newHandle } from "../../upstream/handles.ts";
 import { keyOf, type Seats, seatOf } from "../../upstream/seats.ts";
-import type { Stage } from "../pipeline.ts";
 import type { Server } from "../server.ts";
+import type { Stage } from "../stage.ts";
 import { keyIn, sendUnmarked } from "./handles.ts";
 
 export class Forwarding {

@@ -10,7 +10,7 @@ import type { Fields } from "../../protocol/json/fields.ts";
 import { type Notification, notification, type Reply } from "../../protocol/message.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { LISTEN } from "../../protocol/subscriptions.ts";
-import type { Next } from "../pipeline.ts";
+import type { Next } from "../stage.ts";
 
 const MARKED = /^([\w-]{24})\./;
 

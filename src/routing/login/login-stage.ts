@@ -24,7 +24,7 @@ import {
 import { Scope } from "../../runtime/scope.ts";
 import { aborted, follow, Stop } from "../../runtime/stop.ts";
 import { continues } from "../admit.ts";
-import type { Next, Stage } from "../pipeline.ts";
+import type { Next, Stage } from "../stage.ts";
 import { DeferredSession } from "./deferred-session.ts";
 import { LoginWatch, POLL_MS } from "./login-watch.ts";
 import { CONNECT, emptyReply, LOGIN_STATE, standInReply, toolText } from "./stand-in.ts";

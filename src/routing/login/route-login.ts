@@ -7,8 +7,8 @@ import type { VaultOptions } from "../../auth/oauth/storage/vault.ts";
 import type { ServerSettings } from "../../config/settings.ts";
 import { filledFor } from "../../config/target.ts";
 import { LOCAL_CALLER } from "../../protocol/call.ts";
-import type { Stage } from "../pipeline.ts";
 import type { Services } from "../services.ts";
+import type { Stage } from "../stage.ts";
 import { LoginStage } from "./login-stage.ts";
 
 /** What a route needs for the identity that its server sees. */
