@@ -5,6 +5,7 @@ WORKDIR /opt/mcp-bridge
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
+COPY scripts/build.ts scripts/
 COPY src src
 RUN npm run build && chmod +x dist/cli/main.js && npm prune --omit=dev --ignore-scripts
 

@@ -29,7 +29,8 @@ export function logTo(destination: { write(line: string): unknown }, level: Leve
 function describe(error: unknown): unknown {
   if (!(error instanceof Error)) return error;
   const { code, reason } = error as { code?: unknown; reason?: unknown };
-  const type = error.constructor.name;
+  // The bundler puts "_" before the name of a class that refers to itself.
+  const type = error.constructor.name.replace(/^_/, "");
   // An internal error is a bug, which only the stack of what was thrown explains.
   if (reason === "internal" && error.cause instanceof Error) return describe(error.cause);
   if (typeof reason === "string" && reason !== "internal") return { type, message: error.message, reason };

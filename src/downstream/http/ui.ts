@@ -5,12 +5,13 @@ import { readdir, readFile } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { extname } from "node:path";
 import type { Authenticator } from "../../auth/inbound/authenticator.ts";
+import { PACKAGE } from "../../config/version.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import type { Focus, Overview } from "../../telemetry/activity/overview.ts";
 import type { HttpResponder } from "./responder.ts";
 
-const OWN_FILES = new URL("../../page/", import.meta.url);
+const OWN_FILES = new URL("dist/page/", PACKAGE);
 /** What the page imports by name, and the package's file for each. */
 const MODULES = {
   preact: "preact",

@@ -17,6 +17,7 @@ function copyOfCheckout(t) {
     if (/^(?:node_modules|dist|scripts|\.git|\.cache)$/.test(entry)) continue;
     cpSync(join(ROOT, entry), join(folder, entry), { recursive: true });
   }
+  cpSync(join(ROOT, "scripts/build.ts"), join(folder, "scripts/build.ts"));
   return folder;
 }
 

@@ -8,19 +8,19 @@ import { test } from "node:test";
 import { startBridge } from "../../support/bridge.ts";
 
 const NOT_FOR_A_PLAIN_START = [
-  "dist/adapters/merge/backend",
-  "dist/adapters/reverse/",
-  "dist/auth/inbound/jwt",
-  "dist/auth/oauth/",
-  "dist/cli/client/",
-  "dist/cli/doctor/",
-  "dist/cluster/redis/",
-  "dist/cluster/relay/",
-  "dist/downstream/http/ui",
-  "dist/routing/login/login-stage",
-  "dist/telemetry/activity/audit",
-  "dist/transport/http-client/channel",
-  "dist/transport/websocket/",
+  "src/adapters/merge/backend",
+  "src/adapters/reverse/",
+  "src/auth/inbound/jwt",
+  "src/auth/oauth/",
+  "src/cli/client/",
+  "src/cli/doctor/",
+  "src/cluster/redis/",
+  "src/cluster/relay/",
+  "src/downstream/http/ui",
+  "src/routing/login/login-stage",
+  "src/telemetry/activity/audit",
+  "src/transport/http-client/channel",
+  "src/transport/websocket/",
   ...[
     "@inquirer",
     "@keyv/redis",
@@ -49,8 +49,13 @@ test("a bridge with one stdio server loads no code for features that it does not
   await bridge.stop();
 
   const report = readdirSync(folder).find((name) => name.startsWith(`coverage-${bridge.pid}-`));
-  const loaded = JSON.parse(readFileSync(join(folder, report), "utf8")).result.map(({ url }) => url);
-  assert.ok(loaded.some((url) => url.endsWith("dist/routing/route.js")));
+  const loaded = JSON.parse(readFileSync(join(folder, report), "utf8")).result.flatMap(({ url }) =>
+    // The bundler names each source in a comment.
+    url.includes("/dist/cli/")
+      ? (readFileSync(new URL(url), "utf8").match(/(?<=^\/\/ )src\/.+/gm) ?? [])
+      : url,
+  );
+  assert.ok(loaded.some((url) => url.endsWith("src/routing/route.ts")));
   assert.deepEqual(
     loaded.filter((url) => NOT_FOR_A_PLAIN_START.some((part) => url.includes(part))),
     [],

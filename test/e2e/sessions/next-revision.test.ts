@@ -1,6 +1,7 @@
-// A modern revision is added in protocol/ alone. Here a made-up one is added to a copy of the build.
+// A modern revision is added in protocol/ alone. Here a made-up one is added to a copy of the sources.
 
 import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -18,11 +19,13 @@ const NEXT = "2099-01-01";
 const VERSION_KEY = "io.modelcontextprotocol/protocolVersion";
 
 function buildWithNextRevision(folder: string): string {
-  cpSync(join(ROOT, "dist"), join(folder, "dist"), { recursive: true });
-  cpSync(join(ROOT, "package.json"), join(folder, "package.json"));
+  for (const entry of ["src", "scripts/build.ts", "package.json", "tsconfig.json"]) {
+    cpSync(join(ROOT, entry), join(folder, entry), { recursive: true });
+  }
   symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"));
-  const revisions = join(folder, "dist/protocol/revisions.js");
-  writeFileSync(revisions, readFileSync(revisions, "utf8").replace("MODERN = [", `$&"${NEXT}", `));
+  const revisions = join(folder, "src/protocol/revisions.ts");
+  writeFileSync(revisions, readFileSync(revisions, "utf8").replace("MODERN: Revisions = [", `$&"${NEXT}", `));
+  execSync("npm run build", { cwd: folder });
   return join(folder, "dist/cli/main.js");
 }
 
