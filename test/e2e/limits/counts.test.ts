@@ -1,4 +1,5 @@
 // How many of a thing a session or a call may have, and how many are remembered.
+
 import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
@@ -25,18 +26,23 @@ describe("what a session or a call may have, by default and with a heap of 256 M
     });
   }
 
-  test("outcomes are kept for a repeated retry up to 64 MiB, and one that is dropped does not run again", async () => {
-    const client = clientOf(bridge(), "legacy");
-    const retries = [];
-    for (const [key, bytes] of Object.entries({ oldest: 1, large: 63 * MIB, last: MIB })) {
-      retries.push(await park(client, `kept-${key}`, { bytes }));
-      reportOf(await client.request("tools/call", retries.at(-1)));
-      const repeated = await client.request("tools/call", retries[0]);
-      if (key === "last") refused(repeated, /has expired/);
-      else reportOf(repeated);
-    }
-    assert.equal(ledger.entries("began", "kept-oldest").length, 1);
-  });
+  for (const [heldBytes, room] of [
+    [2048, 64],
+    [256, 16],
+  ]) {
+    test(`with ${heldBytes} MiB to hold, ${room} MiB of outcomes are kept for a repeated retry, and one that is dropped does not run again`, async (t) => {
+      const client = clientOf(await capped(t, { limits: { heldBytes: heldBytes * MIB } }, 256), "legacy");
+      const retries = [];
+      for (const [key, bytes] of Object.entries({ oldest: 1, large: (room - 1) * MIB, last: MIB })) {
+        retries.push(await park(client, `kept-${room}-${key}`, { bytes }));
+        reportOf(await client.request("tools/call", retries.at(-1)));
+        const repeated = await client.request("tools/call", retries[0]);
+        if (key === "last") refused(repeated, /has expired/);
+        else reportOf(repeated);
+      }
+      assert.equal(ledger.entries("began", `kept-${room}-oldest`).length, 1);
+    });
+  }
 
   test("the last 1,000 events are kept for a legacy client that resumes", async (t) => {
     const client = await session(t, "streamable", "legacy");
@@ -103,7 +109,7 @@ describe("what is kept for later, with a heap of 64 MB", { ...SLOW, concurrency:
   });
 
   test("the outcomes of 10,000 retries are kept, and not those of 11,000", async (t) => {
-    const bridge = await capped(t, {});
+    const bridge = await capped(t, { limits: { heldBytes: 1024 * MIB } });
     // A WebSocket takes modern requests too, and this many of them far sooner.
     const socket = await legacySession("websocket", `${bridge.url}/legacy`);
     t.after(() => socket.close());

@@ -1,4 +1,5 @@
 // What the tests of limits share: two servers that keep a ledger, and bridges with small heaps.
+
 import assert from "node:assert/strict";
 import { after, before } from "node:test";
 import { Puppet } from "../../servers/puppet/puppet.ts";
@@ -19,10 +20,10 @@ after(ledger.remove);
 export const legacy = ledger.server("legacy", { asks: ["ask"] });
 export const modern = ledger.server("modern");
 
-export async function capped(t, config) {
+export async function capped(t, config, megabytes = 64) {
   const bridge = await startBridge({
     config: { auth, mcpServers: { legacy, modern }, ...config },
-    env: heap(64),
+    env: heap(megabytes),
   });
   t.after(() => stopNow(bridge));
   return bridge;
