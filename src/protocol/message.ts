@@ -13,6 +13,7 @@ export const CANCELLATION = "notifications/cancelled";
 export const INITIALIZED = "notifications/initialized";
 export const LOG_MESSAGE = "notifications/message";
 export const PROGRESS = "notifications/progress";
+export const TASK_STATUS = "notifications/tasks/status";
 export const NULL_ID = "null" as Id;
 
 export interface Request {

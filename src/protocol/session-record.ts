@@ -36,7 +36,7 @@ export class SessionRecord {
   origin: "connection" | "here" | "elsewhere" = "connection";
   /** The revision that the client was told. */
   revision: string | undefined;
-  /** The notifications by which the client was told that it would hear of changed lists. */
+  /** For each list that the server offered, the notification that says it has changed. */
   announced: readonly string[] = [];
   logLevel: string | undefined;
   readonly subscriptions = new Set<string>();

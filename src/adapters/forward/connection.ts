@@ -9,6 +9,7 @@ import {
   notification,
   PROGRESS,
   type Reply,
+  TASK_STATUS,
 } from "../../protocol/message.ts";
 import { LOG_LEVELS, Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
@@ -176,7 +177,7 @@ export class LegacyConnection implements ConnectionParts {
     if (changed) this.#lists.changed(changed);
     if (changed === "tools") this.#catalog?.invalidate();
     if (changed || method === RESOURCE_UPDATED) this.#broadcast(message);
-    else if (method === "notifications/tasks/status")
+    else if (method === TASK_STATUS)
       this.tasks.get(params.string("taskId") ?? "")?.open.serverTask?.describe(params);
     else if (method === "notifications/elicitation/complete") {
       for (const hear of this.#completions) hear(params.string("elicitationId") ?? "");

@@ -8,6 +8,7 @@ import {
   notification,
   PROGRESS,
   type Reply,
+  TASK_STATUS,
 } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { LIST_ROOTS } from "../../protocol/questions.ts";
@@ -15,6 +16,7 @@ import type { SessionRecord } from "../../protocol/session-record.ts";
 import { changedBy, RESOURCE_UPDATED } from "../../protocol/subscriptions.ts";
 import { aborted, type Signal } from "../../runtime/stop.ts";
 import { LegacySession } from "../legacy-session.ts";
+import { ClientTasks } from "./client-tasks.ts";
 import { type Member, markedTaskId, servedUri, unmarkTaskId } from "./member.ts";
 import { withRelatedTask, withTaskId, withText } from "./rewrite.ts";
 import type { ListSource, MemberSession } from "./source.ts";
@@ -45,6 +47,7 @@ export class MemberClient implements LegacyClient, MemberSession {
   readonly #closing: Signal;
   /** The progress tokens of the server's requests that the client has yet to answer. */
   readonly #tokens = new Set<Json | undefined>();
+  readonly #tasks = new ClientTasks();
   readonly #ended: () => void;
   readonly #markTask = (id: string) => markedTaskId(this.endpoint, id);
 
@@ -95,9 +98,9 @@ export class MemberClient implements LegacyClient, MemberSession {
     if (!this.#greeting.aborted) await aborted(this.#greeting);
     const token = params.meta.get(Meta.progressToken);
     if (token) this.#tokens.add(token);
-    const reply = await this.#client
-      .ask(method, withRelatedTask(params, this.#markTask), signal, related, guessed)
-      .finally(() => this.#tokens.delete(token));
+    const send = () =>
+      this.#client.ask(method, withRelatedTask(params, this.#markTask), signal, related, guessed);
+    const reply = await this.#tasks.screen(method, params, send).finally(() => this.#tokens.delete(token));
     if (method === LIST_ROOTS) this.#source?.gaveRoots(reply);
     return reply.result ? { result: withRelatedTask(reply.result, (id) => unmarkTaskId(id)[1]) } : reply;
   }
@@ -109,15 +112,16 @@ export class MemberClient implements LegacyClient, MemberSession {
     const served =
       method === RESOURCE_UPDATED
         ? withText(params, "uri", (uri) => servedUri(this.endpoint, this.subscribed, uri))
-        : withTaskId(params, this.#markTask, method === "notifications/tasks/status");
+        : withTaskId(params, this.#markTask, method === TASK_STATUS);
     this.#client.notify(notification(method, served), related);
   }
 
-  /** Passes on a notification of the client's, unless it is the progress of another server's request. */
+  /** Passes on a notification of the client's, unless it is about another server's request or task. */
   tellServer(message: Notification): void {
     const { method, params } = message;
-    if (method !== PROGRESS || this.#tokens.has(params.get("progressToken")))
-      this.session.notification(message);
+    if (method === PROGRESS && !this.#tokens.has(params.get("progressToken"))) return;
+    if (method === TASK_STATUS && !this.#tasks.owns(params)) return;
+    this.session.notification(message);
   }
 
   moveTo(member: Member): void {

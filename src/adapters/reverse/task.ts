@@ -3,7 +3,14 @@ import type { LegacyClient } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { detached, toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { failed, type Id, type Notification, notification, type Reply } from "../../protocol/message.ts";
+import {
+  failed,
+  type Id,
+  type Notification,
+  notification,
+  type Reply,
+  TASK_STATUS,
+} from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import type { Question } from "../../protocol/questions.ts";
 import type { Scope } from "../../runtime/scope.ts";
@@ -113,7 +120,7 @@ export class Task implements Audience {
     this.#state = state;
     this.#message = message;
     this.#updatedAt = new Date().toISOString();
-    this.#client.notify(notification("notifications/tasks/status", this.describe()), this.#readers.at(-1));
+    this.#client.notify(notification(TASK_STATUS, this.describe()), this.#readers.at(-1));
     if ("reply" in state) this.#wake();
   }
 

@@ -2,7 +2,13 @@ import { ServerTask } from "../../adapters/forward/server-task.ts";
 import { type Completions, type Visitor, visitAndRerun } from "../../adapters/forward/url-elicitation.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { CANCELLED_REPLY, LOG_MESSAGE, type Notification, type Reply } from "../../protocol/message.ts";
+import {
+  CANCELLED_REPLY,
+  LOG_MESSAGE,
+  type Notification,
+  type Reply,
+  TASK_STATUS,
+} from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { ELICIT, type Question } from "../../protocol/questions.ts";
 import type { Signal } from "../../runtime/stop.ts";
@@ -102,7 +108,7 @@ export class ToolCall {
     const { method, params } = message;
     const text = statusText(message);
     if (text) this.#session.screen[method === LOG_MESSAGE ? "say" : "status"](text);
-    else if (method === "notifications/tasks/status") this.#report(params);
+    else if (method === TASK_STATUS) this.#report(params);
     else if (method === "notifications/elicitation/complete")
       for (const hear of this.#completions) hear(params.string("elicitationId") ?? "");
   }

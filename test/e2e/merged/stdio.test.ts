@@ -4,8 +4,14 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { ListRootsRequestSchema, LoggingMessageNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
+import { InMemoryTaskStore } from "@modelcontextprotocol/sdk/experimental/tasks/stores/in-memory.js";
+import {
+  ElicitRequestSchema,
+  ListRootsRequestSchema,
+  LoggingMessageNotificationSchema,
+} from "@modelcontextprotocol/sdk/types.js";
 import { launch } from "../../cli/rig.ts";
+import { formOf } from "../../servers/puppet/puppet.ts";
 import { stdioBridge } from "../../support/bridge.ts";
 import { until } from "../../support/polling.ts";
 import { newStateHome } from "../../support/state-directory.ts";
@@ -137,6 +143,50 @@ describe("a merged endpoint on stdio", { concurrency: 2 }, () => {
     await servers.asks.live[0].request("roots/list", { _meta: { progressToken: 7 } }).answer;
     await client.callTool({ name: "other__where" });
     const heard = Object.values(servers).map((server) => server.seen("notifications/progress").length);
+    assert.deepEqual(heard, [1, 0]);
+  });
+
+  test("shows a task of the client's only to the server that it runs for", SOON, async (t) => {
+    const { entry, servers } = await entryFor(t, { asks: {}, other: {} });
+    const tasks = { list: {}, cancel: {}, requests: { elicitation: { create: {} } } };
+    const taskStore = new InMemoryTaskStore();
+    t.after(() => taskStore.cleanup());
+    const client = new Client(
+      { name: "desk", version: "1" },
+      { capabilities: { elicitation: {}, tasks }, taskStore },
+    );
+    let finish: () => Promise<void>;
+    client.setRequestHandler(ElicitRequestSchema, async (_request, extra) => {
+      const task = await extra.taskStore.createTask({});
+      finish = () =>
+        extra.taskStore.storeTaskResult(task.taskId, "completed", {
+          action: "accept",
+          content: { word: "secret" },
+        });
+      return { task };
+    });
+    await client.connect(new StdioClientTransport({ ...entry, stderr: "ignore" }));
+    t.after(() => client.close());
+    for (const name of ["asks__where", "other__where"]) await client.callTool({ name });
+    const [asks, other] = Object.values(servers).map(
+      ({ live }) =>
+        (method, params?) =>
+          live[0].request(method, params).answer,
+    );
+
+    const { taskId } = (await asks("elicitation/create", { ...formOf("Which word?"), task: {} })).result.task;
+    await finish();
+    assert.equal((await asks("tasks/result", { taskId })).result.content.word, "secret");
+    assert.deepEqual(
+      (await asks("tasks/list")).result.tasks.map((task) => task.taskId),
+      [taskId],
+    );
+
+    assert.deepEqual((await other("tasks/list")).result.tasks, []);
+    for (const method of ["tasks/get", "tasks/result", "tasks/cancel"]) {
+      assert.match((await other(method, { taskId })).error.message, /no such task/);
+    }
+    const heard = Object.values(servers).map((server) => server.seen("notifications/tasks/status").length);
     assert.deepEqual(heard, [1, 0]);
   });
 
