@@ -25,7 +25,11 @@ export const timeouts = section({
     milliseconds(1),
     75_000,
   ),
-  queueMs: key("How long a call waits for room in the pool.", milliseconds(0), 10_000),
+  queueMs: key(
+    "How long a call waits for a session, when its server has as many as it may.",
+    milliseconds(0),
+    10_000,
+  ),
 });
 
 export const limits = section({

@@ -72,7 +72,7 @@ export const Server = v.object({
   ),
   oauth: key("How the bridge logs in to a remote server.", oauth, {}),
   disabled: key("Leaves the server out.", v.boolean(), false),
-  era: key("The server's era, or auto to probe for it.", choice(["auto", "legacy", "modern"]), "auto"),
+  era: key("The server's era, or auto to find it out.", choice(["auto", "legacy", "modern"]), "auto"),
   sessions: key(
     "Who shares a session of a legacy server.",
     choice(["per-caller", "shared", "single"]),
