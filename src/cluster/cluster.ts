@@ -62,7 +62,7 @@ export interface Relay {
    * Answers other replicas' requests for a service, until the function that it returns is called. A rejection
    * reaches the sender as the same error.
    */
-  serve(service: string, answer: Answer): () => void;
+  serve(service: string, answer: PeerHandler): () => void;
   /**
    * Carries a request to a replica. Rejects with `owner_lost` or `store_unavailable`, both retryable,
    * only if it certainly did not arrive, and with `outcome_unknown` otherwise. Requests to one replica
@@ -71,7 +71,7 @@ export interface Relay {
   send(replica: string, service: string, payload: string, exchange: Exchange): Promise<string>;
 }
 
-export type Answer = (payload: string, exchange: Exchange) => Promise<string>;
+export type PeerHandler = (payload: string, exchange: Exchange) => Promise<string>;
 
 export interface Exchange {
   /** Aborts when the sender cancels or dies. */

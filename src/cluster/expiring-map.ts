@@ -1,13 +1,13 @@
 const SWEEP_MS = 1000;
 
 /** How Keyv lays a record out when it does not serialise. */
-export interface Entry {
+export interface KeyvRecord {
   readonly value: string;
   readonly expires: number;
 }
 
 /** Records in this process. Keyv frees an expired one only when it is read, and an abandoned one never is. */
-export class ExpiringMap extends Map<string, Entry> {
+export class ExpiringMap extends Map<string, KeyvRecord> {
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
 
   close(): void {

@@ -4,18 +4,18 @@ export class ConfigError extends Error {}
 /** A fault that makes one server's entry unusable, and spares the other servers. */
 export class BrokenEntry extends ConfigError {}
 
-export type Path = readonly (string | number)[];
+export type KeyPath = readonly (string | number)[];
 
 /** Makes the error for a key. The problem continues a sentence whose subject is that key. */
-export type Blame = (path: Path, problem: string) => ConfigError;
+export type Blame = (path: KeyPath, problem: string) => ConfigError;
 
 /** Notes something about a key that stops nothing. The remark is worded like a problem. */
-export type Warn = (path: Path, remark: string) => void;
+export type Warn = (path: KeyPath, remark: string) => void;
 
 const PLAIN_KEY = /^[\w$-]+$/;
 
 /** A sentence about a key, as in `file.json: mcpServers["my files"].args[0] must be a string`. */
-export function describe(file: string, path: Path, problem: string): string {
+export function describe(file: string, path: KeyPath, problem: string): string {
   const steps = path.map((key) =>
     typeof key === "string" && PLAIN_KEY.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`,
   );
@@ -23,6 +23,6 @@ export function describe(file: string, path: Path, problem: string): string {
 }
 
 /** Blames the keys of a file. */
-export function blameFile(file: string, parent: Path = []): Blame {
+export function blameFile(file: string, parent: KeyPath = []): Blame {
   return (path, problem) => new ConfigError(describe(file, [...parent, ...path], problem));
 }

@@ -1,7 +1,15 @@
 /** Reads a configuration file: the bridge's own, or one that another program saved. */
 
 import { isRecord } from "../protocol/json/bytes.ts";
-import { type Blame, BrokenEntry, blameFile, ConfigError, describe, type Path, type Warn } from "./error.ts";
+import {
+  type Blame,
+  BrokenEntry,
+  blameFile,
+  ConfigError,
+  describe,
+  type KeyPath,
+  type Warn,
+} from "./error.ts";
 import { readJson } from "./json.ts";
 import { isForeignAtTop, isForeignInEntry } from "./programs/foreign-keys.ts";
 import { withOAuth } from "./programs/oauth.ts";
@@ -20,7 +28,7 @@ import { programOfEntry, withTarget } from "./programs/target.ts";
 import { Bridge } from "./schema/bridge.ts";
 import { Server } from "./schema/server.ts";
 import { nearest } from "./spelling.ts";
-import type { Scope } from "./variables.ts";
+import type { VariableSources } from "./variables.ts";
 
 /** Keys as they were written, not yet expanded or checked. */
 export interface Draft {
@@ -34,7 +42,7 @@ export interface ConfigFile {
   readonly servers: ReadonlyMap<string, () => Draft>;
   /** The names of all servers, disabled ones too. */
   readonly names: readonly string[];
-  readonly scope: Omit<Scope, "env">;
+  readonly scope: Omit<VariableSources, "env">;
   /** It grows as servers are read. */
   readonly warnings: readonly string[];
 }
@@ -134,7 +142,7 @@ function readEntry(
   checkKeys(keys, ENTRY, TOP, fatal, warn);
   restrictions.check("command" in keys, brokenAtTop);
 
-  const isCommon = ([key, member]: Path) =>
+  const isCommon = ([key, member]: KeyPath) =>
     key === "oauth"
       ? program !== undefined || COMMON_OAUTH_KEYS.has(member)
       : key === undefined || COMMON_KEYS.has(key);

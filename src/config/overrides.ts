@@ -3,7 +3,7 @@
  * source.
  */
 import { isRecord } from "../protocol/json/bytes.ts";
-import { ConfigError, type Path } from "./error.ts";
+import { ConfigError, type KeyPath } from "./error.ts";
 import type { Draft } from "./file.ts";
 import { type FlagName, type Flags, flagOf, flagsFromVariables, variableOf } from "./flags.ts";
 import { literal } from "./variables.ts";
@@ -33,12 +33,12 @@ export class Overrides {
       if (this.typed.upstream !== undefined)
         throw this.fault("upstream", "cannot go with a command after --");
       const [program, ...args] = command.map(literal);
-      const blame = (_: Path, problem: string) => new ConfigError(`The command after -- ${problem}`);
+      const blame = (_: KeyPath, problem: string) => new ConfigError(`The command after -- ${problem}`);
       return { values: { command: program, args }, blame };
     }
     const { upstream } = this.flags;
     if (upstream === undefined) return undefined;
-    const blame = (_: Path, problem: string) => this.fault("upstream", problem);
+    const blame = (_: KeyPath, problem: string) => this.fault("upstream", problem);
     if (/^(?:(?:http|ws)s?:|\$\{)/i.test(upstream)) return { values: { url: upstream }, blame };
     const words = upstream.startsWith(STDIO) ? splitWords(upstream.slice(STDIO.length)) : [];
     if (!words) throw blame([], "has a quote that is not closed");
@@ -85,7 +85,7 @@ export class Overrides {
     const others = Object.entries(parent).filter(([name]) => fold(name) !== fold(member ?? ""));
     const next = member === undefined ? value : Object.fromEntries([...others, [member, value]]);
     // A fault in a name comes without that name.
-    const isOurs = (path: Path) =>
+    const isOurs = (path: KeyPath) =>
       path[0] === key && (member === undefined || path[1] === member || (!path[1] && others.length === 0));
     return {
       values: { ...draft.values, [key]: next },

@@ -9,7 +9,7 @@ import { Server } from "./schema/server.ts";
 import type { Connect, ServerSettings } from "./settings.ts";
 import { readText } from "./text.ts";
 import { validate } from "./values.ts";
-import { CALLER, expand, refuseCaller, type Scope } from "./variables.ts";
+import { CALLER, expand, refuseCaller, type VariableSources } from "./variables.ts";
 
 type Keys = InferOutput<typeof Server>;
 
@@ -20,7 +20,7 @@ type Keys = InferOutput<typeof Server>;
 export function settleServer(
   name: string,
   read: () => Draft,
-  scope: Scope,
+  scope: VariableSources,
   roots: "none" | "client",
 ): ServerSettings {
   try {
@@ -31,7 +31,7 @@ export function settleServer(
   }
 }
 
-function settle({ values, blame }: Draft, scope: Scope, roots: "none" | "client"): ServerSettings {
+function settle({ values, blame }: Draft, scope: VariableSources, roots: "none" | "client"): ServerSettings {
   const { env } = expand({ env: values.env }, scope, blame) as Draft["values"];
   const keys = validate(Server, expand(values, { ...scope, serverEnv: Object(env) }, blame), blame);
   const target = targetOf(keys, values.connect as Connect | undefined, scope, blame);
@@ -68,7 +68,7 @@ export function variesByCaller(target: ServerSettings["target"]): boolean {
 function targetOf(
   keys: Keys,
   connect: Connect | undefined,
-  { directory }: Scope,
+  { directory }: VariableSources,
   blame: Blame,
 ): ServerSettings["target"] {
   const { command, args, cwd, envFile, url } = keys;

@@ -3,13 +3,13 @@
 import { homedir } from "node:os";
 import { basename, resolve, sep } from "node:path";
 import { isRecord } from "../protocol/json/bytes.ts";
-import type { Blame, ConfigError, Path } from "./error.ts";
+import type { Blame, ConfigError, KeyPath } from "./error.ts";
 import { readText } from "./text.ts";
 
 /** The one variable that outlives loading: it is filled in for each session. */
 export const CALLER = "${caller}";
 
-export interface Scope {
+export interface VariableSources {
   readonly env: NodeJS.ProcessEnv;
   /** Where relative paths start. */
   readonly directory: string;
@@ -28,7 +28,7 @@ const REFERENCE = /^(?:(env|file|credential|input):(?!-)(.+?)|([A-Za-z_]\w*|\/))
 const UNKNOWN_FORM = "holds a ${...} of an unknown or nested form; to pass it on as text, write $${...}";
 
 /** A copy of the value with every string in it expanded. */
-export function expand(value: unknown, scope: Scope, blame: Blame, path: Path = []): unknown {
+export function expand(value: unknown, scope: VariableSources, blame: Blame, path: KeyPath = []): unknown {
   if (Array.isArray(value)) return value.map((item, index) => expand(item, scope, blame, [...path, index]));
   if (isRecord(value)) {
     const entries = Object.entries(value);
@@ -68,7 +68,7 @@ export function refuseCaller(values: readonly (string | undefined)[], fail: Fail
   }
 }
 
-function resolveReference(reference: string, scope: Scope, fail: Fail, inArgs: boolean): string {
+function resolveReference(reference: string, scope: VariableSources, fail: Fail, inArgs: boolean): string {
   const [, source, sourced, bare, fallback] = REFERENCE.exec(reference) ?? [];
   const name = sourced ?? bare;
   if (name === undefined) throw fail(UNKNOWN_FORM);
@@ -95,17 +95,17 @@ function resolveReference(reference: string, scope: Scope, fail: Fail, inArgs: b
   throw fail(`needs the environment variable ${variable}, which is not set`);
 }
 
-function inputDefault(id: string, { inputs }: Scope): string | undefined {
+function inputDefault(id: string, { inputs }: VariableSources): string | undefined {
   const fallback = inputs.filter(isRecord).find((input) => input.id === id)?.default;
   return typeof fallback === "string" ? fallback : undefined;
 }
 
 /** Claude Code sets these for a project's and a plugin's file. */
-function claudeVariable(name: string, { workspace }: Scope): string | undefined {
+function claudeVariable(name: string, { workspace }: VariableSources): string | undefined {
   return name === "CLAUDE_PROJECT_DIR" || name === "CLAUDE_PLUGIN_ROOT" ? workspace : undefined;
 }
 
-function editorVariable(name: string | undefined, { workspace }: Scope): string | undefined {
+function editorVariable(name: string | undefined, { workspace }: VariableSources): string | undefined {
   switch (name) {
     case "workspaceFolder":
       return workspace;

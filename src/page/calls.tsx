@@ -2,7 +2,7 @@
 import { useRef, useState } from "preact/hooks";
 import type { CallView, Oldest, Overview } from "../telemetry/activity/overview.ts";
 import { age, duration, openQuestionOf, plural, questionLabel, timeOfDay } from "./format.ts";
-import { Card, Empty, labelOf, type Opening, Row, State, toneOf } from "./parts.tsx";
+import { Card, Empty, labelOf, type OpenRow, Row, State, toneOf } from "./parts.tsx";
 import { Timeline } from "./timeline.tsx";
 
 const SHOWN_OLDEST = 5;
@@ -66,7 +66,7 @@ function OldestCalls({ oldest: { calls, total }, describe }: OldestProps) {
   );
 }
 
-export function LatestCalls({ overview, ...opening }: { overview: Overview } & Opening) {
+export function LatestCalls({ overview, ...opening }: { overview: Overview } & OpenRow) {
   const [filter, setFilter] = useState("");
   const [browsing, setBrowsing] = useState(false);
   const paused = browsing || opening.open !== undefined;

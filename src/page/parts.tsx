@@ -52,12 +52,12 @@ export function Empty({ children }: { children: ComponentChildren }) {
 }
 
 /** Which one of a list's rows is open. */
-export interface Opening {
+export interface OpenRow {
   open: string | undefined;
   onOpen(id: string | undefined): void;
 }
 
-interface RowProps extends Opening {
+interface RowProps extends OpenRow {
   id: string;
   class: string;
   summary: ComponentChildren;

@@ -1,8 +1,8 @@
 import type { Overview, ServerDetails, ServerView } from "../telemetry/activity/overview.ts";
 import { age, plural } from "./format.ts";
-import { Card, type Opening, Row, State } from "./parts.tsx";
+import { Card, type OpenRow, Row, State } from "./parts.tsx";
 
-export function Servers({ overview: { servers, now }, ...opening }: { overview: Overview } & Opening) {
+export function Servers({ overview: { servers, now }, ...opening }: { overview: Overview } & OpenRow) {
   return (
     <Card title="Servers" total={servers.length}>
       <ul>

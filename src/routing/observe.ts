@@ -1,6 +1,6 @@
 import { failed, type Reply } from "../protocol/message.ts";
 import { refusalLog } from "../telemetry/log-quota.ts";
-import type { Outcome } from "../telemetry/metrics.ts";
+import type { OutcomeLabel } from "../telemetry/tally.ts";
 import type { Context } from "../upstream/context.ts";
 import type { Services } from "./services.ts";
 import type { Stage } from "./stage.ts";
@@ -53,7 +53,7 @@ export function observe(
   };
 }
 
-function outcomeOf({ result, failure }: Reply): Outcome {
+function outcomeOf({ result, failure }: Reply): OutcomeLabel {
   if (failure) return failure.reason === "cancelled" ? "cancelled" : "failed";
   if (!result) return "error";
   if (result.get("isError") === "true") return "tool_error";

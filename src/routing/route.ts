@@ -123,7 +123,7 @@ export class Route implements Endpoint {
   }
 
   admits(caller: Caller): boolean {
-    return !this.#access.restricts || this.#access.grantOf(caller) !== undefined;
+    return !this.#access.restricts || this.#access.permitOf(caller) !== undefined;
   }
 
   handle(call: Call): Promise<Reply> {
@@ -135,10 +135,10 @@ export class Route implements Endpoint {
   }
 
   openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
-    const grant = this.#access.grantOf(client.caller);
-    if (!grant) return Promise.reject(noSuchServer());
+    const permit = this.#access.permitOf(client.caller);
+    if (!permit) return Promise.reject(noSuchServer());
     // The record may have been made under other rules.
-    if (!grant.content) record.subscriptions.clear();
+    if (!permit.content) record.subscriptions.clear();
     const open = () => this.#openService(client, record);
     return this.login.openSession?.(client, record, open) ?? open();
   }
@@ -169,10 +169,10 @@ export class Route implements Endpoint {
     const changed = this.#access.setRules(rules);
     for (const [service, { client, record }] of this.#sessions) {
       if (!changed(client.caller)) continue;
-      const grant = this.#access.grantOf(client.caller);
-      if (!grant) client.end();
+      const permit = this.#access.permitOf(client.caller);
+      if (!permit) client.end();
       else for (const { method } of CHANGING_LISTS) client.notify(notification(method));
-      if (grant?.content === false) unsubscribeAll(service, client, record);
+      if (permit?.content === false) unsubscribeAll(service, client, record);
     }
   }
 

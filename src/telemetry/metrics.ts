@@ -1,13 +1,13 @@
 import type { Registry } from "prom-client";
 import type { Era } from "../protocol/revisions.ts";
 import { lazy } from "../runtime/lazy.ts";
-import { type Holdings, type Outcome, ServerTally, Tally } from "./tally.ts";
+import { type Holdings, type OutcomeLabel, ServerTally, Tally } from "./tally.ts";
 
-export type { Holdings, Outcome };
+export type { Holdings, OutcomeLabel };
 
 export interface ServerMetrics {
   /** `method` is a client's text: unknown ones are counted as "other". */
-  request(method: string, era: Era, outcome: Outcome, milliseconds: number): void;
+  request(method: string, era: Era, outcome: OutcomeLabel, milliseconds: number): void;
   floorWait(milliseconds: number): void;
   question(attribution: "known" | "guessed" | "refused"): void;
   restart(): void;

@@ -3,7 +3,7 @@
 import { factsOf } from "../protocol/methods.ts";
 import type { Era } from "../protocol/revisions.ts";
 
-export type Outcome = "ok" | "tool_error" | "input_required" | "task" | "error" | "failed" | "cancelled";
+export type OutcomeLabel = "ok" | "tool_error" | "input_required" | "task" | "error" | "failed" | "cancelled";
 
 /** What one server holds at this moment. */
 export interface Holdings {
@@ -49,7 +49,7 @@ export class Durations {
 }
 
 interface MethodTally {
-  readonly outcomes: Record<Era, Record<Outcome, number>>;
+  readonly outcomes: Record<Era, Record<OutcomeLabel, number>>;
   readonly durations: Durations;
 }
 
@@ -61,7 +61,7 @@ export class ServerTally {
   readonly questions = { known: 0, guessed: 0, refused: 0 };
   restarts = 0;
 
-  request(method: string, era: Era, outcome: Outcome, milliseconds: number): void {
+  request(method: string, era: Era, outcome: OutcomeLabel, milliseconds: number): void {
     const tally = this.methods.get(method) ?? this.#tallyOf(factsOf(method).label);
     tally.outcomes[era][outcome]++;
     tally.durations.add(milliseconds);
@@ -84,6 +84,6 @@ export class Tally {
   clientSessions = () => 0;
 }
 
-function noOutcomes(): Record<Outcome, number> {
+function noOutcomes(): Record<OutcomeLabel, number> {
   return { ok: 0, tool_error: 0, input_required: 0, task: 0, error: 0, failed: 0, cancelled: 0 };
 }

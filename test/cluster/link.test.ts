@@ -1,10 +1,11 @@
 // A link's rules, with the packets of its two ends carried by hand.
+
 import assert from "node:assert/strict";
 import { it } from "node:test";
 import fc from "fast-check";
 import { Answerer } from "../../src/cluster/relay/answerer.ts";
 import { FrameReader, formatFrame } from "../../src/cluster/relay/frames.ts";
-import { Sender } from "../../src/cluster/relay/sender.ts";
+import { RelaySender } from "../../src/cluster/relay/sender.ts";
 import { exchange } from "./rig.ts";
 
 const MIB = 1024 * 1024;
@@ -19,7 +20,7 @@ async function linked(t) {
   const clock = { now: 0 };
   t.mock.method(performance, "now", () => clock.now);
   const [out, back, served] = [wire(), wire(), []];
-  const sender = new Sender(out, "owner", 1);
+  const sender = new RelaySender(out, "owner", 1);
   const answerer = new Answerer(back, "sender", -1, (_service, _payload, theirs) => {
     served.push(theirs);
     return new Promise(() => {});

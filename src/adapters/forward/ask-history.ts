@@ -11,7 +11,7 @@ import { BoundedMap } from "../../runtime/collections.ts";
 type Habit = "new" | "slow" | "quiet" | "asker" | "excluded";
 
 /** A call works from its start to its first question, and from each answer to its next one. */
-export type Stretch = "start" | "answer";
+export type Leg = "start" | "answer";
 
 export interface Tool {
   readonly method: string;
@@ -19,8 +19,8 @@ export interface Tool {
   readonly name: string;
 }
 
-/** With each stretch, the longest that it has lasted before a question that repeated no argument. */
-type Seen = { habit: Exclude<Habit, "excluded"> } & { [stretch in Stretch]?: number };
+/** With each leg, the longest that it has lasted before a question that repeated no argument. */
+type Seen = { habit: Exclude<Habit, "excluded"> } & { [leg in Leg]?: number };
 
 interface Configured {
   readonly settings: { readonly asks?: readonly string[] | undefined };
@@ -54,18 +54,18 @@ export class AskHistory {
   }
 
   /** How soon a question must be expected that only its timing ties to its call. Undefined expects none. */
-  asksWithin(tool: Tool, stretch: Stretch): number | undefined {
+  asksWithin(tool: Tool, leg: Leg): number | undefined {
     const seen = this.#seen(tool);
-    if (!seen) return stretch === "start" ? NEW_TOOL_TURN_MS : undefined;
-    const longest = seen[stretch];
+    if (!seen) return leg === "start" ? NEW_TOOL_TURN_MS : undefined;
+    const longest = seen[leg];
     return longest === undefined ? undefined : SHORTEST_TURN_MS + 1.5 * longest;
   }
 
   /** `delayMs` is left out if it is in doubt, or if the question named its call by an argument. */
-  asked(tool: Tool, stretch: Stretch, delayMs?: number): void {
+  asked(tool: Tool, leg: Leg, delayMs?: number): void {
     const seen = this.#seen(tool) ?? this.#add(tool, "asker");
     seen.habit = "asker";
-    if (delayMs !== undefined) seen[stretch] = Math.max(seen[stretch] ?? 0, delayMs);
+    if (delayMs !== undefined) seen[leg] = Math.max(seen[leg] ?? 0, delayMs);
   }
 
   passedTurn(tool: Tool): void {

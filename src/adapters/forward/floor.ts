@@ -17,7 +17,7 @@
 import type { Guess } from "../../protocol/translate/to-modern.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { ChurnMap, ChurnSet } from "../../runtime/collections.ts";
-import { type AskHistory, SHORTEST_TURN_MS, type Stretch, type Tool } from "./ask-history.ts";
+import { type AskHistory, type Leg, SHORTEST_TURN_MS, type Tool } from "./ask-history.ts";
 import type { Barrier } from "./barrier.ts";
 import { longestRepeat } from "./repeats.ts";
 
@@ -48,8 +48,8 @@ export type Ruling<Call> = { readonly owner: Call; readonly guess?: Guess } | un
 export interface Ticket<Call> {
   readonly call: Call;
   state: "queued" | "running" | "parked" | "cancelled" | "done";
-  /** The stretch of work that it is in, and when that began. */
-  stretch: Stretch;
+  /** The leg of work that it is in, and when that began. */
+  leg: Leg;
   since: number;
   /** `perhaps` if it was a rival in an open guess, so that its reply does not show its tool to be quiet. */
   asked: "no" | "perhaps" | "yes";
@@ -122,7 +122,7 @@ export class Floor<Call extends Contender> {
     const ticket: Ticket<Call> = {
       call,
       state: "queued",
-      stretch: "start",
+      leg: "start",
       since: 0,
       asked: "no",
       holdsOpenGuess: false,
@@ -212,7 +212,7 @@ export class Floor<Call extends Contender> {
   /** The likeliest tool counts as an asker from now on, so that its next call is kept apart from other callers'. */
   #refuse(question: Undecided<Call>): void {
     const [likeliest] = this.#rank(question);
-    if (likeliest) this.#history.asked(likeliest.ticket.call.tool, likeliest.ticket.stretch);
+    if (likeliest) this.#history.asked(likeliest.ticket.call.tool, likeliest.ticket.leg);
     question.rule(undefined);
   }
 
@@ -230,7 +230,7 @@ export class Floor<Call extends Contender> {
     const likely = !open || ticket === question.turn;
     const timed = likely && owner.repeat === 0 && !owner.parked;
     if (likely || askedBy.length === 1)
-      this.#history.asked(tool, ticket.stretch, timed ? question.at - ticket.since : undefined);
+      this.#history.asked(tool, ticket.leg, timed ? question.at - ticket.since : undefined);
 
     ticket.asked = "yes";
     ticket.holdsOpenGuess ||= open;
@@ -251,7 +251,7 @@ export class Floor<Call extends Contender> {
         parked,
         (ticket.state === "cancelled" || !askable) && ticket !== turn,
         habit === "quiet",
-        at - ticket.since > (this.#history.asksWithin(tool, ticket.stretch) ?? -1),
+        at - ticket.since > (this.#history.asksWithin(tool, ticket.leg) ?? -1),
         ticket.asked === "yes",
       ];
       return {
@@ -287,7 +287,7 @@ export class Floor<Call extends Contender> {
 
   #start(ticket: Ticket<Call>, send: () => void): void {
     if (ticket.state !== "queued") {
-      ticket.stretch = "answer";
+      ticket.leg = "answer";
       ticket.holdsOpenGuess = false;
       this.#parked.delete(ticket);
       this.#active.delete(ticket);

@@ -13,7 +13,7 @@ import { drive } from "./driver.ts";
 import type { Audience } from "./question-relay.ts";
 import type { Requester } from "./requester.ts";
 import { Subscriptions } from "./subscriptions.ts";
-import { Tasks } from "./tasks.ts";
+import { LegacyTasks } from "./tasks.ts";
 import { ToolShapes } from "./tool-shapes.ts";
 
 /** A legacy server sends all its log messages until a level is set, and a modern one none. */
@@ -26,7 +26,7 @@ export class Methods {
   readonly #session: Scope;
   readonly #subscriptions: Subscriptions;
   readonly #tools: ToolShapes;
-  #tasks: Tasks | undefined;
+  #tasks: LegacyTasks | undefined;
 
   constructor(requester: Requester, client: LegacyClient, offer: Offer, session: Scope) {
     this.#requester = requester;
@@ -119,8 +119,8 @@ export class Methods {
     }
   }
 
-  #taskTable(): Tasks {
-    this.#tasks ??= new Tasks(this.#requester, this.#client, this.#session);
+  #taskTable(): LegacyTasks {
+    this.#tasks ??= new LegacyTasks(this.#requester, this.#client, this.#session);
     return this.#tasks;
   }
 }

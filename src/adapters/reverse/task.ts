@@ -24,7 +24,7 @@ type State =
   | { readonly status: "completed" | "failed" | "cancelled"; readonly reply: Reply };
 
 /** A call that a 2025-11-25 client sees as a task. Its questions wait for a `tasks/result` to travel on. */
-export class Task implements Audience {
+export class LegacyTask implements Audience {
   readonly id = randomUUID();
   /** The client has fetched its outcome, or has cancelled it. */
   collected = false;

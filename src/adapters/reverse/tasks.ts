@@ -7,19 +7,19 @@ import { OVERHEAD, type Reservation } from "../../runtime/quota.ts";
 import { Scope } from "../../runtime/scope.ts";
 import { limitCall } from "./driver.ts";
 import type { Requester } from "./requester.ts";
-import { Task } from "./task.ts";
+import { LegacyTask } from "./task.ts";
 
 export const PAGE_SIZE = 100;
 const MIN_TTL_MS = 1000;
 
 interface Entry {
-  readonly task: Task;
+  readonly task: LegacyTask;
   /** Its place in the order of creation. A cursor is one of these, so it outlives its task. */
   readonly serial: number;
 }
 
 /** A session's legacy tasks. Each lives for its TTL, and no longer than the session. */
-export class Tasks {
+export class LegacyTasks {
   readonly #requester: Requester;
   readonly #client: LegacyClient;
   readonly #session: Scope;
@@ -42,7 +42,7 @@ export class Tasks {
   }
 
   /** Answers a call that has `task`, and does its `work` in the background. */
-  create(params: Fields, work: (task: Task, call: Scope) => Promise<Reply>): Reply {
+  create(params: Fields, work: (task: LegacyTask, call: Scope) => Promise<Reply>): Reply {
     const requester = this.#requester;
     const ttl = this.#ttlOf(params.object("task"));
     this.#session.throwIfAborted();
@@ -53,7 +53,7 @@ export class Tasks {
     const place = tasks.reserve(caller);
     const life = new Scope(this.#session);
     const call = new Scope(life);
-    const task = new Task(this.#client, call, ttl);
+    const task = new LegacyTask(this.#client, call, ttl);
     this.#entries.set(task.id, { task, serial: ++this.#created });
     life.addEventListener("abort", () => {
       this.#entries.delete(task.id);
@@ -85,7 +85,7 @@ export class Tasks {
     return this.#entries.has(params.string("taskId") ?? "");
   }
 
-  find(params: Fields): Task {
+  find(params: Fields): LegacyTask {
     const entry = this.#entries.get(params.string("taskId") ?? "");
     if (!entry) throw new BridgeError("invalid_params", "This session has no such task, or it has expired");
     return entry.task;

@@ -4,7 +4,7 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { openBrowser } from "./browser.ts";
 import { type ConsentRequest, obtainConsent } from "./consent.ts";
 import { loginRequired } from "./failure.ts";
-import { type Grant, headerOf } from "./storage/grants.ts";
+import { authorizationOf, type Grant } from "./storage/grants.ts";
 import type { VaultOptions } from "./storage/vault.ts";
 
 const STORE_POLL_MS = 1000;
@@ -20,11 +20,11 @@ export async function logInByBrowser(
 ): Promise<Grant | "overtaken" | undefined> {
   const { oauth, log } = options;
   const { vault } = request;
-  const before = headerOf(vault.grant);
+  const before = authorizationOf(vault.grant);
   const overtaken = new AbortController();
   const poll = setInterval(async () => {
     await vault.reload().catch(() => {});
-    if (headerOf(vault.grant) !== before) overtaken.abort();
+    if (authorizationOf(vault.grant) !== before) overtaken.abort();
   }, STORE_POLL_MS);
   const signal = AbortSignal.any([closing, overtaken.signal]);
   const visit = (url: URL) => {

@@ -5,7 +5,7 @@ import { BridgeError } from "../../protocol/errors.ts";
 import { lazy } from "../../runtime/lazy.ts";
 import type { Credentials, Refusal } from "../../transport/channel.ts";
 import type { CredentialsOptions, Renewal } from "./renewal.ts";
-import { type Grant, hasExpired, headerOf } from "./storage/grants.ts";
+import { authorizationOf, type Grant, hasExpired } from "./storage/grants.ts";
 import { isUnattended, Vault } from "./storage/vault.ts";
 
 /** Enough for a stored token, its refresh, and a wider scope. */
@@ -45,19 +45,21 @@ export class OAuthCredentials implements Credentials {
   authorization(): string | undefined | Promise<string | undefined> {
     if (this.#opened && !this.#due()) {
       const looking = this.vault.grant && this.vault.freshen();
-      return looking ? looking.then(() => headerOf(this.vault.grant)) : headerOf(this.vault.grant);
+      return looking
+        ? looking.then(() => authorizationOf(this.vault.grant))
+        : authorizationOf(this.vault.grant);
     }
     this.#pending ??= this.#prepare().finally(() => {
       this.#pending = undefined;
     });
-    return this.#pending.then(() => headerOf(this.vault.grant));
+    return this.#pending.then(() => authorizationOf(this.vault.grant));
   }
 
   async recover(refusal: Refusal): Promise<boolean> {
     const { status, challenge, sent, attempt } = refusal;
     if (attempt > RECOVERIES_PER_REQUEST) return false;
     if (!wantsToken(status, challenge)) return false;
-    if (headerOf(this.vault.grant) !== sent) return true;
+    if (authorizationOf(this.vault.grant) !== sent) return true;
     return (await this.#renew()).recover(refusal);
   }
 

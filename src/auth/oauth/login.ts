@@ -4,9 +4,16 @@ import { fetchDocument } from "../fetch-document.ts";
 import { type ConsentRequest, obtainConsent } from "./consent.ts";
 import { OAuthCredentials, wantsToken } from "./credentials.ts";
 import { oauthFailure } from "./failure.ts";
-import { type Authority, checkIssuer, demandOf, discover, httpUrl, scopeFor } from "./provider/authority.ts";
+import {
+  type Authority,
+  checkIssuer,
+  demandOf,
+  findAuthority,
+  httpUrl,
+  scopeFor,
+} from "./provider/authority.ts";
 import { OAuthClient } from "./provider/client.ts";
-import { type Demand, grantFor, type Stored } from "./storage/grants.ts";
+import { type Demand, grantFor, type StoredGrants } from "./storage/grants.ts";
 import type { Vault, VaultOptions } from "./storage/vault.ts";
 
 export type LoginOutcome = "logged-in" | "still-valid" | "client-credentials" | "own-header" | "open";
@@ -62,7 +69,10 @@ export async function planLogin(options: VaultOptions, headers: Headers, vault: 
 /** Who issues a server's tokens. It rejects if that is nobody whom the settings allow. */
 export async function findIssuer(options: VaultOptions): Promise<string> {
   try {
-    const authority = await discover(options, (await probe(options.url, {}, undefined))?.resourceMetadata);
+    const authority = await findAuthority(
+      options,
+      (await probe(options.url, {}, undefined))?.resourceMetadata,
+    );
     checkIssuer(authority, options.oauth, { grants: [] });
     if (!authority.published) throw new Error("the server offers no OAuth");
     return authority.issuer;
@@ -72,10 +82,14 @@ export async function findIssuer(options: VaultOptions): Promise<string> {
 }
 
 /** It asks for all that earlier logins had, and that calls have lacked since. */
-async function plan(options: VaultOptions, stored: Stored, demand: Demand | undefined): Promise<LoginPlan> {
+async function plan(
+  options: VaultOptions,
+  stored: StoredGrants,
+  demand: Demand | undefined,
+): Promise<LoginPlan> {
   const { unmet, grants } = stored;
   const named = demand?.resourceMetadata ?? unmet?.resourceMetadata ?? grants[0]?.resourceMetadata;
-  const authority = await discover(options, named);
+  const authority = await findAuthority(options, named);
   const earlier = grantFor(stored, authority)?.requestedScope;
   return { authority, scope: scopeFor(authority, options.oauth.scope, earlier, demand?.scope, unmet?.scope) };
 }

@@ -6,16 +6,16 @@ import { BridgeError } from "../../protocol/errors.ts";
 import type { Refusal } from "../../transport/channel.ts";
 import { logInByBrowser } from "./browser-login.ts";
 import { loginRequired, oauthFailure } from "./failure.ts";
-import { type Authority, checkIssuer, demandOf, discover, scopeFor } from "./provider/authority.ts";
+import { type Authority, checkIssuer, demandOf, findAuthority, scopeFor } from "./provider/authority.ts";
 import { OAuthClient, type SubjectToken } from "./provider/client.ts";
 import { ProviderRefusal } from "./provider/refusal.ts";
 import {
+  authorizationOf,
   type Demand,
   type Grant,
   grantFor,
   hasExpired,
-  headerOf,
-  type Stored,
+  type StoredGrants,
   withGrant,
 } from "./storage/grants.ts";
 import { isUnattended, type Vault, type VaultOptions } from "./storage/vault.ts";
@@ -59,9 +59,9 @@ export class Renewal {
   /** Renews a grant that is about to expire, if that takes no person. */
   async extend(grant: Grant): Promise<void> {
     try {
-      const authority = await discover(this.#options, undefined, grant);
+      const authority = await findAuthority(this.#options, undefined, grant);
       checkIssuer(authority, this.#options.oauth, this.#vault.stored);
-      if (grantFor(this.#vault.stored, authority)) await this.#replace(authority, headerOf(grant));
+      if (grantFor(this.#vault.stored, authority)) await this.#replace(authority, authorizationOf(grant));
     } catch (error) {
       throw oauthFailure(this.#options.name, error);
     }
@@ -96,7 +96,7 @@ export class Renewal {
 
   async #satisfy({ status, sent, attempt }: Refusal, demand: Demand): Promise<boolean> {
     const { oauth, interactive } = this.#options;
-    const authority = await discover(this.#options, demand.resourceMetadata, this.#vault.grant);
+    const authority = await findAuthority(this.#options, demand.resourceMetadata, this.#vault.grant);
     if (await this.#superseded(sent)) return true;
     const known = grantFor(this.#vault.stored, authority);
     const unattended = isUnattended(oauth);
@@ -104,8 +104,8 @@ export class Renewal {
     checkIssuer(authority, oauth, this.#vault.stored);
 
     // A token that lacks scope, or was refused fresh, is no better for a refresh. Only more scope can help.
-    const refused = known && headerOf(known) === sent;
-    if (refused && (status === 403 || (attempt > 1 && headerOf(this.#obtained) === sent))) {
+    const refused = known && authorizationOf(known) === sent;
+    if (refused && (status === 403 || (attempt > 1 && authorizationOf(this.#obtained) === sent))) {
       const settled =
         interactive || unattended ? computeScopeUnion(known.scope, known.requestedScope) : known.scope;
       if (!isStrictScopeSuperset(demand.scope, settled)) return false;
@@ -125,7 +125,7 @@ export class Renewal {
   /** Whether the store has another token than the one that was sent. */
   async #superseded(sent: string | undefined): Promise<boolean> {
     await this.#vault.reload();
-    return headerOf(this.#vault.grant) !== sent;
+    return authorizationOf(this.#vault.grant) !== sent;
   }
 
   /** Finds or gets a successor to the token in `stale`, without a person. */
@@ -134,7 +134,7 @@ export class Renewal {
     return this.#vault.locked(async () => {
       const grant = grantFor(this.#vault.stored, authority);
       if (!grant) return false;
-      if (headerOf(grant) !== stale && !hasExpired(grant)) {
+      if (authorizationOf(grant) !== stale && !hasExpired(grant)) {
         if (grant !== this.#vault.grant) await this.#save(withGrant(this.#vault.stored, grant));
         return true;
       }
@@ -170,7 +170,7 @@ export class Renewal {
   }
 
   /** Calls go on even if the store fails, since the old refresh token is spent. */
-  #save(stored: Stored): Promise<void> {
+  #save(stored: StoredGrants): Promise<void> {
     return this.#vault.save(stored).catch((error: unknown) => this.#warn(error));
   }
 
@@ -178,12 +178,12 @@ export class Renewal {
   async #deferLogin(sent: string | undefined, unmet: Demand): Promise<true> {
     const vault = this.#vault;
     const note = async () => {
-      if (headerOf(vault.grant) === sent) await vault.save({ ...vault.stored, unmet });
+      if (authorizationOf(vault.grant) === sent) await vault.save({ ...vault.stored, unmet });
     };
     if (!vault.stored.unmet || isStrictScopeSuperset(unmet.scope, vault.stored.unmet.scope)) {
       await vault.locked(note).catch((error: unknown) => this.#warn(error));
     }
-    if (headerOf(vault.grant) !== sent) return true;
+    if (authorizationOf(vault.grant) !== sent) return true;
     throw loginRequired(this.#options);
   }
 

@@ -39,14 +39,14 @@ export function accessOf(
   const rules = new Rules(list);
   const indexOf = (rule: AccessRule | undefined) => rule && list?.indexOf(rule);
   const accessTo = (server: ServerReport): ServerAccess => {
-    const grant = rules.grantOf(caller, server.name);
+    const permit = rules.permitOf(caller, server.name);
     return {
       name: server.name,
-      rules: grant?.rules.flatMap((rule) => indexOf(rule) ?? []) ?? [],
-      content: indexOf(grant?.rules.find(({ tools }) => !tools)),
+      rules: permit?.rules.flatMap((rule) => indexOf(rule) ?? []) ?? [],
+      content: indexOf(permit?.rules.find(({ tools }) => !tools)),
       tools: ("tools" in server ? server.tools : []).map(({ name, readOnly }) => ({
         name,
-        rule: indexOf(grant?.ruleFor(name, readOnly)),
+        rule: indexOf(permit?.ruleFor(name, readOnly)),
       })),
     };
   };

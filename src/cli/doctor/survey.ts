@@ -4,7 +4,7 @@ import type { Json } from "../../protocol/json/bytes.ts";
 import type { Fields } from "../../protocol/json/fields.ts";
 import { normalise } from "../../protocol/profile.ts";
 import { isReadOnly } from "../../protocol/tool-list.ts";
-import { Grant } from "../../routing/access/rules.ts";
+import { Permit } from "../../routing/access/rules.ts";
 import { ToolPolicy } from "../../routing/access/tools.ts";
 import type { Server } from "../../routing/server.ts";
 import { initializeParamsOf } from "../../upstream/connect/handshake.ts";
@@ -46,7 +46,7 @@ export async function survey(access: Server, progress: Progress): Promise<Health
   const full = await seenBy(CAPABILITIES);
   const all = new Map([...plain.tools, ...full.tools]);
   const policy = new ToolPolicy(context.name, context.settings.tools);
-  const allowed = new Map([...all].filter(([name]) => policy.allows(Grant.EVERYTHING, name, false)));
+  const allowed = new Map([...all].filter(([name]) => policy.allows(Permit.EVERYTHING, name, false)));
   const differs = (name: string, other: View) => plain.tools.has(name) !== other.tools.has(name);
 
   const alone: [capability: string, View][] = [];

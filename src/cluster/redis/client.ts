@@ -56,12 +56,12 @@ export function connect(client: RedisClientType): Dialled {
 
 /** Whether the node is no primary any more. After a failover it may stay up, and keep its sockets. */
 export function isDemoted(cause: unknown): boolean {
-  return /\bREADONLY\b/.test(describe(cause));
+  return /\bREADONLY\b/.test(describeFailure(cause));
 }
 
 /** A failure in words that are safe to show. */
-export function describe(cause: unknown): string {
-  if (cause instanceof AggregateError) return describe(cause.errors[0]);
+export function describeFailure(cause: unknown): string {
+  if (cause instanceof AggregateError) return describeFailure(cause.errors[0]);
   // Redis quotes the arguments of a command that it does not know, and those of AUTH are the password.
   return (cause instanceof Error ? cause.message : String(cause)).replace(/, with args .*/s, "");
 }

@@ -5,10 +5,10 @@ import { ConfigError } from "../../config/error.ts";
 import { type Monitored, parseSentinelUrl } from "../../config/redis.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import { describe, isDemoted } from "./client.ts";
+import { describeFailure, isDemoted } from "./client.ts";
 import { isDenial, missingRights } from "./needs.ts";
 import { followPrimary, type Primary } from "./sentinels.ts";
-import { Sockets, type Subscription } from "./sockets.ts";
+import { RedisSockets, type Subscription } from "./sockets.ts";
 
 const TICK_MS = 250;
 /** The deadline counts ticks, so that a stall of this process is not blamed on Redis. */
@@ -40,7 +40,7 @@ export class Connection extends EventEmitter<Events> {
   readonly #log: Logger;
   readonly #pending = new Set<(error: BridgeError) => void>();
   readonly #deferred: Operation<unknown>[] = [];
-  #sockets: Sockets;
+  #sockets: RedisSockets;
   #state: State = { kind: "starting", waiting: [] };
   #heartbeat: Operation<void> | undefined;
   #subscription: Subscription | undefined;
@@ -56,7 +56,7 @@ export class Connection extends EventEmitter<Events> {
     this.#log = log;
     this.#monitored = parseSentinelUrl(url);
     // Until a Sentinel has named the primary, these sockets only stand in, and are not opened.
-    this.#sockets = new Sockets(this.#monitored?.sentinels[0] ?? url);
+    this.#sockets = new RedisSockets(this.#monitored?.sentinels[0] ?? url);
   }
 
   /** It is another after each "moved". */
@@ -102,7 +102,7 @@ export class Connection extends EventEmitter<Events> {
     await this.run(async () => {}).catch((error) => {
       if (!isDenial(error)) throw error;
     });
-    const missing = await missingRights(this.#sockets.url).catch(describe);
+    const missing = await missingRights(this.#sockets.url).catch(describeFailure);
     if (missing) throw unavailable(missing);
     await this.run((client) => client.ping());
   }
@@ -164,7 +164,7 @@ export class Connection extends EventEmitter<Events> {
   #moveTo(url: string): void {
     if (this.#state.kind === "closed") return;
     this.#sockets.close();
-    this.#sockets = new Sockets(url);
+    this.#sockets = new RedisSockets(url);
     this.#dial();
     this.emit("moved");
     this.emit("cut");
@@ -213,7 +213,7 @@ export class Connection extends EventEmitter<Events> {
 
   #fail(cause: unknown): void {
     if (this.#state.kind === "closed" || this.#state.kind === "refused") return;
-    const error = unavailable(describe(cause));
+    const error = unavailable(describeFailure(cause));
     if (!this.error) this.#log.warn(error.message);
     this.#enter({ kind: "away", error });
   }

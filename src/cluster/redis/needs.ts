@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import type { RedisClientType } from "@keyv/redis";
-import { clientFor, connect, describe } from "./client.ts";
+import { clientFor, connect, describeFailure } from "./client.ts";
 import { channelOf, PREFIX, recordKey } from "./keys.ts";
 
 const TRIAL_MS = "10000";
@@ -52,12 +52,12 @@ export async function refusalOf(client: RedisClientType): Promise<string | undef
 
 /** The same, for a URL with a database: there Redis Cluster fails the handshake. */
 export function refusalIn(error: unknown): string | undefined {
-  return describe(error).includes("not allowed in cluster mode") ? CLUSTER : undefined;
+  return describeFailure(error).includes("not allowed in cluster mode") ? CLUSTER : undefined;
 }
 
 /** Whether Redis answered, but would not run a command. */
 export function isDenial(error: unknown): boolean {
-  return /NOPERM|\bACL\b|user executing the script|unknown (?:redis )?command/i.test(describe(error));
+  return /NOPERM|\bACL\b|user executing the script|unknown (?:redis )?command/i.test(describeFailure(error));
 }
 
 /** Tries each command on a socket of its own, and says what Redis denies, if anything. */
@@ -87,6 +87,6 @@ export async function missingRights(url: string): Promise<string | undefined> {
 
 /** What a command was denied on, if it is allowed as such. */
 function objectOf(denial: unknown): string {
-  const [, object] = /to access .*?\b(key|channel)/.exec(describe(denial)) ?? [];
+  const [, object] = /to access .*?\b(key|channel)/.exec(describeFailure(denial)) ?? [];
   return object ? ` on the bridge's ${object}s` : "";
 }

@@ -6,7 +6,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RedisClientType } from "@keyv/redis";
 import type { Monitored } from "../../config/redis.ts";
-import { clientFor, connect, describe } from "./client.ts";
+import { clientFor, connect, describeFailure } from "./client.ts";
 
 const POLL_MS = 250;
 
@@ -39,7 +39,7 @@ export function followPrimary(monitored: Monitored, follower: Follower): () => v
     answers.delete(sentinel);
     failed.add(sentinel);
     if (following && failed.size === monitored.sentinels.length)
-      follower.lost(`no Sentinel says where "${monitored.name}" is: ${describe(cause)}`);
+      follower.lost(`no Sentinel says where "${monitored.name}" is: ${describeFailure(cause)}`);
   }
 
   async function poll(sentinel: RedisClientType): Promise<void> {

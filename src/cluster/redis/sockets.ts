@@ -18,7 +18,7 @@ interface Watcher {
 }
 
 /** The two sockets to one address, for commands and for a subscription. They reconnect until they are closed. */
-export class Sockets {
+export class RedisSockets {
   readonly url: string;
   readonly client: RedisClientType;
   readonly #subscriber: RedisClientType;

@@ -1,20 +1,20 @@
 import { CANCELLED } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
-import type { Answer, Exchange, Relay } from "../cluster.ts";
+import type { Exchange, PeerHandler, Relay } from "../cluster.ts";
 import { Answerer } from "./answerer.ts";
 import type { Carrier, Header } from "./carrier.ts";
 import { ownerLost } from "./failures.ts";
 import { type RelayLink, TICK_MS } from "./link.ts";
-import { Sender } from "./sender.ts";
+import { RelaySender } from "./sender.ts";
 
 /** Keeps a link to each replica that this one sends to, and one from each that sends to it. */
 export class LinkRelay implements Relay {
   readonly #carrier: Carrier;
   readonly #metrics: Metrics;
   /** By the name in JSON, which is a byte string without a line break. */
-  readonly #services = new Map<string, Answer>();
-  readonly #senders = new Map<string, Sender>();
+  readonly #services = new Map<string, PeerHandler>();
+  readonly #senders = new Map<string, RelaySender>();
   /** By replica and number. */
   readonly #links = new Map<string, RelayLink>();
   readonly #ticker = setInterval(() => this.#tick(), TICK_MS);
@@ -32,7 +32,7 @@ export class LinkRelay implements Relay {
     });
   }
 
-  serve(service: string, answer: Answer): () => void {
+  serve(service: string, answer: PeerHandler): () => void {
     const name = toJson(service);
     this.#services.set(name, answer);
     // After a reload the name may be its successor's.
@@ -57,11 +57,11 @@ export class LinkRelay implements Relay {
     }
   }
 
-  #senderTo(replica: string): Sender {
+  #senderTo(replica: string): RelaySender {
     const current = this.#senders.get(replica);
     if (current && current.link.state !== "broken") return current;
     const number = ++this.#lastNumber;
-    const sender = new Sender(this.#carrier, replica, number);
+    const sender = new RelaySender(this.#carrier, replica, number);
     this.#senders.set(replica, sender);
     this.#links.set(`${replica} ${number}`, sender.link);
     return sender;

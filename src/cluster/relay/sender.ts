@@ -16,7 +16,7 @@ interface Outgoing {
 }
 
 /** This replica's requests to one other, for the life of one link. */
-export class Sender implements LinkUser {
+export class RelaySender implements LinkUser {
   readonly link: RelayLink;
   readonly #carrier: Carrier;
   readonly #requests = new ChurnMap<number, Outgoing>();

@@ -3,7 +3,7 @@
  * is not started. None is ignored.
  */
 import { isRecord } from "../../protocol/json/bytes.ts";
-import type { Blame, Path, Warn } from "../error.ts";
+import type { Blame, KeyPath, Warn } from "../error.ts";
 import { letters, nearest } from "../spelling.ts";
 import { currentProject, type Keys, valueAt } from "./source.ts";
 
@@ -102,7 +102,7 @@ export class FileRestrictions {
     }
   }
 
-  #names(paths: readonly Path[]): string[] {
+  #names(paths: readonly KeyPath[]): string[] {
     return paths.flatMap((path) => namesIn(valueAt(this.#root, path) ?? [], path, this.#blame));
   }
 }
@@ -155,7 +155,7 @@ export function withRestrictions(entry: Keys, denies: readonly string[], broken:
   };
 }
 
-function namesIn(value: unknown, path: Path, blame: Blame): string[] {
+function namesIn(value: unknown, path: KeyPath, blame: Blame): string[] {
   if (Array.isArray(value) && value.every((name) => typeof name === "string"))
     return value.filter((name) => name !== "");
   throw blame(path, "must be a list of names in [ ]");

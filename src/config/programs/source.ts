@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { isRecord } from "../../protocol/json/bytes.ts";
-import type { Blame, Path, Warn } from "../error.ts";
+import type { Blame, KeyPath, Warn } from "../error.ts";
 import { isComment } from "../json.ts";
 
 export type Keys = Readonly<Record<string, unknown>>;
@@ -21,7 +21,7 @@ export interface Source {
 
 /** One server's entry, as it was written. */
 export interface Entry {
-  readonly path: Path;
+  readonly path: KeyPath;
   readonly keys: unknown;
   readonly program: Program | undefined;
   /** Whether its program would start it in the workspace. */
@@ -33,7 +33,7 @@ const PROGRAM_FOLDERS = new Set([".vscode", ".cursor", ".gemini"]);
 const GEMINI_SECTIONS = ["general", "mcp", "ui", "security", "selectedAuthType"];
 
 /** The value at a path, if there is one. */
-export function valueAt(root: unknown, path: Path): unknown {
+export function valueAt(root: unknown, path: KeyPath): unknown {
   return (
     path.reduce(
       (inner, key) => (isRecord(inner) && Object.hasOwn(inner, key) ? inner[key] : undefined),
@@ -61,7 +61,7 @@ function programOf(file: string, root: Keys): Program | undefined {
 }
 
 /** Where `~/.claude.json` keeps what holds for the folder in which the bridge runs, if it has anything. */
-export function currentProject({ projects }: Keys): Path | undefined {
+export function currentProject({ projects }: Keys): KeyPath | undefined {
   // Claude Code files a folder under the root of its repository.
   let top = process.cwd();
   while (!existsSync(join(top, ".git")) && dirname(top) !== top) top = dirname(top);
@@ -85,7 +85,7 @@ export function entriesOf(
   blame: Blame,
   warn: Warn,
 ): Map<string, Entry> {
-  function listAt(path: Path, program: Program | undefined, inWorkspace: boolean): [string, Entry][] {
+  function listAt(path: KeyPath, program: Program | undefined, inWorkspace: boolean): [string, Entry][] {
     const list = valueAt(root, path) ?? {};
     if (!isRecord(list)) throw blame(path, "must be an object in { }, with each server under its name");
     return Object.entries(list)

@@ -22,7 +22,7 @@ import { legacyError } from "../../protocol/translate/to-legacy.ts";
 import { follow, Stop } from "../../runtime/stop.ts";
 import { emptyReply } from "../login/stand-in.ts";
 import type { Next, Stage } from "../stage.ts";
-import type { Grant, Rules } from "./rules.ts";
+import type { Permit, Rules } from "./rules.ts";
 import { ToolPolicy, unknownTool } from "./tools.ts";
 
 /** The keys of a listen's filter that every caller may have. Any other is an extension's, or names resources. */
@@ -62,26 +62,26 @@ export class Access {
   }
 
   /** Undefined if the server does not exist for the caller. */
-  grantOf(caller: Caller): Grant | undefined {
-    return this.#rules.grantOf(caller, this.#server);
+  permitOf(caller: Caller): Permit | undefined {
+    return this.#rules.permitOf(caller, this.#server);
   }
 
   /** The stage ahead of a login, so that a caller who may not use the server gets no link to one. */
   readonly exists: Stage = (call, next) => {
-    if (!this.grantOf(call.caller)) throw noSuchServer();
+    if (!this.permitOf(call.caller)) throw noSuchServer();
     return next(call);
   };
 
   /** The stage behind a login, which may have taken minutes. */
   readonly decide: Stage = (call, next) => {
-    const grant = this.grantOf(call.caller);
-    if (!grant) throw noSuchServer();
+    const permit = this.permitOf(call.caller);
+    if (!permit) throw noSuchServer();
     const { needs, subscribes, cacheable } = factsOf(call.method);
-    if (needs && !grant[needs]) return Promise.resolve(absent(call));
-    if (subscribes) return this.#subscribe(call, grant, next);
+    if (needs && !permit[needs]) return Promise.resolve(absent(call));
+    if (subscribes) return this.#subscribe(call, permit, next);
     if (!this.restricts) return next(call);
-    if (call.method === "tools/call") return this.#callTool(call, grant, next);
-    return cacheable ? next(call).then((reply) => this.#screen(call, grant, reply)) : next(call);
+    if (call.method === "tools/call") return this.#callTool(call, permit, next);
+    return cacheable ? next(call).then((reply) => this.#screen(call, permit, reply)) : next(call);
   };
 
   setTools(tools: ServerSettings["tools"]): void {
@@ -96,13 +96,13 @@ export class Access {
     this.#rules = rules;
     this.#review();
     const changed = (caller: Caller) =>
-      !isDeepStrictEqual(earlier.grantOf(caller, this.#server), this.grantOf(caller));
+      !isDeepStrictEqual(earlier.permitOf(caller, this.#server), this.permitOf(caller));
     for (const list of CHANGING_LISTS) this.announce(list, changed);
     // A subscription that has lost something ends. Its client opens it again, for what is left.
     for (const [call, { stop, asked }] of this.#subscriptions) {
-      const grant = this.grantOf(call.caller);
+      const permit = this.permitOf(call.caller);
       const stands =
-        call.method === LISTEN ? grant && allowedPart(asked, grant) === asked : grant?.everything;
+        call.method === LISTEN ? permit && allowedPart(asked, permit) === asked : permit?.everything;
       if (!stands) stop.abort();
     }
     return changed;
@@ -117,17 +117,17 @@ export class Access {
     this.restricts = this.#rules.list !== undefined || this.#tools.restricts;
   }
 
-  #callTool(call: Call, grant: Grant, next: Next): Promise<Reply> {
+  #callTool(call: Call, permit: Permit, next: Next): Promise<Reply> {
     call.params.refuseLookalikes("name");
     const name = call.params.string("name");
-    if (this.#tools.allows(grant, name, false)) return next(call);
-    if (!this.#tools.allows(grant, name, true)) throw unknownTool(name);
+    if (this.#tools.allows(permit, name, false)) return next(call);
+    if (!this.#tools.allows(permit, name, true)) throw unknownTool(name);
     return this.#requireReadOnly(call).then(() => next(call));
   }
 
-  #screen({ method }: Call, grant: Grant, reply: Reply): Reply {
+  #screen({ method }: Call, permit: Permit, reply: Reply): Reply {
     if (!reply.result) return reply;
-    const result = method === "tools/list" ? this.#tools.filter(grant, reply.result) : reply.result;
+    const result = method === "tools/list" ? this.#tools.filter(permit, reply.result) : reply.result;
     if (!this.#rules.list || result.string("cacheScope") !== "public") return { result };
     // A cache that callers share would pass it on to those who have other rights.
     const own = this.#privateForms.get(result) ?? result.with({ cacheScope: toJson("private") });
@@ -135,12 +135,12 @@ export class Access {
     return { result: own };
   }
 
-  async #subscribe(call: Call, grant: Grant, next: Next): Promise<Reply> {
+  async #subscribe(call: Call, permit: Permit, next: Next): Promise<Reply> {
     let { params } = call;
-    if (!grant.everything) {
+    if (!permit.everything) {
       params.refuseLookalikes("notifications");
       params = params.with({
-        notifications: allowedPart(params.object("notifications") ?? Fields.EMPTY, grant),
+        notifications: allowedPart(params.object("notifications") ?? Fields.EMPTY, permit),
       });
     }
     const stop = new Stop();
@@ -164,7 +164,7 @@ export class Access {
 }
 
 /** The same object, if all of the filter is allowed. */
-function allowedPart(filter: Fields, { everything, content }: Grant): Fields {
+function allowedPart(filter: Fields, { everything, content }: Permit): Fields {
   const allows = (key: string) => PLAIN_FILTER.includes(key) || (content && key === "resourceSubscriptions");
   if (everything || filter.keys().every(allows)) return filter;
   return filter.map((value, key) => (allows(key) ? value : undefined));

@@ -12,8 +12,8 @@ const KEPT = 20_000;
 const SPACED_CLAIMS = ["scope", "scp"];
 
 /** What one caller may do on one server. Callers to whom the same rules apply share the object. */
-export class Grant {
-  static readonly EVERYTHING = new Grant([{ servers: ["*"], readOnly: false }]);
+export class Permit {
+  static readonly EVERYTHING = new Permit([{ servers: ["*"], readOnly: false }]);
 
   /** Also events, and the methods of extensions that the bridge does not know. */
   readonly everything: boolean;
@@ -33,10 +33,10 @@ export class Grant {
   }
 }
 
-/** The rules that name one kind of caller, and its grants by server, as far as they have been asked for. */
+/** The rules that name one kind of caller, and its permits by server, as far as they have been asked for. */
 interface Rights {
   readonly rules: readonly AccessRule[];
-  readonly grants: Map<string, Grant | undefined>;
+  readonly permits: Map<string, Permit | undefined>;
 }
 
 /** A reload replaces the object. The rules are read once for each credential, and not for each call. */
@@ -49,14 +49,14 @@ export class Rules {
   constructor(readonly list: readonly AccessRule[] | undefined) {}
 
   /** Undefined if the server does not exist for the caller. */
-  grantOf(caller: Caller, server: string): Grant | undefined {
-    if (!this.list) return Grant.EVERYTHING;
-    const { rules, grants } = this.#byJwt.get(caller.claims) ?? this.#rightsOf(caller, this.list);
-    if (!grants.has(server)) {
+  permitOf(caller: Caller, server: string): Permit | undefined {
+    if (!this.list) return Permit.EVERYTHING;
+    const { rules, permits } = this.#byJwt.get(caller.claims) ?? this.#rightsOf(caller, this.list);
+    if (!permits.has(server)) {
       const own = rules.filter(({ servers }) => matchesAny(servers, server));
-      grants.set(server, own.length > 0 ? new Grant(own) : undefined);
+      permits.set(server, own.length > 0 ? new Permit(own) : undefined);
     }
-    return grants.get(server);
+    return permits.get(server);
   }
 
   #rightsOf(caller: Caller, list: readonly AccessRule[]): Rights {
@@ -66,7 +66,7 @@ export class Rules {
     if (known) return known;
     const rules = list.filter((rule) => appliesTo(caller, rule));
     const key = rules.map((rule) => list.indexOf(rule)).join();
-    const rights = this.#byRules.get(key) ?? { rules, grants: new Map() };
+    const rights = this.#byRules.get(key) ?? { rules, permits: new Map() };
     this.#byRules.set(key, rights);
     if (hasClaims) this.#byJwt.set(caller.claims, rights);
     else this.#byName.set(holderOf(caller), rights);

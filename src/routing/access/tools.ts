@@ -9,16 +9,16 @@ import { isReadOnly, keepTools, toolPages } from "../../protocol/tool-list.ts";
 import { matchesAny } from "../../runtime/glob.ts";
 import { connectTool } from "../login/stand-in.ts";
 import type { Next } from "../stage.ts";
-import type { Grant } from "./rules.ts";
+import type { Permit } from "./rules.ts";
 
-/** Which of a server's tools a caller has: those that both the server's own `tools` and the caller's grant allow. */
+/** Which of a server's tools a caller has: those that both the server's own `tools` and the caller's permit allow. */
 export class ToolPolicy {
   /** Whether the server's own `tools` hide anything. */
   readonly restricts: boolean;
   readonly #tools: ServerSettings["tools"];
   readonly #connect: Json;
   /** Cached lists come as the same object again and again, and so do their filtered forms. */
-  readonly #filtered = new WeakMap<Fields, WeakMap<Grant, Fields>>();
+  readonly #filtered = new WeakMap<Fields, WeakMap<Permit, Fields>>();
 
   constructor(server: string, tools: ServerSettings["tools"]) {
     this.restricts = tools.allow !== undefined || tools.deny.length > 0;
@@ -27,22 +27,22 @@ export class ToolPolicy {
   }
 
   /** The one decision, for lists and for calls. */
-  allows(grant: Grant, name: string | undefined, markedReadOnly: boolean): boolean {
+  allows(permit: Permit, name: string | undefined, markedReadOnly: boolean): boolean {
     const { allow, deny } = this.#tools;
     if (name === undefined || (allow && !matchesAny(allow, name)) || matchesAny(deny, name)) return false;
-    return grant.ruleFor(name, markedReadOnly) !== undefined;
+    return permit.ruleFor(name, markedReadOnly) !== undefined;
   }
 
   /** A result of `tools/list` with only the tools that are allowed. The bridge's own `connect` always is. */
-  filter(grant: Grant, result: Fields): Fields {
-    const byGrant = this.#filtered.get(result) ?? new WeakMap<Grant, Fields>();
+  filter(permit: Permit, result: Fields): Fields {
+    const byPermit = this.#filtered.get(result) ?? new WeakMap<Permit, Fields>();
     const filtered =
-      byGrant.get(grant) ??
+      byPermit.get(permit) ??
       keepTools(result, (json) => {
         const tool = Fields.parse(json);
-        return json === this.#connect || this.allows(grant, tool?.string("name"), isReadOnly(tool));
+        return json === this.#connect || this.allows(permit, tool?.string("name"), isReadOnly(tool));
       });
-    this.#filtered.set(result, byGrant.set(grant, filtered));
+    this.#filtered.set(result, byPermit.set(permit, filtered));
     return filtered;
   }
 }

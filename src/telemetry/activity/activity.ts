@@ -13,7 +13,7 @@ import type { Question } from "../../protocol/questions.ts";
 import type { Era } from "../../protocol/revisions.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import type { Signal } from "../../runtime/stop.ts";
-import type { Outcome } from "../tally.ts";
+import type { OutcomeLabel } from "../tally.ts";
 import { Conversations, type Patience, presentedBy } from "./conversations.ts";
 import type { Payloads } from "./overview.ts";
 import type { CallRecord, CallState, CallSummary, RefusedRequest, Round } from "./records.ts";
@@ -183,7 +183,7 @@ export class Activity {
     return round;
   }
 
-  end(round: Round, request: Call, reply: Reply, outcome: Outcome, now: number): void {
+  end(round: Round, request: Call, reply: Reply, outcome: OutcomeLabel, now: number): void {
     const { call } = round;
     const last = this.running.pop();
     if (last && last !== round) {

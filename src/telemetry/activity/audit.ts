@@ -9,7 +9,7 @@ import { factsOf } from "../../protocol/methods.ts";
 import type { Question } from "../../protocol/questions.ts";
 import { type Activity, type Auditor, serverOf } from "./activity.ts";
 import type { AuditFile } from "./audit-file.ts";
-import { excerpt, excerptOfReply, withoutSecrets } from "./payloads.ts";
+import { excerptOfReply, payloadText, withoutSecrets } from "./payloads.ts";
 import type { QuestionRecord, RefusedRequest, Round } from "./records.ts";
 
 const VERSION = 1;
@@ -50,7 +50,7 @@ export class Audit implements Auditor {
   began(round: Round, { params }: Call): void {
     const { call, presented } = round;
     const { payloads, sharedIds } = this.#options;
-    if (payloads) call.payloads ??= { arguments: excerpt(params.get("arguments")) };
+    if (payloads) call.payloads ??= { arguments: payloadText(params.get("arguments")) };
     if (!presented || !sharedIds || call.foreignId || !call.rounds[0]?.presented) return;
     const lookup = sharedIds.get(presented).then((id) => {
       call.foreignId ??= id;

@@ -19,7 +19,7 @@ import {
   SAMPLE,
 } from "../../protocol/questions.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
-import type { Answer, CallRecord, CallState, QuestionRecord, Round } from "./records.ts";
+import type { CallRecord, CallState, QuestionRecord, RecordedAnswer, Round } from "./records.ts";
 
 const MAX_PAUSED = 20_000;
 const MAX_FINISHED = 400;
@@ -184,7 +184,7 @@ function endOfTask({ method }: Round, task: Fields): CallState | undefined {
   return TASK_ENDINGS.get(status);
 }
 
-function noteAnswer(round: Round, key: string, action: Answer["action"], now: number): void {
+function noteAnswer(round: Round, key: string, action: RecordedAnswer["action"], now: number): void {
   round.answers = appended(round.answers, { key, action });
   const question = openQuestion(round.call, key);
   if (!question) return;
@@ -196,7 +196,7 @@ function openQuestion({ questions }: CallRecord, key: string): QuestionRecord | 
   return questions.find((question) => question.key === key && !question.action);
 }
 
-function actionOf(response: Fields | undefined): Answer["action"] {
+function actionOf(response: Fields | undefined): RecordedAnswer["action"] {
   const sent = response?.string("action");
   return (["accept", "decline", "cancel"] as const).find((action) => action === sent) ?? "answered";
 }

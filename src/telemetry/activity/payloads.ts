@@ -21,7 +21,7 @@ const NESTED_SECRET = new RegExp(String.raw`(${SECRET_KEY}\\"\s*:\s*\\")(?:\\\\\
 const BEARER_OR_JWT = /(?<=\bBearer )[\w.~+/=-]{8,}|\beyJ[\w-]{8,}\.[\w.-]*/g;
 
 /** The text of a byte string, which ends in `…` if it was cut. */
-export function excerpt(bytes: string | undefined): string | undefined {
+export function payloadText(bytes: string | undefined): string | undefined {
   if (bytes === undefined) return undefined;
   // The cut may fall inside a character.
   const text =
@@ -38,5 +38,5 @@ export function withoutSecrets(text: string | undefined): string | undefined {
 
 /** A reply's result, or its error. */
 export function excerptOfReply({ result, error }: Reply): string | undefined {
-  return excerpt((result?.with(LEFT_OUT) ?? error)?.json);
+  return payloadText((result?.with(LEFT_OUT) ?? error)?.json);
 }

@@ -6,14 +6,18 @@ import type { BridgeError } from "../../protocol/errors.ts";
 import type { Request } from "../../protocol/message.ts";
 import type { Era } from "../../protocol/revisions.ts";
 import type { Signal } from "../../runtime/stop.ts";
-import type { Outcome } from "../tally.ts";
+import type { OutcomeLabel } from "../tally.ts";
 import type { Payloads, RoundView } from "./overview.ts";
 
 export type CallState =
   | { readonly kind: "running" | "listening" }
   /** Between two rounds. The client is taken to have left if it is not back by `until`. */
   | { readonly kind: "waiting" | "task"; readonly until: number }
-  | { readonly kind: "over"; readonly outcome: Outcome | "abandoned"; readonly cause?: string | undefined };
+  | {
+      readonly kind: "over";
+      readonly outcome: OutcomeLabel | "abandoned";
+      readonly cause?: string | undefined;
+    };
 
 /** A call as it is shown. */
 export interface CallSummary {
@@ -45,7 +49,7 @@ export interface Round {
   readonly method: string;
   readonly startedAt: number;
   endedAt: number | undefined;
-  outcome: Outcome | undefined;
+  outcome: OutcomeLabel | undefined;
   /** While it runs: its place among those that do, and the signal by which a legacy client's questions find it. */
   position: number;
   signal: Signal | undefined;
@@ -54,7 +58,7 @@ export interface Round {
   issued: string | undefined;
   /** What was asked and answered in this round. */
   questions: readonly QuestionRecord[];
-  answers: readonly Answer[];
+  answers: readonly RecordedAnswer[];
 }
 
 export interface QuestionRecord {
@@ -66,10 +70,10 @@ export interface QuestionRecord {
   readonly guessed: boolean;
   readonly askedAt: number;
   answeredAt: number | undefined;
-  action: Answer["action"] | undefined;
+  action: RecordedAnswer["action"] | undefined;
 }
 
-export interface Answer {
+export interface RecordedAnswer {
   readonly key: string;
   /** `answered` is for sampling and roots, which have no action. */
   readonly action: "accept" | "decline" | "cancel" | "answered" | "error" | "withdrawn";

@@ -11,7 +11,7 @@ const MAX_LOOSE_CHUNKS = 256;
 export type ResponseHeaders = Readonly<Record<string, string | string[] | undefined>>;
 
 /** A response that is no event stream, read whole. */
-export interface Page {
+export interface WholeResponse {
   readonly kind: "page";
   readonly status: number;
   readonly headers: ResponseHeaders;
@@ -21,7 +21,7 @@ export interface Page {
 
 /** How an HTTP request ended. An event stream ends as `stream` even if its connection broke. */
 export type HttpOutcome =
-  Page | { readonly kind: "stream" } | { readonly kind: "fault"; readonly error: BridgeError };
+  WholeResponse | { readonly kind: "stream" } | { readonly kind: "fault"; readonly error: BridgeError };
 
 export interface BodyListener extends EventListener {
   readonly cursor?: Cursor;

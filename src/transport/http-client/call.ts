@@ -7,7 +7,7 @@ import { within } from "../../runtime/deadline.ts";
 import { ownId, type SendOptions } from "../channel.ts";
 import { HeartbeatWatch } from "../path-watch.ts";
 import type { ServerInbox } from "../server-inbox.ts";
-import { type HttpOutcome, headerOf, type Page, type ResponseHeaders } from "./body.ts";
+import { type HttpOutcome, headerOf, type ResponseHeaders, type WholeResponse } from "./body.ts";
 import { Reconnection } from "./event-reader.ts";
 import type { ExchangeListener, HttpExchange } from "./exchange.ts";
 import type { HttpRequests } from "./requests.ts";
@@ -169,7 +169,7 @@ export class HttpCall implements ExchangeListener {
     return this.#opensSession || (this.#modern && this.request.method === DISCOVER);
   }
 
-  #read(page: Page): void {
+  #read(page: WholeResponse): void {
     const { status, headers, bytes } = page;
     const json =
       typeof bytes !== "string" ||
@@ -185,7 +185,7 @@ export class HttpCall implements ExchangeListener {
     else this.#refuse(error);
   }
 
-  #refused(page: Page): void {
+  #refused(page: WholeResponse): void {
     const { id, method } = this.request;
     const { status } = page;
     const expiry = this.#inSession ? this.requests.noticeExpiry(page, id) : undefined;

@@ -17,7 +17,7 @@ import { within } from "../../runtime/deadline.ts";
 import type { Forwarded, SendOptions } from "../channel.ts";
 import { Cookies } from "../cookies.ts";
 import type { Remote } from "../remote.ts";
-import type { HttpOutcome, Page, ResponseHeaders } from "./body.ts";
+import type { HttpOutcome, ResponseHeaders, WholeResponse } from "./body.ts";
 import { type ExchangeListener, HttpExchange, type HttpRequest } from "./exchange.ts";
 import { expiryIn } from "./status.ts";
 
@@ -27,7 +27,7 @@ const GOODBYE_MS = 1000;
 const MAX_CALLERS_WITH_COOKIES = 10_000;
 
 /** What came back for a message of the channel's own. */
-export interface Answer {
+export interface OwnResponse {
   readonly outcome: HttpOutcome;
   readonly headers: ResponseHeaders;
   readonly reply: Reply | undefined;
@@ -93,7 +93,7 @@ export class HttpRequests {
   }
 
   /** POSTs a message whose answer is for the channel itself. It renews no credentials, and never rejects. */
-  ask(message: Request | Notification, forwarded?: Forwarded): Promise<Answer> {
+  ask(message: Request | Notification, forwarded?: Forwarded): Promise<OwnResponse> {
     return new Promise((resolve) => {
       let headers: ResponseHeaders = {};
       const finish = (outcome: HttpOutcome, reply?: Reply) => {
@@ -127,7 +127,7 @@ export class HttpRequests {
   }
 
   /** Says whether a page tells of the session's end, and if so passes the news on. */
-  noticeExpiry(page: Page, id?: Id): ReturnType<typeof expiryIn> {
+  noticeExpiry(page: WholeResponse, id?: Id): ReturnType<typeof expiryIn> {
     const expiry = this.inSession ? expiryIn(page, id) : undefined;
     if (expiry) this.onExpired();
     return expiry;

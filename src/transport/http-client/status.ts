@@ -4,7 +4,7 @@ import { byteStringOf } from "../../protocol/json/bytes.ts";
 import { codeOf, type Id, parseMessage, type Reply, type Response } from "../../protocol/message.ts";
 import { ownId } from "../channel.ts";
 import { wellFormed } from "../server-inbox.ts";
-import type { Page } from "./body.ts";
+import type { WholeResponse } from "./body.ts";
 
 const SESSION = /session/i;
 const UNKNOWN = /not found|not exist|unknown|invalid|no valid|expired|terminated|no transport/i;
@@ -39,7 +39,7 @@ export function deniesAccess(status: number): boolean {
 }
 
 /** The page's JSON-RPC error. A gateway's `{ "error": ... }` is none. */
-export function errorIn({ bytes }: Page): Response | undefined {
+export function errorIn({ bytes }: WholeResponse): Response | undefined {
   const parsed = parseMessage(wellFormed(bytes), "server");
   const isError = parsed.kind === "response" && codeOf(parsed.reply) !== undefined;
   return isError && bytes.includes('"jsonrpc"') ? { ...parsed, id: ownId(parsed.id) } : undefined;
@@ -52,7 +52,7 @@ export function provesSession(reply: Reply): boolean {
 }
 
 /** Whether the answer to the request `id` says in words that the session is unknown. */
-export function saysUnknownSession(page: Page, id?: Id): boolean {
+export function saysUnknownSession(page: WholeResponse, id?: Id): boolean {
   const error = errorIn(page);
   // An error under the request's own id may be the tool's, about a session of its own.
   if (error && error.id === id && !TRANSPORT_CODES.has(codeOf(error.reply))) return false;
@@ -64,7 +64,7 @@ export function saysUnknownSession(page: Page, id?: Id): boolean {
  * Set if the page alone shows that the session is lost, as the specification or an official SDK says it.
  * `retryable` means that the request was turned away unrun, so it may be sent again.
  */
-export function expiryIn(page: Page, id?: Id): { retryable: boolean } | undefined {
+export function expiryIn(page: WholeResponse, id?: Id): { retryable: boolean } | undefined {
   if (page.status !== 404 && page.status !== 400) return undefined;
   if (saysUnknownSession(page, id)) return { retryable: true };
   if (page.status !== 404) return undefined;
@@ -74,7 +74,7 @@ export function expiryIn(page: Page, id?: Id): { retryable: boolean } | undefine
 }
 
 /** Whether a page that holds no result for `initialize` calls for a try at HTTP+SSE. */
-export function suggestsSse(page: Page): boolean {
+export function suggestsSse(page: WholeResponse): boolean {
   const error = errorIn(page);
   if (!error) return page.status !== 429;
   const modern = statusOfCode(codeOf(error.reply)) !== 200;

@@ -4,7 +4,7 @@ import { Rules } from "../../../src/routing/access/rules.ts";
 import { fromFile, refusal, top } from "../../config/rig.ts";
 
 const matches = (rule, claims, name = "someone") =>
-  new Rules([{ servers: ["*"], ...rule }]).grantOf({ name, claims }, "a") !== undefined;
+  new Rules([{ servers: ["*"], ...rule }]).permitOf({ name, claims }, "a") !== undefined;
 
 test("a claim matches if it equals the value, or is a list that holds it", () => {
   const rule = { claims: { groups: "eng" } };
@@ -32,7 +32,7 @@ test("all of a rule's conditions must hold", () => {
 });
 
 test("an empty list of rules allows nothing", () => {
-  assert.equal(new Rules([]).grantOf({ name: "ann", claims: {} }, "a"), undefined);
+  assert.equal(new Rules([]).permitOf({ name: "ann", claims: {} }, "a"), undefined);
 });
 
 test("a rule that names an unknown server stops the start, and one for a disabled server does not", () => {

@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { Fields } from "../../../src/protocol/json/fields.ts";
-import { Grant } from "../../../src/routing/access/rules.ts";
+import { Permit } from "../../../src/routing/access/rules.ts";
 import { ToolPolicy } from "../../../src/routing/access/tools.ts";
 import { connectTool } from "../../../src/routing/login/stand-in.ts";
 
 function visible(tools, names) {
   const list = Fields.of({ tools: names.map((name) => ({ name })) });
   return new ToolPolicy("s", { deny: [], ...tools })
-    .filter(Grant.EVERYTHING, list)
+    .filter(Permit.EVERYTHING, list)
     .value("tools")
     .map(({ name }) => name);
 }
@@ -40,12 +40,13 @@ test("a glob matches what its regular expression matches", () => {
 test("a filtered list is the same object for as long as the server's is", () => {
   const policy = new ToolPolicy("s", { deny: ["b"] });
   const list = Fields.of({ tools: [{ name: "a" }, { name: "b" }] });
-  assert.equal(policy.filter(Grant.EVERYTHING, list), policy.filter(Grant.EVERYTHING, list));
+  assert.equal(policy.filter(Permit.EVERYTHING, list), policy.filter(Permit.EVERYTHING, list));
 });
 
 test("the bridge's own connect is never hidden, and a server's is", () => {
   const policy = new ToolPolicy("s", { allow: [], deny: [] });
-  const count = (tool) => policy.filter(Grant.EVERYTHING, Fields.of({ tools: [tool] })).value("tools").length;
+  const count = (tool) =>
+    policy.filter(Permit.EVERYTHING, Fields.of({ tools: [tool] })).value("tools").length;
   assert.equal(count(JSON.parse(connectTool("s").json)), 1);
   assert.equal(count({ name: "connect" }), 0);
 });

@@ -11,8 +11,8 @@ import type { OAuthSettings } from "../../../config/settings.ts";
 import { isTransient } from "../../../transport/http-client/status.ts";
 import { fetchDocument } from "../../fetch-document.ts";
 import { excerpt } from "../failure.ts";
-import type { Demand, Grant, GrantKey, Stored } from "../storage/grants.ts";
-import { membersOf, ProviderMetadata, ResourceMetadata, read } from "./documents.ts";
+import type { Demand, Grant, GrantKey, StoredGrants } from "../storage/grants.ts";
+import { ProviderMetadata, ResourceMetadata, read, readDocument } from "./documents.ts";
 
 const RESOURCE_METADATA = "/.well-known/oauth-protected-resource";
 
@@ -47,7 +47,7 @@ export function httpUrl(url: URL): URL {
  * `named` is the metadata that the server's challenge names. With the grant in use, a document that is
  * missing now counts as an outage: it must cost no login, and send no token to a guessed address.
  */
-export async function discover(
+export async function findAuthority(
   { url, oauth }: { readonly url: URL; readonly oauth: OAuthSettings },
   named: string | undefined,
   current?: Grant,
@@ -99,7 +99,7 @@ export async function issuerOf({ issuer, resource }: Grant, oauth: OAuthSettings
  * A configured client belongs to one authorization server, and its secret must go to no other. That is
  * `oauth.issuer`, or else one that has given this client a token before.
  */
-export function checkIssuer({ issuer }: Authority, oauth: OAuthSettings, { grants }: Stored): void {
+export function checkIssuer({ issuer }: Authority, oauth: OAuthSettings, { grants }: StoredGrants): void {
   const earlier = oauth.clientId === undefined ? [] : grants.map((grant) => grant.issuer);
   const trusted = oauth.issuer === undefined ? earlier : [oauth.issuer];
   const [expected] = trusted;
@@ -121,7 +121,7 @@ class DocumentSearch {
   async first<S extends v.GenericSchema>(urls: readonly string[], schema: S) {
     for (const url of new Set(urls)) {
       const response = await fetchDocument(url, { headers: { accept: "application/json" } });
-      const document = response.ok ? read(schema, await membersOf(response)) : undefined;
+      const document = response.ok ? read(schema, await readDocument(response)) : undefined;
       if (document) return { url, document };
       if (isTransient(response.status)) {
         this.outage = `${new URL(url).host} answered HTTP ${response.status} for its metadata`;

@@ -61,7 +61,7 @@ export const ErrorAnswer = v.object({ error: word, error_description: maybe(word
 export type ErrorAnswer = v.InferOutput<typeof ErrorAnswer>;
 
 /** The body's members. Older providers answer with a form, whatever they are asked for. */
-export async function membersOf(response: Response): Promise<Record<string, unknown>> {
+export async function readDocument(response: Response): Promise<Record<string, unknown>> {
   const text = await response.text();
   const json = v.safeParse(v.pipe(v.string(), v.parseJson()), text);
   return json.success && isRecord(json.output) ? json.output : Object.fromEntries(new URLSearchParams(text));

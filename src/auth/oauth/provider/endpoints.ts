@@ -6,7 +6,7 @@ import { isTransient } from "../../../transport/http-client/status.ts";
 import { fetchDocument } from "../../fetch-document.ts";
 import { excerpt } from "../failure.ts";
 import type { Authority } from "./authority.ts";
-import { ErrorAnswer, membersOf, read } from "./documents.ts";
+import { ErrorAnswer, read, readDocument } from "./documents.ts";
 import { ProviderRefusal } from "./refusal.ts";
 
 /** Where 2025-03-26 puts the endpoints of a server that publishes no metadata. */
@@ -55,7 +55,7 @@ export async function post(
     body: isForm ? String(body) : JSON.stringify(body),
   });
   const { ok, status } = response;
-  const members = await membersOf(response);
+  const members = await readDocument(response);
   // GitHub and Slack refuse with HTTP 200, and some providers refuse a client with a bare 401.
   const bare = status === 401 && authorization ? { error: "invalid_client" } : undefined;
   const answer = ok && members.access_token ? undefined : (read(ErrorAnswer, members) ?? bare);

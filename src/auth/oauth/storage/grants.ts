@@ -48,15 +48,15 @@ export type ClientIdentity = v.InferOutput<typeof ClientSchema>;
 export type Grant = v.InferOutput<typeof GrantSchema>;
 /** What a server's challenge asks for. */
 export type Demand = v.InferOutput<typeof DemandSchema>;
-export type Stored = v.InferOutput<typeof StoredSchema>;
+export type StoredGrants = v.InferOutput<typeof StoredSchema>;
 export type GrantKey = Pick<Grant, "issuer" | "resource">;
 
-export function formatStored(stored: Stored): string {
+export function formatStored(stored: StoredGrants): string {
   return `${JSON.stringify({ version: VERSION, ...stored }, null, 2)}\n`;
 }
 
 /** Its errors are the bridge's own, since those of the parsers quote their input. */
-export function parseStored(text: string): Stored {
+export function parseStored(text: string): StoredGrants {
   const json = v.safeParse(v.pipe(v.string(), v.parseJson(), v.looseObject({ version: v.number() })), text);
   if (json.success && json.output.version !== VERSION) {
     throw new UnreadableCredentials(
@@ -68,12 +68,12 @@ export function parseStored(text: string): Stored {
   return stored.output;
 }
 
-export function grantFor(stored: Stored, { issuer, resource }: GrantKey): Grant | undefined {
+export function grantFor(stored: StoredGrants, { issuer, resource }: GrantKey): Grant | undefined {
   return stored.grants.find((grant) => grant.issuer === issuer && grant.resource === resource);
 }
 
 /** Puts a grant into use, in place of any other for its issuer and resource. */
-export function withGrant(stored: Stored, grant: Grant): Stored {
+export function withGrant(stored: StoredGrants, grant: Grant): StoredGrants {
   const replaced = grantFor(stored, grant);
   const others = stored.grants.filter((other) => other !== replaced);
   return { ...stored, grants: [grant, ...others].slice(0, GRANTS_KEPT) };
@@ -83,6 +83,6 @@ export function hasExpired(grant: Grant): boolean {
   return grant.expiresAt !== undefined && Date.now() >= grant.expiresAt;
 }
 
-export function headerOf(grant: Grant | undefined): string | undefined {
+export function authorizationOf(grant: Grant | undefined): string | undefined {
   return grant && `Bearer ${grant.accessToken}`;
 }

@@ -7,7 +7,7 @@ import { within } from "../../../runtime/deadline.ts";
 import type { Logger } from "../../../telemetry/log.ts";
 import { clusterStore } from "./cluster-store.ts";
 import { fileStore } from "./file-store.ts";
-import { formatStored, type Grant, parseStored, type Stored, withGrant } from "./grants.ts";
+import { formatStored, type Grant, parseStored, type StoredGrants, withGrant } from "./grants.ts";
 import { type CredentialStore, NO_STORE, UnreadableCredentials } from "./store.ts";
 
 /** Longer than a holder's request to the authorization server, and than a dead holder's lock. */
@@ -22,7 +22,7 @@ const OUTAGE_MS = 10_000;
 const NO_REFRESH_TOKEN =
   "The provider gave no refresh token, so this login ends when its token expires. Some want offline_access " +
   "in oauth.scope, or access_type=offline in oauth.authorizationParams";
-const NOTHING: Stored = { grants: [] };
+const NOTHING: StoredGrants = { grants: [] };
 
 export interface VaultOptions {
   readonly name: string;
@@ -57,7 +57,7 @@ export class Vault {
     this.#store = storeFor(options);
   }
 
-  get stored(): Stored {
+  get stored(): StoredGrants {
     return this.#held;
   }
 
@@ -141,11 +141,11 @@ export class Vault {
   }
 
   /** Only within `locked`. This process goes on with `stored` even if the store does not take it. */
-  save(stored: Stored): Promise<void> {
+  save(stored: StoredGrants): Promise<void> {
     return this.#write(stored, false);
   }
 
-  #write(stored: Stored, overForeign: boolean): Promise<void> {
+  #write(stored: StoredGrants, overForeign: boolean): Promise<void> {
     const { cluster, credentialsKey } = this.#options;
     if (cluster.shared && credentialsKey === undefined && this.#store !== NO_STORE) {
       this.#warnOnce(
