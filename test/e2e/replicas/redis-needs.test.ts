@@ -119,6 +119,8 @@ describe("the rights of the bridge's user", { concurrency: true }, () => {
     await ended.delete();
     await stopNow(bridges[0]);
     await eventually(async () => reportOf(await other.callTool("write", { key: "moved" })));
+    // A replica pings only once it has been connected for a second.
+    await eventually(async () => assert.match(await command(redis, "INFO", "commandstats"), /_ping:/));
     await stopNow(bridges[1]);
 
     assert.deepEqual(await command(redis, "ACL", "LOG"), []);
