@@ -101,11 +101,13 @@ const http: Open = async (trial, { origin, headers: credentials }, receive) => {
 };
 
 const sse: Open = async (trial, { origin }, receive) => {
-  const path = await new Promise<string>((announced) => {
+  const endpoint = await new Promise<string>((announced) => {
     const event: Sinks["event"] = ({ event, data }) =>
       event === "endpoint" ? announced(data) : receive(data);
     exchange(trial, { origin, path: "/sse", method: "GET", headers: GET }, { event });
   });
+  const { pathname, search } = new URL(endpoint, `${origin}/sse`);
+  const path = pathname + search;
   const sinks: Sinks = { event: ({ data }) => data && receive(data) };
   return { send: (body) => exchange(trial, { origin, path, method: "POST", headers: POST, body }, sinks) };
 };
