@@ -18,6 +18,7 @@ export const FIGURES = {
   rate: "Calls/s",
   p50: "p50 ms",
   p99: "p99 ms",
+  launch: "Launch ms",
   total: "All done ms",
   bystander: "Plain call ms",
   questions: "Questions",

@@ -44,7 +44,7 @@ async function startOne(trial: Trial, settings: object): Promise<Running> {
         transportOf(row.server) === "stdio" ? { command, args, sessions } : { url: await startServer(trial) },
     },
     ...(row.setup?.servers && { mcpServers: copiesOf(row.setup.servers, { command, args }) }),
-    ...(row.setup?.catalog && catalogOf(row.setup.catalog, { command, args })),
+    ...(row.setup?.catalog && catalogOf(row.setup.catalog, { command, args, sessions })),
     ...settings,
   };
   const file = join(folder, "bridge.config.json");

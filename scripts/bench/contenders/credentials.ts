@@ -12,7 +12,7 @@ export function rulesOf(count: number): object[] {
   const tools = ["get_*", "list_*", "ech?"];
   return Array.from({ length: count }, (_, at) => ({
     claims: { "realm.teams": `team-${at}` },
-    servers: ["ben*"],
+    servers: ["ben*", "s*"],
     tools,
   }));
 }

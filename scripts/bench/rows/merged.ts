@@ -1,23 +1,8 @@
 import type { Group, Row } from "../row.ts";
-import { type Call, calls, echo, list } from "../workloads/calls.ts";
+import { calls, echo, listOf, search } from "../workloads/calls.ts";
 import { atMost, FORWARD, rateOf } from "./terms.ts";
 
-const longList = (): Call => ({
-  ...list(),
-  connections: 4,
-  warmCalls: 50,
-  isRight: ({ tools }) => (tools?.length ?? 0) >= 540,
-});
-
-const search = (): Call => ({
-  method: "tools/call",
-  params: { name: "search_tools", arguments: { query: "make a new issue in my workspace" } },
-  connections: 1,
-  warmCalls: 200,
-  isRight: ({ content }) => /create_issue/.test(content?.[0]?.text ?? ""),
-  marker: "create_issue",
-  bytes: 0,
-});
+const longList = listOf(540);
 
 const rows: Omit<Row, "client" | "server">[] = [
   { name: "merged/none", about: "small calls at a server's own path", workload: calls(echo(32)) },

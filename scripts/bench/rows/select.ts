@@ -1,6 +1,7 @@
 import type { Group } from "../row.ts";
 import { core } from "./core.ts";
 import { features } from "./features.ts";
+import { growth } from "./growth.ts";
 import { memory } from "./memory.ts";
 import { merged } from "./merged.ts";
 import { operation } from "./operation.ts";
@@ -9,7 +10,7 @@ import { routes } from "./routes.ts";
 import { terminal } from "./terminal.ts";
 import { turns } from "./turns.ts";
 
-const GROUPS = [core, payloads, ...routes, features, turns, merged, terminal, operation, memory];
+const GROUPS = [core, payloads, ...routes, features, turns, merged, terminal, operation, memory, growth];
 
 /** The rows whose names hold a filter, with those that their targets refer to. */
 export function select(filters: readonly string[]): Group[] {

@@ -44,6 +44,24 @@ export const list = (): Call => ({
   bytes: jsonBytes(TOOLS),
 });
 
+/** A list of this many tools or more. */
+export const listOf = (count: number) => (): Call => ({
+  ...list(),
+  connections: 4,
+  warmCalls: 50,
+  isRight: ({ tools }) => (tools?.length ?? 0) >= count,
+});
+
+export const search = (): Call => ({
+  method: "tools/call",
+  params: { name: "search_tools", arguments: { query: "make a new issue in my workspace" } },
+  connections: 1,
+  warmCalls: 200,
+  isRight: ({ content }) => /create_issue/.test(content?.[0]?.text ?? ""),
+  marker: "create_issue",
+  bytes: 0,
+});
+
 /** A call that carries a payload to the server, one back, or both. */
 export const transfer =
   ({ sent, wanted }: { sent?: Payload; wanted?: Payload }) =>
