@@ -1,5 +1,7 @@
 /** A fault in the configuration. Its message says where it is and how to fix it, and holds no value. */
-export class ConfigError extends Error {}
+export class ConfigError extends Error {
+  override readonly name = "ConfigError";
+}
 
 /** A fault that makes one server's entry unusable, and spares the other servers. */
 export class BrokenEntry extends ConfigError {}

@@ -69,6 +69,8 @@ export const TRY_SOON: ErrorDetails = { retryable: true, headers: { "retry-after
 
 /** The one error type. Its message reaches clients and logs, so it never holds a payload or a secret. */
 export class BridgeError extends Error {
+  override readonly name = "BridgeError";
+
   constructor(
     readonly reason: Reason,
     message: string,

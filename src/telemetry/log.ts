@@ -28,11 +28,10 @@ export function logTo(destination: { write(line: string): unknown }, level: Leve
 // pino's own serialiser copies every property, and errors carry a child's arguments, URLs and bodies.
 function describe(error: unknown): unknown {
   if (!(error instanceof Error)) return error;
+  const { name: type, message, stack } = error;
   const { code, reason } = error as { code?: unknown; reason?: unknown };
-  // The bundler puts "_" before the name of a class that refers to itself.
-  const type = error.constructor.name.replace(/^_/, "");
   // An internal error is a bug, which only the stack of what was thrown explains.
   if (reason === "internal" && error.cause instanceof Error) return describe(error.cause);
-  if (typeof reason === "string" && reason !== "internal") return { type, message: error.message, reason };
-  return { type, message: error.message, code, stack: error.stack };
+  if (typeof reason === "string" && reason !== "internal") return { type, message, reason };
+  return { type, message, code, stack };
 }

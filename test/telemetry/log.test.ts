@@ -4,6 +4,9 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
+import { ConfigError } from "../../src/config/error.ts";
+import { BridgeError } from "../../src/protocol/errors.ts";
+import { logTo } from "../../src/telemetry/log.ts";
 import { readable } from "../../src/telemetry/readable.ts";
 
 const MODULE = JSON.stringify(new URL("../../src/telemetry/log.ts", import.meta.url));
@@ -41,6 +44,19 @@ test("an error's other properties stay out of the log", async (t) => {
   const [line] = await records(child);
   assert.deepEqual([line.err.message, line.err.code], ["no", "E"]);
   assert.doesNotMatch(JSON.stringify(line), /SECRET/);
+});
+
+test("an error is logged under its name, and a bug with the stack of what was thrown", () => {
+  const lines = [];
+  const log = logTo({ write: (line) => lines.push(JSON.parse(line).err) }, "info");
+  const bug = new TypeError("oops");
+  for (const err of [new BridgeError("timeout", "late"), new ConfigError("wrong"), BridgeError.from(bug)])
+    log.warn({ err });
+  assert.deepEqual(
+    lines.map(({ type }) => type),
+    ["BridgeError", "ConfigError", "TypeError"],
+  );
+  assert.equal(lines[2].stack, bug.stack);
 });
 
 test("lines that the reader is behind on are written at exit", async (t) => {

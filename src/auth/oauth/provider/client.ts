@@ -43,7 +43,9 @@ export interface SubjectToken {
 }
 
 /** A login failed before it had a client to log in with. */
-export class Unregistered extends Error {}
+export class Unregistered extends Error {
+  override readonly name = "Unregistered";
+}
 
 export class OAuthClient {
   readonly #authority: Authority;

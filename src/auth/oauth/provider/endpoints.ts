@@ -20,7 +20,9 @@ const DEFAULT_PATHS = {
 const PASSING = new Set(["server_error", "temporarily_unavailable", "too_many_requests", "slow_down"]);
 const REDIRECTS = 3;
 
-export class InsecureEndpoint extends Error {}
+export class InsecureEndpoint extends Error {
+  override readonly name = "InsecureEndpoint";
+}
 
 /** An endpoint's address, if there is one. It throws if that is not safe for secrets. */
 export function endpointOf(

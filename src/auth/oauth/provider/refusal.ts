@@ -8,6 +8,7 @@ import type { ErrorAnswer } from "./documents.ts";
 const VENDOR_CODE = /^[A-Z]{1,10}[-_]?\d{3,10}(?=:)/;
 
 export class ProviderRefusal extends Error {
+  override readonly name = "ProviderRefusal";
   readonly code: string;
   /** Whether the settings are at fault, so that a new login would be refused too. */
   readonly blamesSettings: boolean;

@@ -14,7 +14,9 @@ export interface CredentialStore {
 export type Unlock = () => Promise<void>;
 
 /** The store holds something, but not anything that this process can use. */
-export class UnreadableCredentials extends Error {}
+export class UnreadableCredentials extends Error {
+  override readonly name = "UnreadableCredentials";
+}
 
 /** For the grants that take no person, whose tokens any process can get again by itself. */
 export const NO_STORE: CredentialStore = {
