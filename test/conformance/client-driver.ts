@@ -1,5 +1,5 @@
 // The command that the suite runs for a client scenario. It puts the bridge between itself and the scenario's
-// server, and speaks the other era to it over stdio. So it knows nothing of HTTP, OAuth or the server's era.
+// server, and speaks the other era to it over stdio. So it takes no part in HTTP, OAuth or the server's era.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
@@ -28,10 +28,19 @@ const REFUSED =
 /** These judge every request as a modern one, so the bridge must not try the driver's `initialize` first. */
 const era = ["request-metadata", "http-standard-headers"].includes(scenario) ? "modern" : "auto";
 
+/** Whoever has a secret knows who issued it, and the bridge must be told. The suite's context leaves that out. */
+async function issuerOfSecret(): Promise<string> {
+  const metadata: Wire = await (
+    await fetch(new URL("/.well-known/oauth-protected-resource/mcp", url))
+  ).json();
+  return metadata.authorization_servers[0];
+}
+
 const oauth = {
   grant: scenario.startsWith("auth/client-credentials") ? "client_credentials" : undefined,
   clientId: context.client_id,
   clientSecret: context.client_secret,
+  issuer: context.client_secret && (await issuerOfSecret()),
   privateKey: context.private_key_pem,
   signingAlgorithm: context.signing_algorithm,
   // An id that the scenario expects. Nobody fetches it.

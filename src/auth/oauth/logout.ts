@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BridgeError } from "../../protocol/errors.ts";
 import { announceChange } from "./caller/own-logins.ts";
-import { issuerOf } from "./provider/authority.ts";
+import { issuerOf, sendsSecret } from "./provider/authority.ts";
 import { OAuthClient } from "./provider/client.ts";
 import type { Grant } from "./storage/grants.ts";
 import { FRESH_MS, Vault, type VaultOptions } from "./storage/vault.ts";
@@ -12,8 +12,12 @@ export type LogoutOutcome = "none" | "revoked" | "forgotten";
 export async function logOutOf(options: VaultOptions): Promise<LogoutOutcome> {
   const grants = await new Vault(options).forget();
   if (grants.length === 0) return "none";
-  const revoke = async (grant: Grant) =>
-    new OAuthClient(await issuerOf(grant, options.oauth), options.oauth).revoke(grant);
+  const { oauth } = options;
+  const revoke = async (grant: Grant) => {
+    // The client has moved to another issuer since, and the earlier one must not see its new secret.
+    if (sendsSecret(oauth) && grant.issuer !== (oauth.issuer ?? grants[0]?.issuer)) return false;
+    return new OAuthClient(await issuerOf(grant, oauth), oauth).revoke(grant);
+  };
   const [revocations] = await Promise.all([
     Promise.allSettled(grants.map(revoke)),
     announceChange(options),

@@ -43,7 +43,10 @@ const keys = section({
     "Whose login the server sees: one that all callers share, or each caller's own.",
     choice(["shared", "caller"]),
   ),
-  issuer: key("The only authorization server to use, exactly as its metadata names it.", httpUrl),
+  issuer: key(
+    "The only authorization server to use, exactly as its metadata names it. A clientSecret needs it.",
+    httpUrl,
+  ),
   metadataUrl: key("Where the authorization server's metadata is. It may name any issuer.", httpUrl),
   clientId: key("The id of a client that is registered already.", text),
   clientSecret: key("That client's secret.", text),

@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
+import { logOutOf } from "../../../src/auth/oauth/logout.ts";
 import { NO_BROWSER, serve, startAuthorizationServer } from "../../support/authorization-server.ts";
 import { beyondLoopback } from "../../support/beyond-loopback.ts";
-import { oauthRig } from "./rig.ts";
+import { oauthRig, optionsFor } from "./rig.ts";
 
 const LOGIN_REQUIRED = { reason: "login_required", message: /crm needs a login.*"mcp-bridge login"/ };
 const OTHER_ISSUER = {
@@ -168,6 +169,8 @@ test("a configured client's secret is not stored, and goes to no second issuer u
   t.after(next.close);
   issuer.clients.set("bridge", { secret: "configured-secret" });
   const oauth = { clientId: "bridge", clientSecret: "configured-secret" };
+  // A stored login vouches for its issuer, as one from release 0.1.0 does.
+  await logIn({ oauth: { ...oauth, issuer: issuer.issuer } });
   const { call } = bridge({ interactive: true, oauth });
   assert.equal(await call(), 200);
   issuer.expireAccessTokens();
@@ -181,7 +184,41 @@ test("a configured client's secret is not stored, and goes to no second issuer u
   assert.deepEqual(next.seen.paths, [METADATA, METADATA]);
 
   next.clients.set("bridge", { secret: "configured-secret" });
-  assert.equal(await logIn({ oauth: { ...oauth, issuer: next.issuer } }), "logged-in");
+  const moved = { oauth: { ...oauth, issuer: next.issuer } };
+  assert.equal(await logIn(moved), "logged-in");
+  assert.equal(await logOutOf(optionsFor(server.url, [], moved)), "forgotten");
+  assert.deepEqual(
+    [issuer, next].map(({ seen }) => seen.paths.includes("/revoke")),
+    [false, true],
+  );
+});
+
+const { privateKey } = generateKeyPairSync("ed25519", {
+  privateKeyEncoding: { type: "pkcs8", format: "pem" },
+});
+for (const [what, own] of [
+  ["a secret for logins", { clientSecret: "s" }],
+  ["a secret for client credentials", { grant: "client_credentials", clientSecret: "s" }],
+  [
+    "an assertion for another audience",
+    { grant: "client_credentials", privateKey, assertionAudience: "idp" },
+  ],
+]) {
+  test(`${what} goes to no issuer that only the server has named`, async (t) => {
+    const { issuer, bridge, logIn } = await oauthRig(t);
+    const oauth = { clientId: "robot", ...own };
+    const message = new RegExp(`its authorization server is "${issuer.issuer}".*oauth\\.issuer`);
+    await assert.rejects(bridge({ interactive: true, oauth }).call(), { message });
+    await assert.rejects(logIn({ oauth }), { message });
+    assert.deepEqual(issuer.seen.paths, [METADATA, METADATA]);
+  });
+}
+
+test("metadataUrl says where a secret may go, as issuer does", async (t) => {
+  const { issuer, bridge } = await oauthRig(t);
+  issuer.clients.set("robot", { secret: "s" });
+  const oauth = { grant: "client_credentials", clientId: "robot", clientSecret: "s" };
+  assert.equal(await bridge({ oauth: { ...oauth, metadataUrl: issuer.issuer + METADATA } }).call(), 200);
 });
 
 for (const grant of ["authorization_code", "client_credentials"]) {
@@ -212,7 +249,12 @@ test("a server without resource metadata is named as the resource all the same",
   await credentials.recover({ status: 401, sent: await credentials.authorization(), attempt: 1 });
   await logIn({
     url,
-    oauth: { grant: "client_credentials", clientId: "robot", clientSecret: "robot-secret" },
+    oauth: {
+      grant: "client_credentials",
+      issuer: issuer.issuer,
+      clientId: "robot",
+      clientSecret: "robot-secret",
+    },
   });
   assert.equal(issuer.seen.authorizations[0].get("resource"), resource);
   assert.deepEqual(
@@ -265,7 +307,12 @@ test("a registered confidential client refreshes with its secret", async (t) => 
 test("client credentials need no person and no store", async (t) => {
   const { issuer, folder, bridge, logIn } = await oauthRig(t);
   issuer.clients.set("robot", { secret: "robot-secret" });
-  const oauth = { grant: "client_credentials", clientId: "robot", clientSecret: "robot-secret" };
+  const oauth = {
+    grant: "client_credentials",
+    issuer: issuer.issuer,
+    clientId: "robot",
+    clientSecret: "robot-secret",
+  };
   const { call } = bridge({ oauth });
   assert.deepEqual(await many(3, call), [200, 200, 200]);
   issuer.expireAccessTokens();

@@ -63,7 +63,7 @@ test("a server that is its own issuer gets no refresh token at a guessed address
 test("a mistyped secret costs no login, and opens no browser", async (t) => {
   const { issuer, bridge, logIn } = await oauthRig(t);
   issuer.clients.set("bridge", { secret: "right" });
-  const oauth = { clientId: "bridge", clientSecret: "right" };
+  const oauth = { issuer: issuer.issuer, clientId: "bridge", clientSecret: "right" };
   await logIn({ oauth });
   issuer.expireAccessTokens();
   const mistyped = bridge({ interactive: true, oauth: { ...oauth, clientSecret: "wrong" } });
@@ -93,7 +93,10 @@ for (const [decodesBasic, requests] of [
     const { issuer, bridge } = await oauthRig(t);
     issuer.behaviour.decodesBasic = decodesBasic;
     issuer.clients.set("robot", { secret: "ab+c/d=" });
-    assert.equal(await bridge({ oauth: { ...ROBOT, clientSecret: "ab+c/d=" } }).call(), 200);
+    assert.equal(
+      await bridge({ oauth: { ...ROBOT, issuer: issuer.issuer, clientSecret: "ab+c/d=" } }).call(),
+      200,
+    );
     assert.equal(issuer.seen.tokenRequests.length, requests);
   });
 }
@@ -103,7 +106,7 @@ test("tokenAuthMethod picks another method than the metadata's, and the refusal 
   issuer.clients.set("robot", { secret: "s" });
   issuer.behaviour.intercept = (path, form) =>
     path === "/token" && !form.has("client_secret") ? status(401) : undefined;
-  const oauth = { ...ROBOT, clientSecret: "s" };
+  const oauth = { ...ROBOT, issuer: issuer.issuer, clientSecret: "s" };
   await assert.rejects(bridge({ oauth }).call(), /invalid_client.*oauth\.tokenAuthMethod/);
   assert.equal(await bridge({ oauth: { ...oauth, tokenAuthMethod: "client_secret_post" } }).call(), 200);
 });
@@ -246,7 +249,7 @@ test("an assertion names its key by certificate and keyId, and the refusal of a 
     const error = { error: "invalid_client", error_description: "AADSTS700027: No certificate was named" };
     return decodeProtectedHeader(assertions[0]).x5t ? undefined : status(401, error);
   };
-  const oauth = { ...ROBOT, privateKey };
+  const oauth = { ...ROBOT, issuer: issuer.issuer, privateKey };
   await assert.rejects(bridge({ oauth }).call(), /AADSTS700027.*oauth\.certificate.*oauth\.keyId/);
   assert.equal(await bridge({ oauth: { ...oauth, certificate, keyId: "k1" } }).call(), 200);
   const { x5t, kid } = decodeProtectedHeader(assertions[0]);

@@ -40,13 +40,14 @@ async function rig(t) {
 }
 
 const registered = { clientSecret: SECRET, redirectUri: "http://localhost/callback" };
-for (const [client, oauth] of [
+for (const [client, own] of [
   ["that registers itself", {}],
   ["with a secret in Basic authentication", { ...registered, clientId: "basic" }],
   ["with a secret in the form", { ...registered, clientId: "post", tokenAuthMethod: "client_secret_post" }],
 ]) {
   test(`a client ${client} logs in, refreshes twice and steps up`, async (t) => {
     const { bridge, logIn } = await rig(t);
+    const oauth = { issuer: issuer.issuer, ...own };
     const page = await browser.newPerson();
     await logIn({ oauth }, async (url) => {
       await page.goto(url.href);
@@ -74,7 +75,10 @@ for (const [proof, oauth] of [
 ]) {
   test(`client credentials work with ${proof}`, async (t) => {
     const { bridge } = await rig(t);
-    assert.equal(await bridge({ oauth: { grant: "client_credentials", ...oauth } }).call(), 200);
+    assert.equal(
+      await bridge({ oauth: { grant: "client_credentials", issuer: issuer.issuer, ...oauth } }).call(),
+      200,
+    );
     assert.deepEqual(issuer.grantTypes, ["client_credentials"]);
   });
 }

@@ -96,16 +96,26 @@ export async function issuerOf({ issuer, resource }: Grant, oauth: OAuthSettings
 }
 
 /**
- * A configured client belongs to one authorization server, and its secret must go to no other. That is
- * `oauth.issuer`, or else one that has given this client a token before.
+ * A configured client belongs to one authorization server, and the specification forbids its use at any other. That
+ * is `oauth.issuer`, or else one that has given this client a token before. With neither there is only the server's
+ * word, which is not enough for a secret: a server could name itself, and keep what it is sent.
  */
 export function checkIssuer({ issuer }: Authority, oauth: OAuthSettings, { grants }: StoredGrants): void {
   const earlier = oauth.clientId === undefined ? [] : grants.map((grant) => grant.issuer);
   const trusted = oauth.issuer === undefined ? earlier : [oauth.issuer];
+  if (trusted.includes(issuer)) return;
+  const named = `its authorization server is ${excerpt(issuer)}`;
   const [expected] = trusted;
-  if (expected === undefined || trusted.includes(issuer)) return;
-  const change = `its authorization server is ${excerpt(issuer)}, not ${excerpt(expected)}`;
-  throw new Error(`${change}; if that is right, put it in oauth.issuer`);
+  if (expected !== undefined)
+    throw new Error(`${named}, not ${excerpt(expected)}; if that is right, put it in oauth.issuer`);
+  // With `metadataUrl`, the user has chosen the endpoints.
+  if (sendsSecret(oauth) && oauth.metadataUrl === undefined)
+    throw new Error(`it says that ${named}; if you registered oauth.clientId there, put it in oauth.issuer`);
+}
+
+/** Whether the client's proof would work elsewhere too. What a key signs is by default for its recipient alone. */
+export function sendsSecret({ privateKey, assertionAudience, clientSecret }: OAuthSettings): boolean {
+  return (privateKey === undefined ? clientSecret : assertionAudience) !== undefined;
 }
 
 /** All of these scopes, or with none, those that the server lists. */
