@@ -32,11 +32,12 @@ import { type Context, deadline, mixesCallers } from "../../upstream/context.ts"
 import type { RunningTask } from "../../upstream/outcomes.ts";
 import type { Reached } from "../../upstream/sessions/handover.ts";
 import type { AskHistory } from "./ask-history.ts";
+import { Attempt, type ConnectionParts } from "./attempt.ts";
 import { Barrier } from "./barrier.ts";
 import { Bystanders } from "./bystanders.ts";
 import { Floor } from "./floor.ts";
 import { Lists } from "./lists.ts";
-import type { Attempt, ConnectionParts, OpenCall } from "./open-call.ts";
+import type { OpenCall } from "./open-call.ts";
 import { Questions, taskNamedBy } from "./questions.ts";
 import { Roots, type RootsSource } from "./roots.ts";
 import { type Completions, requiredVisits, visitAndRerun } from "./url-elicitation.ts";
@@ -144,7 +145,7 @@ export class LegacyConnection implements ConnectionParts {
     if (logLevel !== undefined) await this.#lowerLevel(logLevel);
     if (open.profile.roots && this.#roots.unsettled && !open.outcome) await this.#roots.collect(open);
 
-    const send = () => open.send(this, params);
+    const send = () => open.send((settle) => new Attempt(this, open, params, settle));
     let reply = await send();
     if (reply.error && requiredVisits(reply).length > 0)
       reply = await visitAndRerun(open, reply, this.#completions, send);
@@ -163,7 +164,9 @@ export class LegacyConnection implements ConnectionParts {
         "no longer has the session in which this task ran",
       );
     open.placed(this.#serverInfo, false);
-    return modernReply(await open.send(this, Fields.EMPTY, Fields.of({ taskId })), this.#serverInfo);
+    const task = Fields.of({ taskId });
+    const reply = await open.send((settle) => new Attempt(this, open, Fields.EMPTY, settle, task));
+    return modernReply(reply, this.#serverInfo);
   }
 
   started(attempt: Attempt): void {

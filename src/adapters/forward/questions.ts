@@ -11,8 +11,9 @@ import type { Guess } from "../../protocol/translate/to-modern.ts";
 import type { Signal } from "../../runtime/stop.ts";
 import { logQuota } from "../../telemetry/log-quota.ts";
 import { defaultReply } from "../../upstream/connect/handshake.ts";
+import type { Attempt, ConnectionParts } from "./attempt.ts";
 import type { Ruling } from "./floor.ts";
-import type { Attempt, ConnectionParts, OpenQuestion } from "./open-call.ts";
+import type { OpenQuestion } from "./open-call.ts";
 import { wordingOf } from "./repeats.ts";
 import type { Asked, Roots, RootsSource } from "./roots.ts";
 

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as settled } from "node:timers/promises";
 import { AskHistory } from "../../../src/adapters/forward/ask-history.ts";
+import { Attempt } from "../../../src/adapters/forward/attempt.ts";
 import { Bystanders } from "../../../src/adapters/forward/bystanders.ts";
 import { Floor } from "../../../src/adapters/forward/floor.ts";
 import { OpenCall } from "../../../src/adapters/forward/open-call.ts";
@@ -80,7 +81,9 @@ function stage({ capabilities = {}, settings = {}, places = 1, bytes = 1e6 } = {
   const first = request(capabilities);
   const open = new OpenCall(first, keeper);
   const waiting = open.wait(first);
-  open.send(connection, open.params).then((outcome) => open.finish(outcome));
+  open
+    .send((settle) => new Attempt(connection, open, open.params, settle))
+    .then((outcome) => open.finish(outcome));
 
   function ask(id = "7", guess?) {
     const method = "elicitation/create";
