@@ -82,21 +82,18 @@ export function overviewOf({ services, servers, draining, clientSessions }: Show
 }
 
 function serverView(
-  { name, context: { settings, notes }, server: { connector }, holdings }: Route,
+  { name, context: { settings, notes }, server: { connected, eras }, holdings }: Route,
   focus: Focus,
 ): ServerView {
   const { target } = settings;
   const { sessions, calls, parked, tasks } = holdings;
-  const connected = connector.dialer.peers.length > 0;
   // A process that lives shows that the server can run. A connection by HTTP shows nothing.
   const failing = target.kind === "broken" || (notes.failing && !(connected && target.kind === "command"));
   return {
     name,
     state: failing ? "failing" : connected ? "up" : "idle",
     transport: transportOf(target),
-    eras: (["modern", "legacy"] as const).filter(
-      (era) => connector.knownEra("modern") === era || connector.knownEra("legacy") === era,
-    ),
+    eras,
     sessions,
     calls,
     parked,

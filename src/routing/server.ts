@@ -20,6 +20,8 @@ import { SessionLimiter } from "../upstream/sessions/limiter.ts";
 import type { ServerParts } from "../upstream/sessions/session.ts";
 import { continues } from "./admit.ts";
 
+const ERAS: readonly Era[] = ["modern", "legacy"];
+
 /** A session that only one replica may have. */
 export interface SessionAffinity {
   readonly key: string;
@@ -59,6 +61,21 @@ export class Server implements Handler {
 
   get closed(): boolean {
     return this.connector.closed;
+  }
+
+  get connected(): boolean {
+    return this.connector.connected;
+  }
+
+  /** How many lines or events of the server's were no message. */
+  get noise(): number {
+    return this.connector.noise;
+  }
+
+  /** The eras in which clients are served, as far as that is known. */
+  get eras(): Era[] {
+    const served = ERAS.map(this.connector.knownEra);
+    return ERAS.filter((era) => served.includes(era));
   }
 
   get holdings(): { sessions: number; parked: number; waiting: number } {
@@ -133,10 +150,7 @@ export class Server implements Handler {
   /** Whether the server takes a credential on all the sessions of a seat. It rejects with the server's refusal. */
   async tryOnSeat(seat: string, credential: Credential): Promise<Verdict> {
     const forwarded = this.context.seats?.forwarded(() => credential);
-    const verdicts = await Promise.all(
-      this.connector.dialer.peersOf(seat).map(({ channel }) => forwarded && channel.tryHeaders?.(forwarded)),
-    );
-    return verdicts.includes("lost") ? "lost" : verdicts.includes("accepted") ? "accepted" : "no session";
+    return forwarded ? this.connector.tryOnSeat(seat, forwarded) : "no session";
   }
 
   /** The session that a call needs, if it must be the same one whichever replica takes the call. */
@@ -167,7 +181,7 @@ export class Server implements Handler {
 
   /** Calls that wait for a slow handshake are refused, so that they do not hold up a stop. */
   drain(): void {
-    this.connector.dialer.drain();
+    this.connector.drain();
   }
 
   /** Leaves to other replicas the sessions that can go now. Says whether the rest can follow in time. */

@@ -22,5 +22,5 @@ test("a route that is not warmed starts nothing until it is asked", async (t) =>
   await asked.fault();
   await server.next("server/discover");
   assert.equal(server.started.entries.length, 1);
-  assert.deepEqual(idle.server.connector.dialer.peers, []);
+  assert.equal(idle.server.connected, false);
 });

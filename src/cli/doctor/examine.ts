@@ -37,7 +37,7 @@ export async function examine(
     return { name, login: "per-caller", ok: true, issuer: undefined };
   if (!(outcome instanceof BridgeError)) return { name, login, ...outcome };
   const { reason, message } = outcome;
-  const { noise } = route.server.connector.dialer;
+  const { noise } = route.server;
   const lines = [...stderr].slice(-STDERR_LINES);
   const fix = fixFor(outcome, settings, lines);
   return { name, login, ok: false, reason, message, fix, noise, stderr: lines };

@@ -42,7 +42,7 @@ export async function survey(access: Server, progress: Progress): Promise<Health
   }
 
   const plain = await seenBy({});
-  const { noise } = connector.dialer;
+  const { noise } = access;
   const full = await seenBy(CAPABILITIES);
   const all = new Map([...plain.tools, ...full.tools]);
   const policy = new ToolPolicy(context.name, context.settings.tools);

@@ -8,13 +8,6 @@ import {
   type LegacyClient,
   LOCAL_CALLER,
 } from "../../protocol/call.ts";
-import {
-  discover,
-  handshakeError,
-  initialize,
-  isDeclined,
-  PLAIN_INITIALIZE_PARAMS,
-} from "../../upstream/connect/handshake.ts";
 import { newHandle } from "../../upstream/handles.ts";
 import { keyOf, type Seats, seatOf } from "../../upstream/seats.ts";
 import type { Server } from "../server.ts";
@@ -115,35 +108,12 @@ export class Forwarding {
     const { key } = credential;
     const trial =
       this.#trials.get(key) ??
-      this.#shakeHands(credential)
+      this.#server.connector
+        .tryHandshake(this.#seats.forwarded(() => credential))
         .then(() => this.#seats.accept(credential))
         .finally(() => this.#trials.delete(key));
     this.#trials.set(key, trial);
     return trial;
-  }
-
-  /** It takes a whole handshake, since a server may refuse other requests before it has looked at their headers. */
-  async #shakeHands(credential: Credential): Promise<void> {
-    const { context, connector } = this.#server;
-    const peer = await connector.dialer.dial(
-      undefined,
-      this.#seats.forwarded(() => credential),
-    );
-    try {
-      const modern = connector.knownEra("legacy") === "modern";
-      const greet = (modern: boolean) =>
-        modern ? discover(context, peer) : initialize(context, peer, PLAIN_INITIALIZE_PARAMS);
-      const first = await greet(modern);
-      const reply = isDeclined(first) ? await greet(!modern) : first;
-      if (reply.result) return;
-      throw handshakeError(
-        context,
-        modern ? "server/discover" : "initialize",
-        isDeclined(reply) ? first : reply,
-      );
-    } finally {
-      void connector.dialer.hangUp(peer);
-    }
   }
 }
 

@@ -5,7 +5,7 @@ import type { Reply } from "../../protocol/message.ts";
 import { modernRevisionsIn } from "../../protocol/negotiation.ts";
 import { type Era, MODERN, type Revisions } from "../../protocol/revisions.ts";
 import { type Backoffs, unrun } from "../../runtime/backoff.ts";
-import type { HttpSession } from "../../transport/channel.ts";
+import type { Forwarded, HttpSession, Verdict } from "../../transport/channel.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../context.ts";
 import { alwaysBusy } from "../sessions/eviction.ts";
@@ -16,6 +16,8 @@ import {
   discover,
   doubtsLegacy,
   handshakeError,
+  initialize,
+  isDeclined,
   isRefusal,
   PLAIN_INITIALIZE_PARAMS,
   pulse,
@@ -36,10 +38,10 @@ const SPARE_WITH_REPLICAS_MS = 1000;
 
 /** Opens connections to one server, each in the era that suits its client. It starts nothing unasked. */
 export class Connector {
-  readonly dialer: Dialer;
   /** The era in which a client of this era is served. Undefined until `eraFor` has found that out. */
   readonly knownEra: KnownEras["forClient"];
   readonly #context: Context;
+  readonly #dialer: Dialer;
   readonly #eras: KnownEras;
   readonly #backoffs: Backoffs;
   readonly #limiter: SessionLimiter;
@@ -57,14 +59,23 @@ export class Connector {
   constructor(context: Context, backoffs: Backoffs, limiter: SessionLimiter) {
     this.#limiter = limiter;
     this.#backoffs = backoffs;
-    this.dialer = new Dialer(context);
+    this.#dialer = new Dialer(context);
     this.#context = context;
     this.#eras = new KnownEras(context);
     this.knownEra = this.#eras.forClient;
   }
 
   get closed(): boolean {
-    return this.dialer.signal.aborted;
+    return this.#dialer.signal.aborted;
+  }
+
+  get connected(): boolean {
+    return this.#dialer.peers.length > 0;
+  }
+
+  /** How many lines or events of the server's were no message. */
+  get noise(): number {
+    return this.#dialer.noise;
   }
 
   /** The modern revisions that the server and the bridge both speak. */
@@ -106,7 +117,7 @@ export class Connector {
   async open(
     caller: string | undefined,
     initializeParams: Fields | undefined,
-    signal = this.dialer.signal,
+    signal = this.#dialer.signal,
   ): Promise<Handshaken> {
     await this.#preparing;
     const spare = this.#takeSpare(caller, initializeParams);
@@ -123,11 +134,43 @@ export class Connector {
 
   /** A connection in a legacy session that another replica began with these params. */
   async resume(caller: string | undefined, initializeParams: Fields, session: HttpSession): Promise<Peer> {
-    const peer = await this.dialer.dial(caller);
+    const peer = await this.#dialer.dial(caller);
     peer.channel.resumeSession?.(session, initializeParams);
     peer.skipIds();
     this.#eraOfPeer.set(peer, "legacy");
     return peer;
+  }
+
+  /**
+   * Rejects unless the server accepts a client's headers. That takes a whole handshake, since a server may refuse
+   * other requests before it has looked at their headers.
+   */
+  async tryHandshake(forwarded: Forwarded): Promise<void> {
+    const context = this.#context;
+    const peer = await this.#dialer.dial(undefined, forwarded);
+    const greet = (modern: boolean) =>
+      modern ? discover(context, peer) : initialize(context, peer, PLAIN_INITIALIZE_PARAMS);
+    try {
+      const modern = this.knownEra("legacy") === "modern";
+      const first = await greet(modern);
+      const reply = isDeclined(first) ? await greet(!modern) : first;
+      if (reply.result) return;
+      throw handshakeError(
+        context,
+        modern ? "server/discover" : "initialize",
+        isDeclined(reply) ? first : reply,
+      );
+    } finally {
+      void this.#dialer.hangUp(peer);
+    }
+  }
+
+  /** Whether the server takes these headers on all the sessions of a seat. It rejects with the server's refusal. */
+  async tryOnSeat(seat: string, forwarded: Forwarded): Promise<Verdict> {
+    const verdicts = await Promise.all(
+      this.#dialer.peersOf(seat).map(({ channel }) => channel.tryHeaders?.(forwarded)),
+    );
+    return verdicts.includes("lost") ? "lost" : verdicts.includes("accepted") ? "accepted" : "no session";
   }
 
   /** Resolves once the server that this one replaces has gone, and the era is not being looked for. */
@@ -137,7 +180,7 @@ export class Connector {
 
   /** Asks for a sign of life on a connection that is in use. Undefined if there is none. */
   pulse(): Promise<Reply> | undefined {
-    for (const peer of this.dialer.peers) {
+    for (const peer of this.#dialer.peers) {
       const era = this.#eraOfPeer.get(peer);
       if (era) return pulse(this.#context, peer, era);
     }
@@ -169,8 +212,13 @@ export class Connector {
     return serverFault(this.#context.name, "upstream_unavailable", did, { retryable: true });
   }
 
+  /** From now on, a connection whose handshake is slow is ended. */
+  drain(): void {
+    this.#dialer.drain();
+  }
+
   async close(): Promise<void> {
-    await this.dialer.close();
+    await this.#dialer.close();
     await this.#eras.saved();
   }
 
@@ -202,7 +250,7 @@ export class Connector {
   /** A search may start a process while others run, so it counts as a session. */
   async #withPlace<T>(caller: string | undefined, work: () => Promise<T>): Promise<T> {
     if (this.#context.settings.target.kind !== "command") return work();
-    const place = await this.#limiter.admit(alwaysBusy(caller), this.dialer.signal);
+    const place = await this.#limiter.admit(alwaysBusy(caller), this.#dialer.signal);
     return work().finally(place.release);
   }
 
@@ -228,7 +276,7 @@ export class Connector {
   /** `#prepare` for work that shows whether the server can be reached. Failures are spaced out. */
   #attempt<T>(caller: string | undefined, work: () => Promise<T>): Promise<T> {
     return this.#prepare(async () => {
-      await this.#backoffs.wait(caller ?? "", this.dialer.signal);
+      await this.#backoffs.wait(caller ?? "", this.#dialer.signal);
       try {
         return await work();
       } catch (error) {
@@ -246,7 +294,7 @@ export class Connector {
     signal: AbortSignal,
   ): Promise<Handshaken> {
     const { peer } = opening;
-    const hangUp = () => void this.dialer.hangUp(peer);
+    const hangUp = () => void this.#dialer.hangUp(peer);
     signal.addEventListener("abort", hangUp);
     try {
       signal.throwIfAborted();
@@ -256,7 +304,7 @@ export class Connector {
       this.#eraOfPeer.set(peer, initializeParams ? "legacy" : "modern");
       return { peer, initializeResult };
     } catch (error) {
-      return await this.dialer.drop(peer, error);
+      return await this.#dialer.drop(peer, error);
     } finally {
       signal.removeEventListener("abort", hangUp);
     }
@@ -291,7 +339,7 @@ export class Connector {
   }
 
   async #dial(caller: string | undefined): Promise<Opening> {
-    return new Opening(this.#context, await this.dialer.dial(caller), caller);
+    return new Opening(this.#context, await this.#dialer.dial(caller), caller);
   }
 
   /** The spare, which is replaced first if it does not suit. */
@@ -311,7 +359,7 @@ export class Connector {
   async #dropSpare(): Promise<void> {
     const spare = this.#spare;
     this.#spare = undefined;
-    if (spare) await this.dialer.hangUp(spare.peer);
+    if (spare) await this.#dialer.hangUp(spare.peer);
   }
 
   #limitSpareLife(): void {

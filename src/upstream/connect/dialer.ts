@@ -26,7 +26,6 @@ export class Dialer {
     return this.#stop.signal;
   }
 
-  /** How many lines or events of the server's were no message. */
   get noise(): number {
     return this.#noise;
   }
@@ -80,7 +79,6 @@ export class Dialer {
     throw error;
   }
 
-  /** From now on, a connection whose handshake is slow is ended. */
   drain(): void {
     this.#slowStarts.drain();
   }
