@@ -197,7 +197,7 @@ function interpret(envelope: Fields | undefined, strict: boolean, arrived: numbe
   if (sent === undefined) return notification(method, params);
   const request: Request = { kind: "request", id, method, params };
   // Limits count a request by its params, so it must not keep padding or the rest of a batch alive.
-  if (!strict || arrived - params.json.length < MAX_PADDING) return request;
+  if (!strict || arrived - params.byteLength < MAX_PADDING) return request;
   return interpret(Fields.parse(detached(formatMessage(request))), false, 0);
 }
 

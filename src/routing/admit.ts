@@ -82,7 +82,7 @@ export class Admission {
     const taken = call.routed?.server !== undefined;
     if (this.#draining && !taken && !continues(call) && !this.#lingers(call)) throw drainingError();
     place.resize(1);
-    const { length } = call.params.json;
+    const length = call.params.byteLength;
     const cost = OVERHEAD.call + length;
     const { name } = call.caller;
     // New calls leave this free. Parked calls and tasks give memory back only if a later request gets in.

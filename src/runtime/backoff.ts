@@ -97,6 +97,6 @@ export class Backoffs {
 
 /** A failure to connect, as the error of a call that was therefore never sent. */
 export function unrun(error: unknown): BridgeError {
-  const { reason, message, details } = BridgeError.from(error);
-  return new BridgeError(reason, message, { ...details, retryable: true });
+  const { reason, message, details, cause } = BridgeError.from(error);
+  return new BridgeError(reason, message, { ...details, retryable: true }, { cause });
 }

@@ -2,10 +2,8 @@
  * Collections for what every call passes through. When V8 rehashes a Map, the old table keeps its
  * entries and points to the new one. Once one such table has reached the old generation, the chain
  * behind it drags every finished call there too, which doubles the cost of a call. These start a new
- * Map often enough that no table grows old.
+ * Map each time that their entries have turned over, so no table grows old, however few and large the calls.
  */
-
-const RENEW_AFTER = 128;
 
 export class ChurnMap<Key, Value> {
   #map = new Map<Key, Value>();
@@ -29,7 +27,7 @@ export class ChurnMap<Key, Value> {
 
   delete(key: Key): boolean {
     if (!this.#map.delete(key)) return false;
-    if (++this.#deletions > RENEW_AFTER + 2 * this.#map.size) {
+    if (++this.#deletions > 2 * this.#map.size) {
       const renewed = new Map<Key, Value>();
       for (const [kept, value] of this.#map) renewed.set(kept, value);
       this.#map = renewed;

@@ -36,7 +36,7 @@ export class Reservation {
 
   /** Changes the amount whether it fits or not, for what is there already. */
   force(amount: number): this {
-    this.add(this.caller, amount - this.#amount);
+    if (amount !== this.#amount) this.add(this.caller, amount - this.#amount);
     this.#amount = amount;
     return this;
   }
@@ -148,7 +148,7 @@ export class Quota implements Limit {
     count(this.#all, amount);
     const own = this.#byCaller.get(caller);
     if (own) count(own, amount);
-    else if (amount !== 0) this.#byCaller.set(caller, { used: amount, full: undefined });
+    else this.#byCaller.set(caller, { used: amount, full: undefined });
     if (own?.used === 0) this.#byCaller.delete(caller);
   };
 }

@@ -1,6 +1,5 @@
-import { isUtf8 } from "node:buffer";
 import { BridgeError } from "../protocol/errors.ts";
-import { type Json, jsonArray, WIRE } from "../protocol/json/bytes.ts";
+import { isValidUtf8, type Json, jsonArray, type Piece } from "../protocol/json/bytes.ts";
 import {
   CANCELLATION,
   failed,
@@ -49,8 +48,8 @@ export class ClientDuplex extends Inbox {
   }
 
   /** Takes one line or frame. */
-  read(bytes: string): void {
-    if (!isUtf8(Buffer.from(bytes, WIRE))) {
+  read(bytes: Piece): void {
+    if (!isValidUtf8(bytes)) {
       this.#reject(recoverId(bytes), new BridgeError("parse_error", "The message is not valid UTF-8"));
       return;
     }

@@ -25,9 +25,9 @@ export class Cookies {
     for (const header of [headers].flat()) {
       const cookie = header.length <= MAX_COOKIE_BYTES ? Cookie.parse(header) : undefined;
       if (!cookie) continue;
-      const full = (this.toJSON()?.cookies.length ?? 0) >= MAX_COOKIES;
       const replaces = ({ key, path }: typeof cookie) => key === cookie.key && path === (cookie.path ?? path);
-      if (full && !this.#jar.getCookiesSync(url.href).some(replaces)) continue;
+      const isNew = !this.#jar.getCookiesSync(url.href).some(replaces);
+      if (isNew && (this.toJSON()?.cookies.length ?? 0) >= MAX_COOKIES) continue;
       this.#jar.setCookieSync(cookie, url.href, { ignoreError: true });
     }
   }

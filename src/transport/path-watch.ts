@@ -22,8 +22,8 @@ export interface Path {
 }
 
 /**
- * Watches a connection by pings. A ping without an answer does not prove that, since a server that is busy with a call is silent too.
- * So the path is dead only if the server answers on a new connection meanwhile.
+ * Watches a connection by pings. A missing answer proves nothing by itself, since a server that is busy with a call
+ * is silent too. So the path is dead only if the server answers on a new connection meanwhile.
  *
  * Returns a function that ends the watch.
  */

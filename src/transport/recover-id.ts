@@ -1,3 +1,4 @@
+import { byteStringOf, type Piece, sliceOf } from "../protocol/json/bytes.ts";
 import { Scanner } from "../protocol/json/scanner.ts";
 import type { Id } from "../protocol/message.ts";
 
@@ -15,14 +16,15 @@ export interface RecoveredId {
 }
 
 /** Who waits on a message that is too long or too broken to read, as far as its two ends tell. */
-export function recoverId(start: string, end = start): RecoveredId | undefined {
-  const members = firstMembers(start.slice(0, EDGE_BYTES));
-  const last = LAST_ID.exec(end.slice(-EDGE_BYTES));
+export function recoverId(start: Piece, end = start): RecoveredId | undefined {
+  const members = firstMembers(byteStringOf(sliceOf(start, 0, EDGE_BYTES)));
+  const tail = byteStringOf(sliceOf(end, -EDGE_BYTES));
+  const last = LAST_ID.exec(tail);
   const id = (members.get("id") ?? last?.[1]) as Id | undefined;
   if (id === undefined || !WHOLE_ID.test(id)) return undefined;
   if (members.has("method") || members.has("params")) return { kind: "request", id };
   // A log line in JSON may have an `id` and an `error` too.
-  const marked = members.has("jsonrpc") || end.slice(-EDGE_BYTES).includes('"jsonrpc"');
+  const marked = members.has("jsonrpc") || tail.includes('"jsonrpc"');
   return marked && (members.has("result") || members.has("error")) ? { kind: "response", id } : undefined;
 }
 

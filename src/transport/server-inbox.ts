@@ -1,6 +1,5 @@
-import { isUtf8 } from "node:buffer";
 import { type BridgeError, type ErrorDetails, type Reason, serverFault } from "../protocol/errors.ts";
-import { byteStringOf, type Piece, WIRE } from "../protocol/json/bytes.ts";
+import { bufferOf, encode, isValidUtf8, type Piece } from "../protocol/json/bytes.ts";
 import { failed, formatPieces, type Id, type Message, parseMessage } from "../protocol/message.ts";
 import { logQuota } from "../telemetry/log-quota.ts";
 import { type Channel, type DialOptions, Inbox } from "./channel.ts";
@@ -12,10 +11,7 @@ import { recoverId } from "./recover-id.ts";
  * byte would make a client close its WebSocket.
  */
 export function wellFormed(bytes: Piece): Piece {
-  // Most messages are ASCII, which this shows without a copy.
-  if (typeof bytes === "string" && Buffer.byteLength(bytes) === bytes.length) return bytes;
-  const buffer = typeof bytes === "string" ? Buffer.from(bytes, WIRE) : bytes;
-  return isUtf8(buffer) ? bytes : Buffer.from(buffer.toString()).toString(WIRE);
+  return isValidUtf8(bytes) ? bytes : encode(bufferOf(bytes).toString());
 }
 
 /** Turns what a server sends into messages, on every transport. What is no message is skipped. */
@@ -36,7 +32,7 @@ export class ServerInbox extends Inbox {
       if (messages.length < parsed.items.length) this.noise(bytes.length);
     } else if (parsed.kind === "invalid") {
       this.noise(bytes.length);
-      const seen = recoverId(byteStringOf(bytes));
+      const seen = recoverId(bytes);
       if (seen?.kind !== "response") return;
       into.fail(seen.id, this.error("upstream_invalid", `sent a broken response. ${parsed.error.message}`));
     } else {
@@ -117,10 +113,6 @@ export class ServerDuplex extends ServerInbox {
       if (message.kind === "request") this.#unsent?.push(message.id);
       this.outbox.push(formatPieces(message));
     }
-  }
-
-  readLarge(bytes: Buffer): void {
-    this.read(bytes);
   }
 
   oversized(head: string, tail: string): void {

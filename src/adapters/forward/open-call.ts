@@ -114,7 +114,7 @@ export class OpenCall {
     this.profile = profile;
     this.repeatable = method !== "tools/call";
     this.#keeper = keeper;
-    this.#requestBytes = params.json.length;
+    this.#requestBytes = params.byteLength;
   }
 
   /** The questions that need an answer. */

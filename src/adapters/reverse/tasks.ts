@@ -49,7 +49,7 @@ export class LegacyTasks {
     const { tasks, heldBytes, savedTasks } = requester.options;
     const caller = requester.caller.name;
     tasks.check(caller);
-    const bytes = heldBytes.reserve(caller, OVERHEAD.legacyTask + params.json.length);
+    const bytes = heldBytes.reserve(caller, OVERHEAD.legacyTask + params.byteLength);
     const place = tasks.reserve(caller);
     const life = new Scope(this.#session);
     const call = new Scope(life);

@@ -6,7 +6,7 @@ import { unescape as percentDecode } from "node:querystring";
 import type { Authenticator } from "../../auth/inbound/authenticator.ts";
 import { ANONYMOUS, type Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { LARGE_BYTES, WIRE } from "../../protocol/json/bytes.ts";
+import { LARGE_BYTES, messageIn, type Piece } from "../../protocol/json/bytes.ts";
 import { type Parsed, parseMessage } from "../../protocol/message.ts";
 import { isModern } from "../../protocol/meta.ts";
 import { isLegacyRevision } from "../../protocol/revisions.ts";
@@ -121,7 +121,7 @@ export class HttpRouter {
       return;
     }
     readBody(request, caller.name, this.#limits, (bytes) => {
-      if (typeof bytes !== "string") return refuse(responder, bytes);
+      if (bytes instanceof BridgeError) return refuse(responder, bytes);
       const parsed = parseMessage(bytes, "client");
       const sent = parsed.kind === "request" || parsed.kind === "invalid" ? parsed : undefined;
       try {
@@ -233,12 +233,12 @@ function notAllowed(allow: string): BridgeError {
 
 const JSON_TYPE = /^application\/json\s*(?:;|$)/i;
 
-/** Reads a JSON body as a byte string. `done` runs once, unless the client leaves first. */
+/** Reads a JSON body. `done` runs once, unless the client leaves first. */
 function readBody(
   request: IncomingMessage,
   caller: string,
   limits: ClientLimits,
-  done: (body: string | BridgeError) => void,
+  done: (body: Piece | BridgeError) => void,
 ): void {
   const { headers } = request;
   if (
@@ -276,9 +276,7 @@ function readBody(
     const bytes = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size);
     chunks = [];
     held?.release();
-    done(
-      isUtf8(bytes) ? bytes.toString(WIRE) : new BridgeError("parse_error", "The body is not valid UTF-8"),
-    );
+    done(isUtf8(bytes) ? messageIn(bytes) : new BridgeError("parse_error", "The body is not valid UTF-8"));
   };
   request.on("data", take).on("end", end);
   // With room for all of it from the start, many bodies cannot each get half way and then all be refused.

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Caller } from "../../protocol/call.ts";
 import { BridgeError, TRY_SOON } from "../../protocol/errors.ts";
+import { byteStringOf, type Piece } from "../../protocol/json/bytes.ts";
 import { type Message, type Parsed, parseMessage, type Request } from "../../protocol/message.ts";
 import type { SessionRecord } from "../../protocol/session-record.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
@@ -17,7 +18,7 @@ const ATTEMPTS = 4;
 
 /** A POST's body, as it came and as it reads. */
 export interface Body {
-  readonly bytes: string;
+  readonly bytes: Piece;
   readonly parsed: Parsed;
 }
 
@@ -131,7 +132,7 @@ export class LegacyHttp {
           replica,
           serviceOf(endpoint),
           { ...request, claims: caller.claims, sealed: await callerSeal.seal(caller) },
-          body?.bytes ?? "",
+          byteStringOf(body?.bytes ?? ""),
           responder,
         );
       } catch (error) {

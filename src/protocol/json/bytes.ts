@@ -4,6 +4,8 @@
  * Whatever writes one to a socket must use the `WIRE` encoding.
  */
 
+import { isUtf8 } from "node:buffer";
+
 declare const brand: unique symbol;
 
 /** The bytes of one JSON value. */
@@ -20,9 +22,18 @@ export const LARGE_BYTES = 64 * 1024;
 /** What can be written to a socket: a byte string, or a buffer. */
 export type Piece = string | Buffer;
 
-/** Whether a message is one to leave in its buffer. */
-export function isLargeObject(bytes: Buffer): boolean {
-  return bytes.length >= LARGE_BYTES && bytes.toString(WIRE, 0, 1) === "{";
+/** A message that has arrived, in the form in which it is read: a large object stays in its buffer. */
+export function messageIn(bytes: Buffer): Piece {
+  return bytes.length >= LARGE_BYTES && bytes.toString(WIRE, 0, 1) === "{" ? bytes : bytes.toString(WIRE);
+}
+
+export function bufferOf(piece: Piece): Buffer {
+  return typeof piece === "string" ? Buffer.from(piece, WIRE) : piece;
+}
+
+export function isValidUtf8(piece: Piece): boolean {
+  // Most messages are ASCII, which this shows without a copy.
+  return (typeof piece === "string" && Buffer.byteLength(piece) === piece.length) || isUtf8(bufferOf(piece));
 }
 
 export function byteStringOf(piece: Piece): string {

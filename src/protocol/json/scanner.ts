@@ -18,9 +18,10 @@ const CLOSE_BRACKET = 0x5d;
 
 /** Up to here a loop beats the cost of calling a native search. */
 const SHORT_STRING = 48;
-// The bound keeps the regular expression's backtracking stack small.
-// biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in strings
-const STRING_RUN = /(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4}){1,512}/y;
+/** Has a 1 for each letter that makes a whole escape after a backslash. */
+const SHORT_ESCAPES = new Uint8Array(256).map((_, byte) =>
+  Number('"\\/bfnrt'.includes(String.fromCharCode(byte))),
+);
 
 /** The closing brackets of the open containers around the innermost one. */
 const closers = new Uint8Array(MAX_SERVER_DEPTH);
@@ -95,7 +96,7 @@ export class Scanner {
     let byte = byteAt(bytes, end);
     while (byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20 && byte < 0x80) byte = byteAt(bytes, ++end);
     const plain = byte === QUOTE;
-    end = plain ? end + 1 : endOfCheckedString(`${text}`, bytes, end);
+    end = plain ? end + 1 : endOfCheckedString(text, bytes, end);
     this.at = afterColon(text, bytes, end);
     return plain
       ? `${text.slice(start + 1, end - 1)}`
@@ -212,7 +213,7 @@ function endOfValue(text: Stretch, bytes: Buffer, start: number, strict: boolean
       let byte = byteAt(bytes, at);
       while (byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20 && at < stop) byte = byteAt(bytes, ++at);
       if (byte === QUOTE) at++;
-      else at = strict ? endOfCheckedString(`${text}`, bytes, at) : endOfUncheckedString(text, bytes, at);
+      else at = strict ? endOfCheckedString(text, bytes, at) : endOfUncheckedString(text, bytes, at);
       if (atKey) {
         at = afterColon(text, bytes, at);
         atKey = false;
@@ -251,11 +252,33 @@ function tooDeep(strict: boolean): BridgeError {
   return new BridgeError("invalid_request", `The JSON is nested more than ${limit} levels deep`);
 }
 
-function endOfCheckedString(text: string, bytes: Buffer, from: number): number {
-  for (let at = from; ; at = STRING_RUN.lastIndex) {
-    if (byteAt(bytes, at) === QUOTE) return at + 1;
-    STRING_RUN.lastIndex = at;
-    if (!STRING_RUN.test(text)) fail(text, at);
+/** Whether any of a word's four bytes is a quote, a backslash or a control character. Subtracting borrows from those. */
+const needsLook = (word: number) =>
+  (((word - 0x20202020) | ((word ^ 0x22222222) - 0x01010101) | ((word ^ 0x5c5c5c5c) - 0x01010101)) &
+    ~word &
+    0x80808080) !==
+  0;
+
+const isHexDigit = (byte: number) => isDigit(byte) || ((byte | 0x20) >= 0x61 && (byte | 0x20) <= 0x66);
+
+const endOfEscape = (text: Stretch, bytes: Buffer, backslash: number): number => {
+  const letter = byteAt(bytes, backslash + 1);
+  if (letter !== 0x75) return SHORT_ESCAPES[letter] ? backslash + 2 : fail(text, backslash);
+  for (let at = backslash + 2; at < backslash + 6; at++)
+    if (!isHexDigit(byteAt(bytes, at))) fail(text, backslash);
+  return backslash + 6;
+};
+
+/** Checks every escape, and that there is no control character. It passes over plain text four bytes at a time. */
+function endOfCheckedString(text: Stretch, bytes: Buffer, from: number): number {
+  const words = new DataView(bytes.buffer, bytes.byteOffset, text.length);
+  const lastWord = text.length - 4;
+  for (let at = from; ; at = endOfEscape(text, bytes, at)) {
+    while (at <= lastWord && !needsLook(words.getInt32(at, true))) at += 4;
+    let byte = byteAt(bytes, at);
+    while (byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20) byte = byteAt(bytes, ++at);
+    if (byte === QUOTE) return at + 1;
+    if (byte !== BACKSLASH) fail(text, at);
   }
 }
 

@@ -1,6 +1,6 @@
 /**
- * A server's large message stays in the buffer that it arrived in. Making a string of it and writing that out
- * would cost two copies, and strings of that size keep the collector busy. Most large results are never read.
+ * A large message stays in the buffer that it arrived in. Making a string of it and writing that out
+ * would cost two copies, and strings of that size keep the collector busy. Most large arguments and results are never read.
  */
 
 import { byteStringOf, LARGE_BYTES, type Piece, sliceOf } from "./bytes.ts";

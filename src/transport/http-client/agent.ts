@@ -31,12 +31,19 @@ function agentThrough(proxy: URL): ProxyAgent {
   });
 }
 
+const newAgent = (): Dispatcher => (ANY_PROXY ? new RoutingAgent(PATIENT) : new Agent(PATIENT));
+
 /** The process's connections to servers. */
-export const agent: Dispatcher = ANY_PROXY ? new RoutingAgent(PATIENT) : new Agent(PATIENT);
+export const callAgent = newAgent();
+/**
+ * Those that a stream holds for long. undici looks through all of a server's connections for a free one, so among
+ * the others, every open session would slow down each call.
+ */
+export const streamAgent = newAgent();
 
 /** `fetch` through the same proxy and connections. It has no deadline: pass a signal. */
 export function httpFetch(url: string | URL, init?: RequestInit): Promise<Response> {
   // Node's types for fetch come from another version of undici.
-  const options = { ...init, dispatcher: agent } as Parameters<typeof fetch>[1];
+  const options = { ...init, dispatcher: callAgent } as Parameters<typeof fetch>[1];
   return fetch(url, options) as Promise<unknown> as Promise<Response>;
 }

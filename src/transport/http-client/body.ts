@@ -1,5 +1,5 @@
 import type { BridgeError } from "../../protocol/errors.ts";
-import { isLargeObject, type Piece, WIRE } from "../../protocol/json/bytes.ts";
+import { messageIn, type Piece, WIRE } from "../../protocol/json/bytes.ts";
 import type { ServerInbox } from "../server-inbox.ts";
 import { withoutBom } from "../stdio/lines.ts";
 import { type Cursor, type EventListener, EventReader } from "./event-reader.ts";
@@ -69,7 +69,7 @@ export class BodyReader {
     if (error) return { kind: "fault", error };
     const chunks = this.#chunks.splice(0);
     const body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
-    const bytes = isLargeObject(body) ? body : withoutBom(body.toString(WIRE));
+    const bytes = withoutBom(messageIn(body));
     return { kind: "page", status: this.status, headers: this.headers, bytes };
   }
 }

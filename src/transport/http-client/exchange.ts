@@ -3,7 +3,7 @@ import { BridgeError, CANCELLED } from "../../protocol/errors.ts";
 import type { ChurnSet } from "../../runtime/collections.ts";
 import type { Cookies } from "../cookies.ts";
 import type { Remote } from "../remote.ts";
-import { agent } from "./agent.ts";
+import { callAgent, streamAgent } from "./agent.ts";
 import { type BodyListener, BodyReader, type HttpOutcome, headerOf, type ResponseHeaders } from "./body.ts";
 import { Decoder } from "./decoding.ts";
 import { deniesAccess, isRedirect, isSuccess } from "./status.ts";
@@ -17,6 +17,8 @@ export interface HttpRequest {
   readonly headers: Record<string, string | undefined>;
   body: Buffer | undefined;
   readonly cookies: Cookies;
+  /** It opens a stream that stays open, as a session's or a subscription's does. */
+  readonly lasting: boolean;
 }
 
 export interface ExchangeListener extends BodyListener {
@@ -164,7 +166,8 @@ export class HttpExchange implements Dispatcher.DispatchHandler {
 
   #dispatch(): void {
     if (this.#state === OVER) return;
-    const { method, url, headers, body, cookies } = this.request;
+    const { method, url, headers, body, cookies, lasting } = this.request;
+    const agent = lasting ? streamAgent : callAgent;
     headers.cookie = cookies.header(url, this.remote.headers.cookie);
     try {
       agent.dispatch({ origin: url.origin, path: url.pathname + url.search, method, headers, body }, this);

@@ -1,7 +1,7 @@
-import { type Piece, WIRE } from "../../protocol/json/bytes.ts";
+import { bufferOf, type Piece } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import {
-  formatMessage,
+  formatPieces,
   type Id,
   type Message,
   type Notification,
@@ -79,10 +79,12 @@ export class HttpRequests {
       headers["mcp-method"] = encodeHeader(method);
       headers["mcp-name"] = nameKey ? encoded(params.string(nameKey)) : options?.headers?.["mcp-name"];
     }
-    const body = Buffer.from(formatMessage(message), WIRE);
+    const pieces = formatPieces(message).map(bufferOf);
+    const body = pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
     const url = this.endpoint ?? this.remote.url;
     const cookies = this.#cookiesOf(this.endpoint ? undefined : options?.caller);
-    return this.#send({ method: "POST", url, headers, body, cookies }, listener);
+    const lasting = message.kind === "request" && factsOf(message.method).subscribes;
+    return this.#send({ method: "POST", url, headers, body, cookies, lasting }, listener);
   }
 
   /** Opens an event stream, or resumes the one that the listener's cursor is in. */
@@ -167,7 +169,14 @@ export class HttpRequests {
     listener: ExchangeListener,
   ): HttpExchange {
     return this.#send(
-      { method, url: this.remote.url, headers, body: undefined, cookies: this.cookies },
+      {
+        method,
+        url: this.remote.url,
+        headers,
+        body: undefined,
+        cookies: this.cookies,
+        lasting: method === "GET",
+      },
       listener,
     );
   }

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import { decode } from "../../protocol/json/bytes.ts";
+import { byteStringOf, decode, type Piece } from "../../protocol/json/bytes.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { logQuota } from "../../telemetry/log-quota.ts";
 import { readLines } from "./lines.ts";
@@ -22,7 +22,8 @@ export function logStderr(stderr: Readable, log: Logger, mask: (text: string) =>
   const mayLog = logQuota(log, "some of the server's stderr", LINES_PER_WINDOW);
   const last: string[] = [];
   const show = (line: string) => mask(decode(line));
-  const read = (line: string) => {
+  const read = (bytes: Piece) => {
+    const line = byteStringOf(bytes);
     if (last.push(line) > LAST_LINES) last.shift();
     if (mayLog()) log.info({ stream: "stderr" }, "%s", show(line));
   };

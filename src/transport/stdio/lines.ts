@@ -1,5 +1,5 @@
 import type { Readable, Writable } from "node:stream";
-import { isLargeObject, WIRE } from "../../protocol/json/bytes.ts";
+import { messageIn, type Piece, WIRE } from "../../protocol/json/bytes.ts";
 import { joined, type Sink } from "../outbox.ts";
 import { EDGE_BYTES } from "../recover-id.ts";
 
@@ -9,10 +9,8 @@ const BOM = "\xef\xbb\xbf";
 const VISIBLE = /[^ \t\r]/;
 
 export interface LineEvents {
-  /** A line that is not blank, as a byte string, without its line break or a byte order mark. */
-  read(line: string): void;
-  /** If set, it takes a large JSON object in place of `read`, as the buffer that it is in. */
-  readLarge?(line: Buffer): void;
+  /** A line that is not blank, without its line break or a byte order mark. */
+  read(line: Piece): void;
   /** The two ends of a line over the limit. What lay between them was never kept. */
   oversized(head: string, tail: string): void;
 }
@@ -24,9 +22,9 @@ export function readLines(input: Readable, limit: number, events: LineEvents): v
   let length = 0;
   let head: string | undefined;
 
-  const emit = (line: string) => {
-    const content = withoutBom(line.endsWith("\r") ? line.slice(0, -1) : line);
-    if (content.startsWith("{") || VISIBLE.test(content)) events.read(content);
+  const emit = (line: Piece) => {
+    const content = withoutBom(line);
+    if (typeof content !== "string" || content.startsWith("{") || VISIBLE.test(content)) events.read(content);
   };
 
   const append = (part: Buffer) => {
@@ -44,9 +42,7 @@ export function readLines(input: Readable, limit: number, events: LineEvents): v
     length = 0;
     head = undefined;
     if (start !== undefined) events.oversized(withoutBom(start), bytes.toString(WIRE));
-    else if (events.readLarge && isLargeObject(bytes))
-      events.readLarge(bytes.at(-1) === CARRIAGE_RETURN ? bytes.subarray(0, -1) : bytes);
-    else emit(bytes.toString(WIRE));
+    else emit(messageIn(bytes.subarray(0, contentEnd(bytes, bytes.length))));
   };
 
   input.on("data", (chunk: Buffer) => {
@@ -54,7 +50,7 @@ export function readLines(input: Readable, limit: number, events: LineEvents): v
     for (let end = chunk.indexOf(LINE_FEED); end >= 0; end = chunk.indexOf(LINE_FEED, start)) {
       if (length === 0 && end - start <= limit) {
         // A string for each line, since a slice of the chunk would keep its neighbours alive.
-        emit(chunk.toString(WIRE, start, end));
+        emit(chunk.toString(WIRE, start, contentEnd(chunk, end)));
       } else {
         append(chunk.subarray(start, end));
         finish();
@@ -71,8 +67,13 @@ export function lineSink(output: Writable): Sink {
   return (pieces, whole, done) => output.write(joined(whole ? [...pieces, ""] : pieces, "\n"), WIRE, done);
 }
 
-export function withoutBom(bytes: string): string {
-  return bytes.startsWith(BOM) ? bytes.slice(BOM.length) : bytes;
+export function withoutBom<Bytes extends Piece>(bytes: Bytes): Bytes | string {
+  return typeof bytes === "string" && bytes.startsWith(BOM) ? bytes.slice(BOM.length) : bytes;
+}
+
+/** Where a line ends, if it has a carriage return before its line feed. */
+function contentEnd(bytes: Buffer, lineFeed: number): number {
+  return bytes[lineFeed - 1] === CARRIAGE_RETURN ? lineFeed - 1 : lineFeed;
 }
 
 function tailOf(part: Buffer): Buffer {

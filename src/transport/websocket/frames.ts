@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { WebSocket } from "ws";
-import { isLargeObject, WIRE } from "../../protocol/json/bytes.ts";
+import { bufferOf, messageIn, WIRE } from "../../protocol/json/bytes.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Sink } from "../outbox.ts";
 import { EDGE_BYTES } from "../recover-id.ts";
@@ -26,18 +26,14 @@ export function frameSink(webSocket: WebSocket, socket: Duplex): Sink {
     socket.cork();
     pieces.forEach((piece, index) => {
       const last = index === pieces.length - 1;
-      webSocket.send(
-        typeof piece === "string" ? Buffer.from(piece, WIRE) : piece,
-        { binary: false, fin: whole || !last },
-        last ? done : undefined,
-      );
+      webSocket.send(bufferOf(piece), { binary: false, fin: whole || !last }, last ? done : undefined);
     });
     socket.uncork();
   };
 }
 
 /**
- * Passes each message on as a byte string, and keeps the connection from looking idle. The pings
+ * Passes each message on, and keeps the connection from looking idle. The pings
  * also make TCP find out if the other side has gone. No pong is demanded here, since a busy peer sends none.
  */
 export function readFrames(webSocket: WebSocket, limit: number, events: LineEvents): void {
@@ -45,8 +41,7 @@ export function readFrames(webSocket: WebSocket, limit: number, events: LineEven
   webSocket.on("message", (data: Buffer) => {
     if (data.length > limit)
       events.oversized(data.toString(WIRE, 0, EDGE_BYTES), data.subarray(-EDGE_BYTES).toString(WIRE));
-    else if (events.readLarge && isLargeObject(data)) events.readLarge(data);
-    else events.read(data.toString(WIRE));
+    else events.read(messageIn(data));
   });
   webSocket.once("close", () => clearInterval(pings));
 }

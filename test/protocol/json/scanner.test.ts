@@ -53,6 +53,19 @@ test("a strict scanner accepts exactly what JSON.parse accepts", () => {
   fc.assert(fc.property(fc.oneof(valid, damaged, soup), agrees), { ...seeded, numRuns: 10_000 });
 });
 
+test("a strict scanner judges every byte and every escape of a long string, wherever in a word it falls", () => {
+  const bytes = Array.from({ length: 256 }, (_, byte) => String.fromCharCode(byte));
+  const asWire = (text) => Buffer.from(text, "latin1");
+  for (const pattern of ["_", "\\_", "\\u_000", "\\u000_", "\xa2_\x9f"]) {
+    for (let before = 60; before < 64; before++) {
+      for (const byte of bytes) {
+        const text = `"${"a".repeat(before)}${pattern.replace("_", () => byte)} and more"`;
+        assert.equal(accepts(text, true, asWire), parses(text), text);
+      }
+    }
+  }
+});
+
 test("a lenient scanner accepts all valid JSON, and only ever throws a parse error", () => {
   const agrees = (text) => assert.ok(accepts(text, false) || !parses(text));
   fc.assert(fc.property(fc.oneof(valid, damaged, soup), agrees), seeded);
@@ -70,8 +83,10 @@ test("JSON that is cut at any byte is refused, unless JSON.parse takes it too", 
 
 test("a buffer is judged as the same bytes in a string are, also when it is cut short", () => {
   const agrees = (text, at) => {
-    for (const piece of [text, text.slice(0, at % (text.length + 1))])
-      assert.equal(accepts(piece, false, Buffer.from), accepts(piece, false), piece);
+    for (const piece of [text, text.slice(0, at % (text.length + 1))]) {
+      for (const strict of [true, false])
+        assert.equal(accepts(piece, strict, Buffer.from), accepts(piece, strict), piece);
+    }
   };
   fc.assert(fc.property(fc.oneof(valid, damaged, soup), fc.nat(), agrees), seeded);
 });
