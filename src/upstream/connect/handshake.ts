@@ -12,7 +12,8 @@ import type { Peer, PeerEvents } from "../../transport/peer.ts";
 import { type Context, deadline } from "../context.ts";
 
 export const BRIDGE_INFO = toJson({ name: "mcp-bridge", version: VERSION });
-const DISCOVER_PARAMS = Fields.EMPTY.withMeta(modernMeta(Fields.EMPTY.json, BRIDGE_INFO));
+const PROBE_META = modernMeta(Fields.EMPTY.json, BRIDGE_INFO);
+const DISCOVER_PARAMS = Fields.EMPTY.withMeta(PROBE_META);
 
 /** Statuses that say something about the caller or the moment, and nothing about the protocol. */
 const NOT_ABOUT_PROTOCOL = new Set([401, 403, 407, 408, 429]);
@@ -58,6 +59,14 @@ export async function initialize(context: Context, peer: Peer, initializeParams:
     if (!older) return reply;
     params = older;
   }
+}
+
+/**
+ * Sends an `initialize` that opens a session only on a server with no modern era. It has the modern `_meta`, which
+ * a legacy server ignores. One of both eras takes it for a modern request, turns it down, and stays in that era.
+ */
+export function initializeUnlessModern(context: Context, peer: Peer, params: Fields): Promise<Reply> {
+  return peer.request("initialize", params.withMeta(PROBE_META), { deadline: deadline(context, "startMs") });
 }
 
 /** A request with no effect, which a live server of that era answers at any time. */

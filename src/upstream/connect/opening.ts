@@ -3,7 +3,7 @@ import type { Reply } from "../../protocol/message.ts";
 import type { Era } from "../../protocol/revisions.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Context } from "../context.ts";
-import { discover, initialize, pulse, speaksModern } from "./handshake.ts";
+import { discover, initialize, initializeUnlessModern, pulse, speaksModern } from "./handshake.ts";
 
 /**
  * A connection that serves no client yet, and what has been said on it.
@@ -19,6 +19,7 @@ export class Opening {
   /** The eras in which the server has accepted a request, or may yet. */
   readonly #entered = new Set<Era>();
   #probe: Promise<Reply> | undefined;
+  #probeState: "none" | "unanswered" | "modern" = "none";
   #handshake: { readonly params: Fields; readonly reply: Promise<Reply> } | undefined;
 
   constructor(context: Context, peer: Peer, caller: string | undefined) {
@@ -56,15 +57,28 @@ export class Opening {
 
   async #sendProbe(): Promise<Reply> {
     this.#entered.add("modern");
+    this.#probeState = "unanswered";
     const reply = await discover(this.#context, this.peer);
+    this.#probeState = speaksModern(reply) ? "modern" : "none";
     if (reply.failure) this.#probe = undefined;
     else if (!speaksModern(reply)) this.#entered.delete("modern");
     return reply;
   }
 
   async #sendInitialize(params: Fields): Promise<Reply> {
-    const reply = await initialize(this.#context, this.peer, params);
+    const behindProbe = this.#probeState === "unanswered" && this.peer.channel.kind !== "http";
+    const reply = await (behindProbe
+      ? this.#initializeBehindProbe(params)
+      : initialize(this.#context, this.peer, params));
     if (!reply.result) this.#handshake = undefined;
     return reply;
+  }
+
+  /** A server of both eras that is still starting must not be put in the legacy one, or it would have to start again. */
+  async #initializeBehindProbe(params: Fields): Promise<Reply> {
+    const reply = await initializeUnlessModern(this.#context, this.peer, params);
+    return reply.error && !reply.failure && this.#probeState !== "modern"
+      ? initialize(this.#context, this.peer, params)
+      : reply;
   }
 }

@@ -95,9 +95,9 @@ describe("a server that starts slowly", { concurrency: true }, () => {
     assert.deepEqual(await runs(t)(openSession), { era: "legacy", starts: 1 });
   });
 
-  test("is started once for a client of either era, after a run that probed it", async (t) => {
+  test("is started once for a client of either era, in the run that probes it and in later ones", async (t) => {
     const run = runs(t);
-    assert.equal((await run(modernClient)).era, "modern");
+    assert.deepEqual(await run(modernClient), { era: "modern", starts: 1 });
     assert.deepEqual(await run(modernClient), { era: "modern", starts: 1 });
     assert.deepEqual(await run(openSession), { era: "legacy", starts: 1 });
   });

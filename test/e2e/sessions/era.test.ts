@@ -144,6 +144,17 @@ scenes("the era probe", {}, (scene) => {
     assert.equal(it.server.started.entries.length, 1);
   });
 
+  scene(
+    "opens a session on a slow legacy server that refuses `_meta` in initialize",
+    { started },
+    async (it) => {
+      it.server.script.on = {
+        initialize: (m) => (m.params._meta ? m.fail(-32602, "Unknown member") : it.server.routine(m)),
+      };
+      assert.equal(await where(it), "legacy 0");
+    },
+  );
+
   for (const era of ["modern", "both"] as const) {
     scene(
       `finds a slow server of era "${era}" modern, with one process at a time`,
