@@ -20,9 +20,11 @@ export class PerCallerCache<Value> {
   readonly #sweeper = setInterval(() => this.expire(performance.now()), SWEEP_MS).unref();
   #weight = 0;
 
+  /** While a caller is `crowded`, its entries go early, oldest first. */
   constructor(
     readonly limit: Limit,
-    readonly dropped: (key: string) => void,
+    readonly dropped: (key: string, value: Value) => void,
+    readonly crowded = (_caller: string) => false,
   ) {}
 
   get(caller: string, key: string): Value | undefined {
@@ -43,12 +45,13 @@ export class PerCallerCache<Value> {
     account.entries.set(key, { value, weight, expires: performance.now() + ttlMs });
     account.weight += weight;
     this.#weight += weight;
+    if (this.crowded(caller)) this.#dropWhile(account, () => this.crowded(caller));
   }
 
   /** An entry behind one that lasts longer waits for that one. */
   expire(now: number): void {
     for (const [caller, account] of this.#accounts) {
-      this.#dropWhile(account, ({ expires }) => expires <= now);
+      this.#dropWhile(account, ({ expires }) => expires <= now || this.crowded(caller));
       if (account.entries.size === 0) this.#accounts.delete(caller);
     }
   }
@@ -67,7 +70,7 @@ export class PerCallerCache<Value> {
     for (const [key, entry] of account.entries) {
       if (!unwanted(entry)) return;
       this.#remove(account, key);
-      this.dropped(key);
+      this.dropped(key, entry.value);
     }
   }
 

@@ -1,18 +1,17 @@
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { bytesIn, failed, type Reply } from "../../protocol/message.ts";
+import { failed, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { type Profile, requireTasks } from "../../protocol/profile.ts";
 import { questionIn, requireAskable } from "../../protocol/questions.ts";
 import { withQuestions } from "../../protocol/translate/to-modern.ts";
 import { ChurnMap } from "../../runtime/collections.ts";
-import { PerCallerCache } from "../../runtime/per-caller-cache.ts";
 import { Quota } from "../../runtime/quota.ts";
 import type { Context } from "../../upstream/context.ts";
 import { callBinding, HandleRecords, newHandle, startOver, unknownHandle } from "../../upstream/handles.ts";
-import { Outcomes } from "../../upstream/outcomes.ts";
 import { type OpenCall, type OpenQuestion, PLAIN_WORD } from "./open-call.ts";
+import { Replays } from "./replays.ts";
 
 /** A call, and the reply that ends its present round. */
 export interface Started {
@@ -26,11 +25,6 @@ type Held = { readonly handle: string; readonly binding: string } & (
   | ({ readonly kind: "resumed" } & Started)
 );
 
-/** What a server's replays may take beside `heldBytes`: this much, or this share of that limit if it is less. */
-const REPLAY_BYTES = 64 * 1024 * 1024;
-const REPLAY_SHARE = 1 / 16;
-/** So that about 10,000 are kept at most. */
-const LEAST_REPLAY_BYTES = 6 * 1024;
 const SESSION_ENDS = new Set<string | undefined>(["upstream_closed", "session_expired"]);
 
 /** Turns a call's questions into `input_required`, and keeps the call open for the retry. */
@@ -39,25 +33,16 @@ export class Parking {
   readonly #start: (call: Call) => Started;
   readonly #held = new ChurnMap<string, Held>();
   readonly #records: HandleRecords;
-  /** The outcomes of finished retries, for a client that sends the same retry again. */
-  readonly #replays: PerCallerCache<{ readonly binding: string; readonly reply: Reply }>;
-  /** The same for other replicas, in case this one has gone by then. */
-  readonly #outcomes: Outcomes;
+  readonly #replays: Replays;
   readonly #places: Quota;
 
   /** `start` takes a new call to the server. */
   constructor(context: Context, start: (call: Call) => Started) {
-    const { limits } = context;
     this.#context = context;
     this.#start = start;
     this.#records = new HandleRecords(context, "requestState");
-    this.#outcomes = new Outcomes(context, "requestState");
-    const room = Math.min(REPLAY_BYTES, limits.heldBytes * REPLAY_SHARE);
-    this.#replays = new PerCallerCache({ total: room, perCaller: room }, (handle) => {
-      this.#records.delete(handle);
-      this.#outcomes.delete(handle);
-    });
-    this.#places = Quota.under(limits, "parked");
+    this.#replays = new Replays(context, this.#records);
+    this.#places = Quota.under(context.limits, "parked");
   }
 
   get size(): number {
@@ -65,7 +50,7 @@ export class Parking {
   }
 
   holds(caller: string, handle: string): boolean {
-    return this.#held.has(handle) || this.#replays.get(caller, handle) !== undefined;
+    return this.#held.has(handle) || this.#replays.find(caller, handle) !== undefined;
   }
 
   /** Puts a call's questions to the request that waits for it. */
@@ -105,7 +90,7 @@ export class Parking {
     const binding = callBinding(caller, call.method, call.params);
     const held = this.#held.get(handle);
     if (held?.binding !== binding) {
-      const replay = this.#replays.get(caller, handle);
+      const replay = this.#replays.find(caller, handle);
       return replay?.binding === binding ? replay.reply : failed(unknownHandle("requestState"));
     }
     if (held.kind === "resumed") {
@@ -122,10 +107,7 @@ export class Parking {
     this.#held.set(handle, { kind: "resumed", handle: held.handle, binding, ...resumed });
     const reply = await resumed.reply;
     this.#held.delete(handle);
-    const weight = Math.max(bytesIn(reply), LEAST_REPLAY_BYTES);
-    const { parkMs } = this.#context.timeouts;
-    this.#replays.add(caller, held.handle, { binding, reply }, parkMs, weight);
-    void this.#outcomes.save(held.handle, binding, { kind: "finished", reply }, parkMs);
+    this.#replays.keep(caller, held.handle, binding, reply);
     return reply;
   }
 
