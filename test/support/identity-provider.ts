@@ -4,33 +4,45 @@ import { randomUUID } from "node:crypto";
 import { text } from "node:stream/consumers";
 import { exportJWK, generateKeyPair, jwtVerify, SignJWT } from "jose";
 import Provider, { errors } from "oidc-provider";
+import MemoryAdapter from "oidc-provider/lib/adapters/memory_adapter.js";
 import { serve } from "./authorization-server.ts";
 
 export const TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange";
 
+const LASTING = ["Grant", "IdToken", "Interaction", "RefreshToken", "Session"];
 const SIGN_IN = `<!doctype html><title>Sign in</title>
 <form method="post"><label>Name <input name="name"></label><button>Sign in</button></form>`;
 
 export type IdentityProvider = Awaited<ReturnType<typeof startIdentityProvider>>;
 
-/** `clients` are those that are registered already. A token for a resource under `jwtAudience` is a JWT. */
-export async function startIdentityProvider(clients: object[] = [], jwtAudience?: string) {
+/**
+ * `clients` are those that are registered already. A token for a resource under `jwtAudience` is a JWT.
+ * Access tokens last `tokenSeconds`.
+ */
+export async function startIdentityProvider(
+  clients: object[] = [],
+  jwtAudience?: string,
+  tokenSeconds = 3600,
+) {
   const { origin: issuer, close } = await serve((request, reply) =>
     request.url?.startsWith("/interaction/") ? interact(request, reply) : callback(request, reply),
   );
   const { privateKey, publicKey } = await generateKeyPair("RS256", { extractable: true });
   const refusedSubjects = new Set<string>();
+  const records = new Map();
   const provider = new Provider(issuer, {
     clients,
     jwks: { keys: [await exportJWK(privateKey)] },
     // A browser shares cookies between the ports of a host.
     cookies: { keys: ["cookie-key"], names: { session: `session-${new URL(issuer).port}` } },
     scopes: ["openid", "offline_access", "read", "write"],
-    ttl: Object.fromEntries(
-      ["AccessToken", "ClientCredentials", "Grant", "IdToken", "Interaction", "RefreshToken", "Session"].map(
-        (kind) => [kind, 3600],
-      ),
-    ),
+    // Its default store forgets all but the last thousand or two of its records.
+    adapter: (model) => new MemoryAdapter(model, records),
+    ttl: {
+      ...Object.fromEntries(LASTING.map((kind) => [kind, 86_400])),
+      AccessToken: tokenSeconds,
+      ClientCredentials: tokenSeconds,
+    },
     findAccount: (_context, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
     renderError(context, { error }) {
       context.body = error;
@@ -115,7 +127,9 @@ export async function startIdentityProvider(clients: object[] = [], jwtAudience?
     async introspect(value: string) {
       const token =
         (await provider.AccessToken.find(value)) ?? (await provider.ClientCredentials.find(value));
-      return token && { resource: token.aud, scope: token.scope ?? "", subject: token.accountId };
+      // `find` lets a token pass for some seconds after its expiry.
+      if (!token || token.isExpired) return undefined;
+      return { resource: token.aud, scope: token.scope ?? "", subject: token.accountId };
     },
     expireAccessTokens: () => Promise.all(accessTokens.splice(0).map((token) => token.destroy())),
   };

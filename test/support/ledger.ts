@@ -29,6 +29,7 @@ export function createLedger() {
 
   return {
     folder,
+    file,
     entries,
     /** The key of each call that began, sorted. */
     begun: () =>

@@ -29,8 +29,10 @@ export function cookieBrowser(headers: Record<string, string> = {}) {
     for (const line of response.headers.getSetCookie()) await jar.setCookie(line, url);
     const location = response.headers.get("location");
     const html = await response.text();
-    if (location && !(stopAt && location.includes(stopAt))) return open(location, { stopAt });
+    if (location && !(stopAt && location.includes(stopAt)))
+      return open(new URL(location, url).href, { stopAt });
     return {
+      url,
       status: response.status,
       headers: response.headers,
       location,

@@ -3,6 +3,7 @@
 
 import { randomUUID } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
+import { pipeline, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { McpServer as LegacyServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js";
@@ -57,8 +58,15 @@ function legacySessions() {
 }
 
 /** Without an authorization server, it refuses everything and offers no OAuth. */
-export async function startProtectedServer(authorizationServer?: TokenIssuer, era = "modern") {
-  const handle = era === "modern" ? modern : legacySessions();
+export function startProtectedServer(authorizationServer?: TokenIssuer, era = "modern") {
+  return protect(era === "modern" ? modern : legacySessions(), authorizationServer);
+}
+
+/** Serves any MCP server behind OAuth. `handle` gets the requests that have a good token, with its subject. */
+export async function protect(
+  handle: (request: Request, subject?: string) => Promise<Response>,
+  authorizationServer?: TokenIssuer,
+) {
   /** A test may change these at any time. */
   const behaviour = { authorizationServer, refusesAll: false, metadata: {} as Record<string, unknown> };
   const seen: IncomingHttpHeaders[] = [];
@@ -94,10 +102,11 @@ export async function startProtectedServer(authorizationServer?: TokenIssuer, er
 
   const { origin, close } = await serve(async (request, reply) => {
     const { url: path = "", method = "GET", headers } = request;
-    const response = await answer(path, method, headers, await text(request));
+    const body = await text(request).catch(() => undefined);
+    if (body === undefined) return;
+    const response = await answer(path, method, headers, body);
     reply.writeHead(response.status, Object.fromEntries(response.headers)).flushHeaders();
-    for await (const chunk of response.body ?? []) reply.write(chunk);
-    reply.end();
+    pipeline(response.body ? Readable.fromWeb(response.body) : [], reply, () => {});
   });
   const url = `${origin}/mcp`;
   return { url, seen, behaviour, close };
