@@ -23,7 +23,6 @@ export class MergedRoute implements Endpoint {
   readonly waiting = 0;
   readonly #own: Observed;
   readonly #backend: MergeBackend;
-
   readonly #admission: Admission;
   readonly #pipeline: Pipeline;
   #members = new Map<string, Route>();
@@ -33,7 +32,7 @@ export class MergedRoute implements Endpoint {
     this.name = name;
     this.identity = hash("sha256", `merged ${name}`, "base64url").slice(0, 16);
     this.#own = { name, log, metrics: services.metrics.server(name, () => this.holdings) };
-    this.#backend = new MergeBackend(this.identity, services.cluster, log);
+    this.#backend = new MergeBackend(this.identity, services.cluster, log, services.settings.timeouts.idleMs);
 
     const countTasks = () =>
       [...this.#members.values()].reduce((sum, { holdings }) => sum + holdings.tasks, 0);

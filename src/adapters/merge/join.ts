@@ -3,8 +3,9 @@
 import { BridgeError } from "../../protocol/errors.ts";
 import { fromJson, type Json, jsonArray, toJson, WIRE } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
+import { fingerprintOf } from "./copies.ts";
 import { contentsOf, type Item, type Kind } from "./kinds.ts";
-import { markedUri, mergedName, type Naming } from "./member.ts";
+import { type Member, markedUri, mergedName, type Naming } from "./member.ts";
 import { withText } from "./rewrite.ts";
 import type { ListSource } from "./source.ts";
 
@@ -37,10 +38,7 @@ function byMergedName(kind: Kind, { source: { member }, list }: ListPart): Map<s
   const known = named.get(list)?.get(member.prefix);
   if (known) return known;
   const items = new Map<string, Item[]>();
-  for (const item of contentsOf(kind, list).items.values()) {
-    const name = mergedName(member, item.key);
-    items.set(name, [...(items.get(name) ?? []), item]);
-  }
+  for (const item of contentsOf(kind, list).items.values()) append(items, mergedName(member, item.key), item);
   named.set(list, (named.get(list) ?? new Map()).set(member.prefix, items));
   return items;
 }
@@ -51,24 +49,48 @@ export function targetsNamed(kind: Kind, parts: readonly ListPart[], name: strin
   );
 }
 
-/** `uris` says under which URI a server's resource is served, if no other part has that URI too. */
+/** Says under which URI a server's resource is served, if no other part has that URI too. */
+interface Uris<Server> {
+  listed(member: Server, uri: string): string;
+}
+
+interface Part<Server> {
+  readonly source: { readonly member: Server };
+  readonly list: Fields;
+}
+
+/** Gives the URI that a resource has in the merged list. */
+function servedUris<Server extends Naming>(kind: Kind, parts: readonly Part<Server>[], uris: Uris<Server>) {
+  const claims = new Map<string, number>();
+  for (const { list } of parts)
+    for (const uri of contentsOf(kind, list).uris) claims.set(uri, (claims.get(uri) ?? 0) + 1);
+  return (member: Server, uri: string) =>
+    claims.get(uri) === 1 ? uris.listed(member, uri) : markedUri(member, uri);
+}
+
+/** All that the result of `joinLists` depends on, found without building that. */
+export function joinKey(kind: Kind, parts: readonly ListPart[], uris: Uris<Member>): string {
+  const served = servedUris(kind, parts, uris);
+  const keys = parts.map(({ source: { member }, list }) => {
+    const marked = [...contentsOf(kind, list).uris].filter((uri) => served(member, uri) !== uri);
+    return [member.name, member.prefix, fingerprintOf(list), marked];
+  });
+  return JSON.stringify([kind.method, keys]);
+}
+
 export function joinLists<Server extends Naming>(
   kind: Kind,
-  parts: readonly { readonly source: { readonly member: Server }; readonly list: Fields }[],
-  uris: { listed(member: Server, uri: string): string },
+  parts: readonly Part<Server>[],
+  uris: Uris<Server>,
 ): Joined {
-  const claims = new Map<string, number>();
+  const served = servedUris(kind, parts, uris);
   const entries = new Map<string, { member: Server; item: Item }[]>();
   const cursor: MergedCursor = [];
-  for (const {
-    source: { member },
-    list,
-  } of parts) {
-    const contents = contentsOf(kind, list);
-    for (const uri of contents.uris) claims.set(uri, (claims.get(uri) ?? 0) + 1);
-    for (const item of contents.items.values()) {
+  for (const { source, list } of parts) {
+    const { member } = source;
+    for (const item of contentsOf(kind, list).items.values()) {
       const name = kind.key === "name" ? mergedName(member, item.key) : markedUri(member, item.key);
-      entries.set(name, [...(entries.get(name) ?? []), { member, item }]);
+      append(entries, name, { member, item });
     }
     const next = list.string("nextCursor");
     if (next) cursor.push([member.name, next]);
@@ -79,9 +101,8 @@ export function joinLists<Server extends Naming>(
   for (const [name, [entry, ...rivals]] of entries) {
     if (!entry) continue;
     const { member, item } = entry;
-    const served = (uri: string) =>
-      claims.get(uri) === 1 ? uris.listed(member, uri) : markedUri(member, uri);
-    const fields = item.uris.length > 0 ? kind.withUris(item.fields, served) : item.fields;
+    const fields =
+      item.uris.length > 0 ? kind.withUris(item.fields, (uri) => served(member, uri)) : item.fields;
     if (rivals.length > 0)
       clashes.set(
         name,
@@ -92,6 +113,12 @@ export function joinLists<Server extends Naming>(
   const built = Fields.EMPTY.with({ [kind.items]: jsonArray(items), nextCursor: formatCursor(cursor) });
   // Only what was read is written without being copied first, and this may be written very often.
   return { result: Fields.parse(built.json) ?? built, clashes };
+}
+
+function append<Value>(groups: Map<string, Value[]>, name: string, value: Value): void {
+  const group = groups.get(name);
+  if (group) group.push(value);
+  else groups.set(name, [value]);
 }
 
 /** A cursor holds all that its next page needs, so any replica can serve that. */

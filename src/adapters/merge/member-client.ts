@@ -138,6 +138,6 @@ export class MemberClient implements LegacyClient, MemberSession {
   }
 
   get #source(): ListSource | undefined {
-    return this.#view.opened.find(({ session }) => session === this);
+    return this.#view.sourceOf(this.endpoint);
   }
 }

@@ -13,6 +13,8 @@ export const CALL_READ_ONLY = "call_read_only_tool";
 
 const DEFAULT_LIMIT = 5;
 const MAX_LIMIT = 50;
+/** Between so many tools, other callers' requests are served. */
+const INDEXED_AT_ONCE = 200;
 const KEPT_WORDS = 200;
 const MAX_QUERY_LENGTH = 1000;
 /** Only this much of a tool's description, and of each argument's, is searched. */
@@ -160,16 +162,17 @@ async function indexOf(list: Fields): Promise<Index> {
     tokenize: termsOf,
     searchOptions: { tokenize: (term) => [term], boost: { title: 0.5, arguments: 0.3 } },
   });
-  tools.forEach((json, id) => {
+  const documents = tools.map((json, id) => {
     const tool = Fields.parse(json) ?? Fields.EMPTY;
-    search.add({
+    return {
       id,
       name: tool.string("name"),
       title: tool.string("title") ?? tool.object("annotations")?.string("title"),
       description: tool.string("description")?.slice(0, DESCRIPTION_LENGTH),
       arguments: argumentsOf(tool),
-    });
+    };
   });
+  await search.addAllAsync(documents, { chunkSize: INDEXED_AT_ONCE });
   return { tools, search, scores: new BoundedMap(KEPT_WORDS) };
 }
 

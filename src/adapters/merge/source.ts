@@ -6,29 +6,27 @@
  * 2. An awake source is asked for each list. If it has a last good one, it gets a second to answer; if not,
  *    five seconds, which include its start.
  * 3. That time runs from the request to the server, and not for each client's list anew. After a failure
- *    nobody waits at all. A server that has kept one client waiting in vain gets only a second from the next.
+ *    nobody waits at all. A server that has kept one client waiting in vain gets only a second from the next,
+ *    in this run and in later ones.
  * 4. If a list comes after a client was given an older one or none, the change is announced.
  * 5. Until its first call a source remembers each change, since many servers add tools just after they start.
  */
 
 import type { Call, Handler } from "../../protocol/call.ts";
-import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { failed, type Reply } from "../../protocol/message.ts";
 import { doubling } from "../../runtime/backoff.ts";
-import type { Clock } from "../../runtime/clock.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../telemetry/log.ts";
+import { type Copies, fingerprintOf } from "./copies.ts";
 import { contentsOf, KINDS, type Kind, offers, TOOLS, withLegacySchemas } from "./kinds.ts";
 import { type Member, markedTaskId } from "./member.ts";
-import { SourceMemory } from "./memory.ts";
-import type { RememberedLists } from "./remembered.ts";
+import { type Rememberer, SourceMemory } from "./memory.ts";
 import { emptyList, wholeList } from "./whole-list.ts";
 
 export const FIRST_WAIT_MS = 5000;
 export const WAIT_MS = 1000;
 const GOOD_MS = 30_000;
-const DAY_MS = 24 * 3_600_000;
 /** How often a changed list is fetched only to be remembered. A server may announce a change at every list. */
 const MAX_REFETCHES = 10;
 /** A server that could not be reached is tried again this often with nobody asking, over about eight minutes. */
@@ -36,25 +34,15 @@ const RETRIES = 8;
 const retryMs = doubling(2000, 300_000);
 /** What is remembered beside the lists, which go by their methods. */
 const HANDSHAKE = "handshake";
-const ROOTS = "roots";
 const REMEMBERED = [
   HANDSHAKE,
   ...[...KINDS.values()].filter((kind) => kind.remembered).map(({ method }) => method),
 ];
 
 /** What a source has from the client that it serves. */
-export interface Viewer {
-  /** A request of the endpoint's own, in the client's name. */
-  callOf(method: string, params?: Fields): Call;
-  /** What sets this client's lists apart from those of others. */
-  readonly key: string;
+export interface Viewer extends Rememberer {
   readonly log: Logger;
-  readonly clock: Clock;
-  readonly remembered: Pick<RememberedLists, "recall" | "remember">;
-  /** The servers that some client has waited for in vain, and that have not started for any since. */
-  readonly overdue: WeakSet<Member>;
-  /** A result that equals this one, so that many clients hold one copy of a list. */
-  share(name: string, result: Fields): Fields;
+  readonly copies: Copies;
   /** `late` says that the client has an older list. */
   changed(kind: Kind, late: boolean): void;
   /** The source's server has started. Resolves once the client would hear of its changes. */
@@ -98,12 +86,6 @@ export class ListSource {
   readonly #slots = new Map<string, Slot>();
   readonly #recalled: Promise<void>;
   readonly #memory: SourceMemory;
-  /** When what was remembered is a day old. */
-  #staleAt = Number.POSITIVE_INFINITY;
-  /** There is something new to remember. */
-  #unsaved = false;
-  /** The client's roots as the server was given them, in this run or the remembered one. Unset if it never asked. */
-  #roots: Fields | undefined;
   #rootsChecked: Promise<void> | undefined;
   #state: "asleep" | "waking" | "awake" = "asleep";
   /** Resolves when a waking source has its lists, and its client listens to it. */
@@ -116,9 +98,10 @@ export class ListSource {
     this.member = member;
     this.session = session;
     this.#viewer = viewer;
-    this.#memory = new SourceMemory(viewer.remembered, () => this.#key());
-    this.#recalled = this.#recall().then(() => {
-      if (!lazy || this.#now > this.#staleAt) this.#wake();
+    this.#memory = new SourceMemory(member, viewer);
+    this.#recalled = this.#memory.recall().then((results) => {
+      for (const name of REMEMBERED) this.#slot(name).known = results[name];
+      if (!lazy || this.#memory.stale) this.#wake();
     });
   }
 
@@ -159,9 +142,8 @@ export class ListSource {
     const handshake = await this.handshake();
     if (!handshake) slot.missed = true;
     if (!handshake || !offers(handshake, kind.offeredBy)) return undefined;
-    if (this.#roots && !this.awake) await this.#checkRoots();
-    const recent =
-      this.#state === "asleep" ? this.#now <= this.#staleAt : !fresh && this.#now < slot.goodUntil;
+    if (this.#memory.hasRoots && !this.awake) await this.#checkRoots();
+    const recent = this.#state === "asleep" ? !this.#memory.stale : !fresh && this.#now < slot.goodUntil;
     if (slot.known && recent) return slot.known;
     this.#wake();
     const starting = this.#slot(HANDSHAKE);
@@ -197,15 +179,14 @@ export class ListSource {
 
   /** The server has asked for the client's roots, so its lists may depend on them. */
   gaveRoots(reply: Reply): void {
-    this.#roots = rootsIn(reply);
+    this.#memory.noteRoots(reply);
     this.#rootsChecked = Promise.resolve();
-    this.#unsaved = true;
     this.#remember();
   }
 
   /** The client has other roots now. A server that is running hears of that itself. */
   rootsChanged(): void {
-    if (!this.#roots || this.#state !== "asleep") return;
+    if (!this.#memory.hasRoots || this.#state !== "asleep") return;
     this.#rootsChecked = undefined;
     void this.#checkRoots();
   }
@@ -239,7 +220,8 @@ export class ListSource {
     const { loading } = slot;
     if (loading && loading.until > this.#now) {
       await within(loading.until - this.#now, loading.done, this.#viewer.clock);
-      if (loading === this.#slot(HANDSHAKE).loading) this.#viewer.overdue.add(this.member);
+      const starting = slot === this.#slot(HANDSHAKE) || (slot === this.#slot(TOOLS.method) && !slot.known);
+      if (starting && slot.loading === loading) this.#memory.noteOverdue();
     }
     slot.missed ||= slot.loading !== undefined || slot.failed;
     return slot.known;
@@ -256,10 +238,8 @@ export class ListSource {
       slot.loading = undefined;
       slot.failed = !result;
       if (!result) return this.#retry();
-      slot.known = this.#viewer.share(`${this.member.name} ${HANDSHAKE}`, handshakeOf(result));
+      slot.known = this.#viewer.copies.of(handshakeOf(result));
       this.#state = "awake";
-      this.#unsaved = true;
-      this.#viewer.overdue.delete(this.member);
       const kinds = [...KINDS.values()].filter((kind) => kind.remembered || this.#slot(kind.method).missed);
       const loads = kinds.map((kind) => {
         const list = this.#slot(kind.method);
@@ -309,15 +289,17 @@ export class ListSource {
       (params) => this.consult(this.#viewer.callOf(kind.method, params)),
       known,
     );
-    return list && list !== known && kind === TOOLS && this.session ? withLegacySchemas(list) : list;
+    if (!list || list === known || kind !== TOOLS || !this.session) return list;
+    const { copies } = this.#viewer;
+    return copies.made(`legacy ${fingerprintOf(list)}`, () => copies.of(withLegacySchemas(list)));
   }
 
   #take(kind: Kind, slot: Slot, list: Fields): void {
     const { known, missed } = slot;
-    slot.known = this.#viewer.share(`${this.member.name} ${kind.method}`, list);
+    slot.known = this.#viewer.copies.of(list);
     slot.missed = false;
-    if (slot.known.json === (known ?? emptyList(kind)).json) return;
-    this.#unsaved ||= kind.remembered;
+    if (kind === TOOLS) this.#viewer.overdue.delete(this.member);
+    if (slot.known === (known ?? this.#viewer.copies.of(emptyList(kind)))) return;
     const { invalid } = contentsOf(kind, slot.known);
     if (invalid.length > 0) {
       const fields = { server: this.member.name, [kind.items]: invalid.slice(0, 20) };
@@ -329,22 +311,11 @@ export class ListSource {
     this.#viewer.changed(kind, missed);
   }
 
-  async #recall(): Promise<void> {
-    const recalled = await this.#memory.recall();
-    if (!recalled) return;
-    this.#staleAt = this.#now + DAY_MS - recalled.ageMs;
-    this.#roots = recalled.results.object(ROOTS);
-    for (const name of REMEMBERED) {
-      const result = recalled.results.object(name);
-      this.#slot(name).known = result && this.#viewer.share(`${this.member.name} ${name}`, result);
-    }
-  }
-
   /** Drops the remembered lists and wakes, unless the client has the roots that they were made for. */
   #checkRoots(): Promise<void> {
     const check = async () => {
       const reply = this.session && (await within(WAIT_MS, this.session.askRoots(), this.#viewer.clock));
-      if (this.awake || (reply && rootsIn(reply).json === this.#roots?.json)) return;
+      if (this.awake || (reply && this.#memory.fitsRoots(reply))) return;
       for (const { method } of KINDS.values()) {
         const slot = this.#slot(method);
         slot.missed ||= slot.known !== undefined;
@@ -357,25 +328,10 @@ export class ListSource {
   }
 
   #remember(): void {
-    if (!this.#unsaved || this.used || !this.awake || this.#slot(TOOLS.method).failed) return;
+    if (this.used || !this.awake || this.#slot(TOOLS.method).failed) return;
     if (REMEMBERED.some((name) => this.#slot(name).loading)) return;
-    this.#unsaved = false;
-    const results = Object.fromEntries(REMEMBERED.map((name) => [name, this.#slot(name).known]));
-    void this.#memory.remember(Fields.of({ ...results, [ROOTS]: this.#roots }));
+    this.#memory.remember(Object.fromEntries(REMEMBERED.map((name) => [name, this.#slot(name).known])));
   }
-
-  /** Undefined if the server's lists are not to be remembered, or the login to it cannot be read. */
-  #key(): Promise<string | undefined> {
-    return this.member.listsDependOn(this.#viewer.callOf(HANDSHAKE).caller).then(
-      (server) => server && JSON.stringify([server, this.#viewer.key]),
-      () => undefined,
-    );
-  }
-}
-
-/** The part of a client's answer to `roots/list` that a list may depend on. */
-function rootsIn({ result }: Reply): Fields {
-  return Fields.EMPTY.with({ roots: detached(result?.get("roots")) });
 }
 
 /** The part of a handshake's result that the merged one is made of. */

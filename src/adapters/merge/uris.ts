@@ -19,7 +19,8 @@ import { withLinks } from "./rewrite.ts";
 import { FIRST_WAIT_MS, type ListSource } from "./source.ts";
 
 const MAX_URIS = 50_000;
-const LINK_MS = 24 * 3_600_000;
+/** A link leads to its server for this long at least. */
+export const LINK_MS = 24 * 3_600_000;
 /** The lists that name resources one by one. */
 const NAMING = [TOOLS, RESOURCES, SKILLS];
 

@@ -6,11 +6,12 @@ import { Fields } from "../../protocol/json/fields.ts";
 import { failed } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { CHANGING_LISTS, type ChangingList } from "../../protocol/subscriptions.ts";
-import { REAL_CLOCK } from "../../runtime/clock.ts";
+import type { Clock } from "../../runtime/clock.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import { joinLists, type ListPart, type Located, targetsNamed } from "./join.ts";
+import type { Copies } from "./copies.ts";
+import { joinKey, joinLists, type ListPart, type Located, targetsNamed } from "./join.ts";
 import { contentsOf, type Kind, TOOLS } from "./kinds.ts";
 import { type Member, mayName, tagOf, unmarkTaskId, withoutPrefix } from "./member.ts";
 import { ListSource, type MemberSession, type Viewer } from "./source.ts";
@@ -19,7 +20,7 @@ import { UriOwners } from "./uris.ts";
 const MAX_RESOLVED = 20_000;
 
 /** What all the views of one merged endpoint share. */
-export interface MergeState extends Pick<Viewer, "log" | "overdue" | "remembered" | "share"> {
+export interface MergeState extends Pick<Viewer, "clock" | "copies" | "log" | "overdue" | "remembered"> {
   readonly identity: string;
   readonly cluster: Cluster;
   /** A reload replaces the array. */
@@ -50,10 +51,10 @@ export interface Listing {
 export class MergedView implements Viewer {
   readonly key: string;
   readonly log: Logger;
-  readonly clock = REAL_CLOCK;
+  readonly clock: Clock;
   readonly overdue: Viewer["overdue"];
   readonly remembered: Viewer["remembered"];
-  readonly share: Viewer["share"];
+  readonly copies: Copies;
   readonly callOf: Viewer["callOf"];
   readonly watchers = new Set<Watcher>();
   readonly uris: UriOwners;
@@ -65,7 +66,8 @@ export class MergedView implements Viewer {
   readonly #resolved = new Map<Kind, BoundedMap<string, Located>>();
 
   constructor(shared: MergeState, owner: ViewOwner) {
-    ({ log: this.log, overdue: this.overdue, remembered: this.remembered, share: this.share } = shared);
+    ({ clock: this.clock, copies: this.copies, log: this.log } = shared);
+    ({ overdue: this.overdue, remembered: this.remembered } = shared);
     ({ key: this.key, callOf: this.callOf } = owner);
     this.uris = new UriOwners(shared, this);
     this.#shared = shared;
@@ -96,7 +98,7 @@ export class MergedView implements Viewer {
   async parts(call: Call, kind: Kind, fresh: boolean, sources = this.sources(call)): Promise<ListPart[]> {
     const parts = sources.map(async (source) => {
       const list = await this.screened(call, kind, source, () => source.list(kind, fresh));
-      return list?.size ? [{ source, list }] : [];
+      return list?.size ? [{ source, list: this.copies.of(list) }] : [];
     });
     return (await Promise.all(parts)).flat();
   }
@@ -136,15 +138,17 @@ export class MergedView implements Viewer {
     const same = ({ source, list }: ListPart, at: number) =>
       last?.parts[at]?.list === list && last.parts[at]?.source === source;
     if (last?.parts.length === parts.length && parts.every(same)) return last;
-    const { result, clashes } = joinLists(kind, parts, this.uris);
-    if (clashes.size > 0 && result.json !== last?.result.json) {
-      const names = Object.fromEntries([...clashes].slice(0, 20));
-      this.log.warn(
-        { [kind.items]: names },
-        "left out names that stand twice in the merged list; give a server another prefix",
-      );
-    }
-    const listing = { parts, result: this.share(kind.method, result) };
+    const result = this.copies.made(joinKey(kind, parts, this.uris), () => {
+      const { result, clashes } = joinLists(kind, parts, this.uris);
+      if (clashes.size > 0) {
+        this.log.warn(
+          { [kind.items]: Object.fromEntries([...clashes].slice(0, 20)) },
+          "left out names that stand twice in the merged list; give a server another prefix",
+        );
+      }
+      return result;
+    });
+    const listing = { parts, result };
     this.#listings.set(kind, listing);
     return listing;
   }
@@ -211,14 +215,27 @@ export class MergedView implements Viewer {
     for (const watcher of this.watchers) watcher.announce(list);
   }
 
+  /** The source of this server, if it has been looked at. */
+  sourceOf(member: Member): ListSource | undefined {
+    return this.#sources.get(member);
+  }
+
   forget(member: Member): void {
     this.#sources.delete(member);
     this.#resolved.clear();
   }
 
+  /** Goes on as a new client would, except that the URIs which this one was given still lead to their servers. */
+  forgetAll(): void {
+    this.#sources.clear();
+    this.#resolved.clear();
+    this.#listings.clear();
+  }
+
   /** Lets go of the servers that a reload has removed or replaced, and announces every list. */
   reloaded(): void {
-    const gone = [...this.#sources.values()].filter(({ member }) => !this.#shared.members.includes(member));
+    const members = new Set(this.#shared.members);
+    const gone = this.opened.filter(({ member }) => !members.has(member));
     for (const { member } of gone) this.#sources.delete(member);
     this.#resolved.clear();
     this.#listings.clear();

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
+import { Copies } from "../../../src/adapters/merge/copies.ts";
 import { TOOLS } from "../../../src/adapters/merge/kinds.ts";
 import { ListSource } from "../../../src/adapters/merge/source.ts";
 import { ANONYMOUS } from "../../../src/protocol/call.ts";
@@ -19,7 +20,8 @@ function scene(settings = {}) {
   const clock = virtualClock();
   const server = { startMs: 0, listMs: 0, down: false, tools: ["one"], starts: 0, lists: 0, ...settings };
   const files = new Map();
-  const overdue = new WeakSet();
+  const copies = new Copies();
+  let overdue = new WeakSet();
   const after = (ms, reply) => new Promise((resolve) => clock.schedule(ms, () => resolve(reply)));
   const replyOf = (result) => (server.down ? { error: Fields.EMPTY } : { result: Fields.of(result) });
   const member = {
@@ -52,7 +54,7 @@ function scene(settings = {}) {
       overdue,
       remembered,
       callOf: (method, params) => ({ method, params, caller: ANONYMOUS, signal: self.signal }),
-      share: (_name, result) => result,
+      copies,
       changed: (_kind, late) => (self.announced += Number(late)),
       woke: async () => {},
     };
@@ -76,7 +78,11 @@ function scene(settings = {}) {
     }
     return Object.assign(self, { source, list });
   }
-  return { clock, server, client, pass };
+  /** Only the files outlast a run. */
+  function restart() {
+    overdue = new WeakSet();
+  }
+  return { clock, server, client, pass, restart };
 }
 
 test("a server that hangs at its start is waited for once, and its late list is announced", async () => {
@@ -102,6 +108,22 @@ test("later clients wait only a second for that server, until it has started for
   Object.assign(server, { startMs: 3000, login: "another" });
   assert.deepEqual(await client().list(), [["one"], 3]);
 });
+
+for (const [where, hang] of Object.entries({ start: { startMs: NEVER }, list: { listMs: NEVER } })) {
+  test(`a server that hangs at its ${where} costs later runs a second, and is remembered once it works`, async () => {
+    const { client, server, pass, restart } = scene(hang);
+    assert.deepEqual(await client().list(), [undefined, 5]);
+    await pass(0);
+    restart();
+    assert.deepEqual(await client().list(), [undefined, 1]);
+    restart();
+    Object.assign(server, { startMs: 3000, listMs: 0 });
+    await client().list();
+    await pass(3000);
+    restart();
+    assert.deepEqual([await client().list(), server.starts], [[["one"], 0], 3]);
+  });
+}
 
 test("a slow list gives way to the last good one after a second, and after a failure at once", async () => {
   const { client, server, pass } = scene();
