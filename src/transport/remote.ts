@@ -87,8 +87,8 @@ export class Remote {
 export function delayMs(retryAfter: string | undefined): number | undefined {
   if (!retryAfter) return undefined;
   const seconds = Number(retryAfter);
-  const ms = Number.isNaN(seconds) ? Date.parse(retryAfter) - Date.now() : seconds * 1000;
-  return Number.isFinite(ms) ? Math.max(0, Math.ceil(ms)) : undefined;
+  const ms = Math.ceil(Number.isNaN(seconds) ? Date.parse(retryAfter) - Date.now() : seconds * 1000);
+  return Number.isSafeInteger(ms) ? Math.max(0, ms) : undefined;
 }
 
 function codeOf({ code }: NodeJS.ErrnoException): string {

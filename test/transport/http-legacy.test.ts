@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { callAgent, streamAgent } from "../../src/transport/http-client/agent.ts";
 import { until } from "../support/polling.ts";
 import { connect, event, openEvents, remote, sendJson, serveHttp, serveSession } from "./rig.ts";
 
@@ -41,6 +42,13 @@ test("the GET stream is open before the first call, and closing sends DELETE", a
     assert.deepEqual(sent, ["s1", "2025-06-18", "Bearer t"]);
   }
   await until(() => stream.closed);
+});
+
+test("a session's open stream is not among the connections that calls search for a free one", async (t) => {
+  const { call, url, requests } = await session(t, ok, (_request, response) => openEvents(response));
+  await call("ping");
+  const running = (agent) => agent.stats[new URL(url).origin].running;
+  assert.deepEqual([gets(requests).length, running(streamAgent), running(callAgent)], [1, 1, 0]);
 });
 
 test("calls go on if the GET stream is refused, has no route or sends no head", async (t) => {

@@ -3,11 +3,10 @@ import { detached } from "../../protocol/json/bytes.ts";
 import { doubling } from "../../runtime/backoff.ts";
 import { EDGE_BYTES } from "../recover-id.ts";
 
-const EVENT_END = /\n\r?\n|\r\r/g;
-const ENDS_EVENT = /\n\r?\n$/;
-const COMMENTS = /^(?::[^\r\n]*\r?\n|\r?\n){1,100}$/;
-/** The end of an event, from its `id` on, if no data follows the id. */
-const ID_WITHOUT_DATA = /\nid: ?([^\r\n\0]*)\r?\n(?:(?:retry|event)?:[^\r\n]*\r?\n){0,8}\r?\n/g;
+const OTHER_LINE_END = /\r\n?/g;
+const COMMENTS = /^(?::[^\n]*\n|\n){1,100}$/;
+/** An event's last lines, from its `id` on, if no data follows the id. The blank line may begin the next match. */
+const ID_WITHOUT_DATA = /\nid(?:: ?([^\n\0]*))?\n(?:(?!data[:\n]|id(?::[^\n\0]*)?\n)[^\n]+\n){0,16}(?=\n)/g;
 /** Room for an event's `id` and `event` lines, beside its data. */
 const FIELD_BYTES = 1024;
 
@@ -38,6 +37,8 @@ export class EventReader {
   #tail = "";
   /** The last bytes of the stream, in which an `id` line may have begun. */
   #recent = "\n";
+  /** The last chunk ended in a carriage return, so a line feed that comes next belongs to the same line end. */
+  #afterReturn = false;
 
   constructor(
     private readonly limit: number,
@@ -57,7 +58,14 @@ export class EventReader {
     return this.#state.kind === "skipping";
   }
 
-  feed(bytes: string): void {
+  /** Lines may end in three ways, and all that follows knows only the line feed. */
+  feed(chunk: string): void {
+    const bytes = this.#afterReturn && chunk.startsWith("\n") ? chunk.slice(1) : chunk;
+    this.#afterReturn = chunk.endsWith("\r");
+    this.#read(bytes.includes("\r") ? bytes.replace(OTHER_LINE_END, "\n") : bytes);
+  }
+
+  #read(bytes: string): void {
     const heartbeat = (this.#tail === "" || this.#tail.endsWith("\n")) && COMMENTS.test(bytes);
     this.listener.heard?.(heartbeat);
     if (this.#state.kind === "skipping") {
@@ -67,8 +75,8 @@ export class EventReader {
     if (!heartbeat) this.#unfinished += bytes.length;
     this.#parse(bytes);
     // The parser says nothing of an event without data, such as a heartbeat.
-    if (ENDS_EVENT.test(bytes.slice(-3))) this.#unfinished = 0;
-    this.#tail = this.#unfinished === 0 ? "" : this.#tail.slice(-EDGE_BYTES) + bytes;
+    if (bytes.endsWith("\n\n")) this.#unfinished = 0;
+    this.#tail = this.#unfinished === 0 ? "" : (this.#tail + bytes.slice(-EDGE_BYTES)).slice(-EDGE_BYTES);
     if (this.#unfinished <= this.limit + FIELD_BYTES) return;
     // Ending the event early makes the parser hand over what it holds, which shows how the event began.
     this.#state = { kind: "cutting" };
@@ -88,8 +96,8 @@ export class EventReader {
     const text = this.#recent + bytes;
     let fed = this.#recent.length;
     this.#recent = text.endsWith("\n\n") ? "\n" : text.slice(-FIELD_BYTES);
-    for (const { 0: found, 1: id, index } of text.includes("\nid:") ? text.matchAll(ID_WITHOUT_DATA) : []) {
-      const end = index + found.length;
+    for (const { 0: found, 1: id, index } of text.includes("\nid") ? text.matchAll(ID_WITHOUT_DATA) : []) {
+      const end = index + found.length + 1;
       if (end <= fed) continue;
       this.#parser.feed(text.slice(fed, end));
       this.cursor.lastEventId = id || undefined;
@@ -113,13 +121,12 @@ export class EventReader {
   #skip(head: string, chunk: string): void {
     const bytes = this.#tail + chunk;
     // The blank line may have begun in the chunk before.
-    EVENT_END.lastIndex = Math.max(0, this.#tail.length - 2);
-    const end = EVENT_END.exec(bytes)?.index ?? -1;
+    const end = bytes.indexOf("\n\n", this.#tail.length - 1);
     this.#tail = bytes.slice(-EDGE_BYTES);
     if (end < 0) return;
     this.#state = { kind: "reading" };
     this.listener.oversized(head, bytes.slice(0, end));
-    this.feed(bytes.slice(end));
+    this.#read(bytes.slice(end));
   }
 }
 
