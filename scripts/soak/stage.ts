@@ -23,7 +23,7 @@ export async function startStage() {
   const auditFile = join(ledger.folder, "audit.jsonl");
   const config = {
     audit: { file: auditFile },
-    auth: { tokens: Object.fromEntries(CALLERS.map((caller) => [caller, tokenOf(caller)])) },
+    auth: { tokens: Object.fromEntries(CALLERS.map((caller) => [caller, tokenOf(caller)])), admins: ["ann"] },
     timeouts: TIMEOUTS,
     limits: { bufferedBytes: 256 * 1024 },
     mcpServers: {

@@ -1,4 +1,5 @@
 // What each replica holds when it is at rest.
+
 import { globalAgent } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Bridge } from "../../test/support/bridge.ts";
@@ -50,7 +51,7 @@ async function measure(bridge: Bridge, servers: number): Promise<Vitals> {
   bridge.kill("SIGWINCH");
   const vitals = (await bridge.waitForLog((line) => line.msg === "vitals" && !earlier.has(line)))
     .vitals as Vitals;
-  const gauge = await scrape(bridge);
+  const gauge = await scrape(bridge, bearer(tokenOf("ann")).headers);
   // A server's last session stays, so that the next call need not wait for a start.
   const spare = SERVERS.map((server) => Math.max(0, gauge("sessions", `"${server}"`) - 1));
   const held = [...GAUGES.map((name) => gauge(name)), ...spare].reduce((sum, value) => sum + value);

@@ -120,9 +120,9 @@ export async function startServices(
 
 /** Takes up `auth`, `access`, `limits` and `logLevel`. */
 export function reloadServices(services: Services, next: Settings, authenticated: boolean): void {
-  const { auth, access, logLevel } = next;
+  const { auth, access, merges, logLevel } = next;
   services.authenticated ||= authenticated;
-  services.settings = { ...services.settings, auth, access, logLevel };
+  services.settings = { ...services.settings, auth, access, merges, logLevel };
   Object.assign(services.settings.limits, limitsOf(next, services.authenticated));
   const { requestBytes, bufferedBytes } = next.limits;
   Object.assign(services.clientLimits, { requestBytes, bufferedBytes });

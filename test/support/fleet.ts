@@ -1,4 +1,5 @@
 // Replicas of the built program on one Redis, and what can be seen of them from outside.
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { get } from "node:http";
@@ -62,16 +63,17 @@ export function settled(redis: TestRedis, count: number) {
   });
 }
 
-/** The bridge's own metrics, by name and labels. */
-export async function samplesOf({ url }: Bridge): Promise<Record<string, number>> {
-  const [response] = await once(get(new URL("/metrics", url), { agent: false }), "response");
+/** The bridge's own metrics, by name and labels. With authentication, the `headers` must be an admin's. */
+export async function samplesOf({ url }: Bridge, headers = {}): Promise<Record<string, number>> {
+  const [response] = await once(get(new URL("/metrics", url), { agent: false, headers }), "response");
+  assert.equal(response.statusCode, 200);
   const samples = (await text(response)).matchAll(/^mcp_bridge_(.*) (.*)$/gm);
   return Object.fromEntries(Array.from(samples, ([, series, value]) => [series, Number(value)]));
 }
 
 /** Gives a function that sums the samples of a metric whose labels hold this text. */
-export async function scrape(bridge: Bridge) {
-  const samples = Object.entries(await samplesOf(bridge));
+export async function scrape(bridge: Bridge, headers = {}) {
+  const samples = Object.entries(await samplesOf(bridge, headers));
   return (name: string, labels = "") =>
     samples
       .filter(([series]) => series.split("{", 1)[0] === name && series.includes(labels))

@@ -67,6 +67,10 @@ export class Authenticator {
     return this.#issuer !== undefined;
   }
 
+  get admins(): readonly string[] {
+    return this.#auth.admins;
+  }
+
   update(auth: AuthSettings): void {
     const before = this.#auth;
     if (isDeepStrictEqual(before, auth)) return;

@@ -66,7 +66,7 @@ export const auth = section({
     {},
   ),
   admins: key(
-    "The callers who may see the page at /ui, and use the status command.",
+    "The callers who may see the page at /ui and the metrics, and use the status command.",
     v.array(matching((name) => name !== LOCAL_CALLER, `must not be "${LOCAL_CALLER}", which anybody can be`)),
     [],
   ),

@@ -139,13 +139,14 @@ export class HttpHandler {
         })
         .catch((error) => refuse(responder, error));
     } else if (admin && UI_PATH.test(request.url ?? "")) {
-      const forwards = [...status.endpoints.values()].some(({ forwarding }) => forwarding);
-      const options = { ...ui, open: isLoopback(address.host) && !forwards };
+      const options = { ...ui, status, loopback: isLoopback(address.host) };
       loadUi()
         .then(({ serveUi }) => serveUi(options, path, request, response, responder))
         .catch((error) => refuse(responder, error));
-    } else if (!admin || !isAdminPath(path)) throw this.#notFound();
-    else serveAdmin(path, status, services.metrics, response).catch((error) => refuse(responder, error));
+    } else if (admin && isAdminPath(path)) {
+      const options = { status, services, authenticator: mcp?.authenticator };
+      serveAdmin(options, path, request, response, responder).catch((error) => refuse(responder, error));
+    } else throw this.#notFound();
   }
 
   #notFound(): BridgeError {

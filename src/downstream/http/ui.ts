@@ -9,6 +9,7 @@ import { PACKAGE } from "../../config/version.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
 import type { Focus, Overview } from "../../telemetry/activity/overview.ts";
+import { requireAdmin, type Status } from "./admin.ts";
 import type { HttpResponder } from "./responder.ts";
 
 const OWN_FILES = new URL("dist/page/", PACKAGE);
@@ -34,13 +35,11 @@ const HEADERS = {
 /** What the page shows, and who may see it. */
 export interface PageSource {
   readonly authenticator: Authenticator;
-  /** As the settings have them now. */
-  admins(): readonly string[];
   overview(focus: Focus): Promise<Overview>;
 }
 
-/** One port's view of that. It is `open` if only this machine can reach it, and no server has users of its own. */
-type UiOptions = PageSource & { readonly open: boolean };
+/** One port's view of that. */
+type UiOptions = PageSource & { readonly status: Status; readonly loopback: boolean };
 
 /** `path` is `/ui` or lies under it. It rejects with the reason for a refusal. */
 export async function serveUi(
@@ -54,7 +53,8 @@ export async function serveUi(
     throw new BridgeError("method_not_allowed", "The page is read-only", { headers: { allow: "GET, HEAD" } });
   const { pathname, searchParams } = new URL(request.url ?? "", "http://localhost");
   if (path === "/ui/data") {
-    await requireAdmin(options, request, responder);
+    if (!isOpen(options, request))
+      await requireAdmin(options.authenticator, options.status, request, responder);
     const focus = Object.fromEntries(searchParams);
     responder.send(200, [toJson(await options.overview(focus))], HEADERS);
   } else if (path === "/ui") {
@@ -70,22 +70,12 @@ export async function serveUi(
   }
 }
 
-async function requireAdmin(
-  { authenticator, admins, open }: UiOptions,
-  request: IncomingMessage,
-  responder: HttpResponder,
-): Promise<void> {
+/** Whether only this machine's user can be asking. With authentication or `forwardHeaders`, there are other users. */
+function isOpen({ authenticator, status, loopback }: UiOptions, { headers }: IncomingMessage): boolean {
   // A proxy on this machine brings visitors from elsewhere.
-  const proxied = request.headers.forwarded !== undefined || request.headers["x-forwarded-for"] !== undefined;
-  if (open && !proxied && !authenticator.enabled) return;
-  if (admins().length === 0 || !authenticator.enabled) {
-    const fix = "Give one a token in auth.tokens, and name it in auth.admins";
-    throw new BridgeError("forbidden", `The bridge has no admin. ${fix}`);
-  }
-  responder.caller = await authenticator.identify(request);
-  const { name } = responder.caller;
-  if (!admins().includes(name))
-    throw new BridgeError("forbidden", `The caller "${name}" is not in auth.admins`);
+  const proxied = headers.forwarded !== undefined || headers["x-forwarded-for"] !== undefined;
+  const forwards = [...status.endpoints.values()].some(({ forwarding }) => forwarding);
+  return loopback && !proxied && !forwards && !authenticator.enabled;
 }
 
 const fileNameOf = (module: string) => `${module.replace("/", "-")}.js`;

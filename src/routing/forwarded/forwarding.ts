@@ -17,7 +17,8 @@ import { keyIn, sendUnmarked } from "./handles.ts";
 export class Forwarding {
   /** The server's URL. */
   readonly url: URL;
-  readonly #names: readonly string[];
+  /** The headers that are forwarded, in lower case. */
+  readonly names: readonly string[];
   readonly #server: Server;
   readonly #seats: Seats;
   /** By the credential's key. */
@@ -35,7 +36,7 @@ export class Forwarding {
 
   private constructor(url: URL, names: readonly string[], server: Server, seats: Seats) {
     this.url = url;
-    this.#names = names;
+    this.names = names;
     this.#server = server;
     this.#seats = seats;
   }
@@ -45,7 +46,7 @@ export class Forwarding {
    * nothing and evicts nobody unless the server accepts it. It rejects with the server's 401 or 403.
    */
   async identify(caller: Caller, sent: IncomingHttpHeaders): Promise<Caller> {
-    const headers = Object.fromEntries(this.#names.map((name) => [name, sent[name]?.toString()]));
+    const headers = Object.fromEntries(this.names.map((name) => [name, sent[name]?.toString()]));
     const key = keyOf(caller.name, headers);
     const credential =
       this.#seats.accepted(key) ??

@@ -64,6 +64,40 @@ test("a server that a caller may not use is like an unknown one, and starts no p
   assert.equal(b.started.entries.length, 0);
 });
 
+test("metrics are for admins, and a server's health is for those to whom it exists", async (t) => {
+  const keys = { auth: { ...auth, admins: ["bob"] }, access: [{ servers: ["a"] }] };
+  const { b, url, reload } = await bridgeWith(t, keys, serveOnStdio);
+  const statuses = (path, ...callers) =>
+    Promise.all(
+      callers.map(async (name) => (await fetch(new URL(path, url("")), name && bearer(name))).status),
+    );
+  assert.deepEqual(await statuses("/metrics", undefined, "ann", "bob"), [401, 403, 200]);
+  for (const path of ["/healthz", "/readyz"]) assert.deepEqual(await statuses(path, undefined), [200]);
+  for (const path of ["/readyz/b", "/readyz/c"])
+    assert.deepEqual(await statuses(path, undefined, "ann"), [401, 404]);
+  reload({ access: undefined });
+  assert.deepEqual(await statuses("/readyz/b", undefined), [401]);
+  assert.equal(b.started.entries.length, 0);
+  reload(keys);
+  await until(async () => (await statuses("/readyz/a", "ann"))[0] === 200);
+  await until(async () => (await statuses("/readyz/b", "bob"))[0] === 200);
+});
+
+test("a sidecar's probe needs no token, and is not told why the server is down", async (t) => {
+  const mcpServers = { app: { command: "no-such-program" } };
+  const bridge = await createBridge({
+    listen: "http://127.0.0.1:0/mcp",
+    logLevel: "silent",
+    auth,
+    mcpServers,
+  });
+  t.after(bridge.close);
+  const ask = (init?) => fetch(new URL("/readyz/app", bridge.url), init);
+  const probe = await ask();
+  assert.deepEqual([probe.status, await probe.text()], [503, "not ready\n"]);
+  await until(async () => /no-such-program/.test(await (await ask(bearer("ann"))).text()));
+});
+
 test("a second name in another case cannot get a call past a rule", async (t) => {
   const { as } = await bridgeWith(t, { access: [{ servers: ["a"], tools: ["where"] }] });
   assert.match(

@@ -197,7 +197,12 @@ for (const replicas of [1, 2]) {
     });
 
     test("the page is for admins alone, and the doctor takes the 401 for a sign of life", async (t) => {
-      assert.equal((await fetch(new URL("/ui/data", bridges[0].url))).status, 403);
+      const refused = await fetch(new URL("/ui/data", bridges[0].url));
+      assert.equal(refused.status, 403);
+      assert.match(
+        (await refused.json()).error.message,
+        /no admin\. Have a proxy name one in auth\.callerHeader/,
+      );
       const file = configFile(t, { mcpServers: { crm: { url: server.url, forwardHeaders } } });
       const { code, stdout } = await runBridge(["doctor", "--config", file]);
       assert.deepEqual([code, /crm +ok.*per-caller/.test(stdout)], [0, true]);

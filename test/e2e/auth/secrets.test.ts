@@ -62,7 +62,11 @@ describe("two callers on two replicas", { timeout: 240_000 }, () => {
         headers: { "x-api-key": credentials.header },
       },
     };
-    const auth = { tokens: { ann: credentials.ann }, jwt: { issuer: idp.issuer, audience: AUDIENCE } };
+    const auth = {
+      tokens: { ann: credentials.ann },
+      jwt: { issuer: idp.issuer, audience: AUDIENCE },
+      admins: ["ann"],
+    };
     const redis = { password: credentials.redis };
     fleet = await startFleet(2, { config: { logLevel: "trace", auth, mcpServers }, redis });
     commands = await monitor(fleet.redis);
@@ -189,7 +193,8 @@ describe("two callers on two replicas", { timeout: 240_000 }, () => {
     }
     for (const error of errors) assert.match(error, /"error"/);
     for (const path of ["/metrics", "/readyz/broken"]) {
-      for (const { url } of fleet.bridges) errors.push(await (await fetch(new URL(path, url))).text());
+      for (const { url } of fleet.bridges)
+        errors.push(await (await fetch(new URL(path, url), bearer(credentials.ann))).text());
     }
 
     const keys = await command(fleet.redis, "KEYS", "*");
