@@ -92,6 +92,8 @@ export class Floor<Call extends Contender> {
   readonly #waitingAnswers: Queue<Call> = new ChurnMap();
   readonly #waitingCalls: Queue<Call> = new ChurnMap();
   readonly #undecided = new Set<Undecided<Call>>();
+  /** How many of the active ones have been cancelled. */
+  #lingering = 0;
   #turn: Turn<Call> | undefined;
   /** The length of all slow turns that have ended. */
   #slowMs = 0;
@@ -105,9 +107,10 @@ export class Floor<Call extends Contender> {
     this.#barrier = barrier;
   }
 
-  /** The call that is at work, if there is only one. */
+  /** The call that is at work, if there is only one that has not been cancelled. */
   get sole(): Call | undefined {
-    return this.#active.size === 1 ? this.#active.first?.call : undefined;
+    if (this.#active.size - this.#lingering !== 1) return undefined;
+    return this.#active.keys().find(({ state }) => state !== "cancelled")?.call;
   }
 
   /** The running calls: the one whose turn it is, and then the latest first. */
@@ -169,6 +172,7 @@ export class Floor<Call extends Contender> {
     if (ticket.state === "done" || ticket.state === "cancelled") return;
     this.wake(ticket);
     ticket.state = "cancelled";
+    this.#lingering++;
     this.#waitingAnswers.delete(ticket);
     ticket.stopLingering = this.#clock.schedule(CANCELLED_MS, () => this.#dismiss(ticket));
   }
@@ -366,6 +370,7 @@ export class Floor<Call extends Contender> {
   }
 
   #dismiss(ticket: Ticket<Call>): void {
+    if (ticket.state === "cancelled") this.#lingering--;
     ticket.state = "done";
     ticket.stopLingering?.();
     this.#active.delete(ticket);

@@ -197,6 +197,23 @@ scenes("notifications", { ...CALLERS, limits: { listenersPerCaller: 3 } }, (scen
     );
   });
 
+  scene(
+    "a call gets its log messages though an earlier one was just cancelled",
+    async ({ client, server }) => {
+      const options = { ...atLevel("debug"), capabilities: {} };
+      const stop = new AbortController();
+      const cancelled = assert.rejects(client.callTool("job", {}, { ...options, signal: stop.signal }));
+      await server.next("job");
+      stop.abort();
+      await Promise.all([cancelled, server.next("notifications/cancelled")]);
+      const reply = client.callTool("job", {}, options);
+      const call = await server.next("job");
+      call.notify("message", { level: "info", data: "working" });
+      call.say("done");
+      assert.deepEqual(methodsOf(await reply), ["notifications/message"]);
+    },
+  );
+
   scene("a log message whose call is not known goes to none", async ({ client, server }) => {
     const replies = [1, 2].map(() => client.callTool("job", {}, { ...atLevel("debug"), capabilities: {} }));
     const calls = [await server.next("job"), await server.next("job")];
