@@ -41,6 +41,8 @@ export class StateFiles<Value> {
   readonly #now: () => number;
   /** Changes are made one after another, in the order in which they were asked for. */
   #changes: Promise<void> = Promise.resolve();
+  /** The last change that is still to be made to each key. */
+  readonly #pending = new Map<string, Promise<void>>();
   #sweeps: Promise<void> = Promise.resolve();
   #sweptAt = Number.NEGATIVE_INFINITY;
   #reported = false;
@@ -51,8 +53,13 @@ export class StateFiles<Value> {
     this.#now = now;
   }
 
+  /** How many keys have a change that is still to be made. */
+  get backlog(): number {
+    return this.#pending.size;
+  }
+
   async read(key: string): Promise<Stored<Value> | undefined> {
-    await this.#changes;
+    await this.#pending.get(key);
     try {
       const { version, savedAt, value } = JSON.parse(await readFile(this.#pathOf(key), "utf8"));
       if (version !== this.#format.version || !this.#isFresh(savedAt)) return undefined;
@@ -64,14 +71,15 @@ export class StateFiles<Value> {
 
   write(key: string, value: Value): Promise<void> {
     const text = JSON.stringify({ version: this.#format.version, savedAt: this.#now(), value });
-    return this.#change(async (folder) => {
+    return this.#change(key, async (folder) => {
       const draft = join(folder, `${randomUUID()}.draft`);
       await mkdir(folder, { recursive: true, mode: 0o700 });
       try {
         await writeFile(draft, text, { mode: 0o600 });
         await rename(draft, this.#pathOf(key));
-      } finally {
+      } catch (error) {
         await rm(draft, { force: true });
+        throw error;
       }
       // A folder may hold thousands of files, so other changes do not wait for this.
       this.#sweeps = this.#sweeps.then(() => this.#sweep(folder)).catch(() => {});
@@ -79,7 +87,7 @@ export class StateFiles<Value> {
   }
 
   remove(key: string): Promise<void> {
-    return this.#change(() => rm(this.#pathOf(key), { force: true }));
+    return this.#change(key, () => rm(this.#pathOf(key), { force: true }));
   }
 
   /** Resolves when every change that was asked for has been made. Wait for it before the process exits. */
@@ -96,15 +104,20 @@ export class StateFiles<Value> {
     return Math.abs(this.#now() - time) < this.#format.maxAgeMs;
   }
 
-  #change(work: (folder: string) => Promise<void>): Promise<void> {
-    this.#changes = this.#changes
+  #change(key: string, work: (folder: string) => Promise<void>): Promise<void> {
+    const change = this.#changes
       .then(() => work(stateFolder(this.#format.folder)))
       .catch((err) => {
         if (!this.#reported)
           this.#log.info({ err }, "cannot write to the state directory, and works on without it");
         this.#reported = true;
+      })
+      .then(() => {
+        if (this.#pending.get(key) === change) this.#pending.delete(key);
       });
-    return this.#changes;
+    this.#pending.set(key, change);
+    this.#changes = change;
+    return change;
   }
 
   /** Deletes the files that have expired, and with them the drafts of writers that were killed. */

@@ -43,6 +43,16 @@ test("changes that nobody waits for are made in order", async () => {
   assert.equal((await open().read("key"))?.value, "last");
 });
 
+test("a read waits for the changes to its own key, and for no others", async () => {
+  const files = open();
+  void files.write("first", "kept");
+  for (let at = 0; at < 100; at++) void files.write(`other ${at}`, "kept");
+  assert.equal((await files.read("first"))?.value, "kept");
+  assert.ok(files.backlog > 0);
+  await files.settled();
+  assert.equal(files.backlog, 0);
+});
+
 test("a reader sees whole values while several bridges write one key", async () => {
   const values = ["a", "b", "c", "d"].map((letter) => letter.repeat(1_000_000));
   await open().write("key", values[0]);

@@ -11,6 +11,8 @@ const FORMAT = { folder: "lists", version: 1, maxAgeMs: 30 * 24 * 3_600_000, par
 /** A file that would stay the same is written again only after this long, to show that it is still true. */
 export const REWRITE_MS = 3_600_000;
 const LARGE_RESULT_BYTES = 2048;
+/** If callers come faster than the disk takes their files, the lists of some are not remembered. */
+export const MAX_BACKLOG = 1000;
 const MAX_NOTED = 10_000;
 
 /** A server's results, each by its name. */
@@ -53,6 +55,7 @@ export class RememberedLists {
   }
 
   remember(key: string, results: Results): void {
+    if (this.#files.backlog >= MAX_BACKLOG) return;
     const stored = Object.entries(results).map(([name, result]) => [
       name,
       result && result.byteLength >= LARGE_RESULT_BYTES ? this.#rememberLarge(result) : result,

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { beforeEach, test } from "node:test";
 import { pino } from "pino";
 import { Copies } from "../../../src/adapters/merge/copies.ts";
-import { RememberedLists } from "../../../src/adapters/merge/remembered.ts";
+import { MAX_BACKLOG, RememberedLists } from "../../../src/adapters/merge/remembered.ts";
 import { stateFolder } from "../../../src/cluster/state-files.ts";
 import { Fields } from "../../../src/protocol/json/fields.ts";
 import { newStateHome } from "../../support/state-directory.ts";
@@ -53,4 +53,11 @@ test("callers who have the same large list share one file, and one copy in memor
   assert.equal(await first.recall("ann"), undefined);
   first.remember("ann", { tools: LARGE });
   assert.equal((await first.recall("bob")).results.tools.json, LARGE.json);
+});
+
+test("lists that come while the disk is far behind are not remembered", async () => {
+  const lists = newRun();
+  for (let at = 0; at <= MAX_BACKLOG; at++) lists.remember(`caller ${at}`, { tools: Fields.EMPTY });
+  await lists.settled();
+  assert.equal(readdirSync(stateFolder("lists")).length, MAX_BACKLOG);
 });
