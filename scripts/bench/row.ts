@@ -57,6 +57,8 @@ export interface Setup {
   /** This many copies of the server, each at a path of its own. */
   readonly servers?: number;
   readonly silent?: boolean;
+  /** An HTTP server answers each request with an event stream, as the official SDKs do by default. */
+  readonly streams?: boolean;
   /** This many servers, which are merged if there are several, list this many tools together. */
   readonly catalog?: { readonly servers: number; readonly tools: number; readonly search?: boolean };
   /** The command that it runs, with its arguments, in place of serving. */

@@ -17,7 +17,7 @@ import { conclude, event, type HttpResponder } from "./http/responder.ts";
 
 const MAX_CAPABILITIES_BYTES = 64 * 1024;
 const MAX_LISTENED = 10_000;
-const NONE: Readonly<Record<string, string>> = {};
+
 const STREAM_TYPES = /text\/event-stream|text\/\*|\*\/\*/i;
 
 /** What the transport knows of a request. */
@@ -183,9 +183,8 @@ function agree(
 /** The bridge cannot tell what `Mcp-Name` mirrors for an unknown method, so the client's own goes to the server. */
 function mirroredHeadersOf(headers: IncomingHttpHeaders, method: string): Readonly<Record<string, string>> {
   const named = headers["mcp-name"];
-  let found = named !== undefined && isUnknown(method) ? { "mcp-name": String(named) } : NONE;
-  for (const name in headers) {
-    if (name.startsWith(PARAM_PREFIX)) found = { ...found, [name]: String(headers[name]) };
-  }
+  const found: Record<string, string> =
+    named !== undefined && isUnknown(method) ? { "mcp-name": String(named) } : {};
+  for (const name in headers) if (name.startsWith(PARAM_PREFIX)) found[name] = String(headers[name]);
   return found;
 }

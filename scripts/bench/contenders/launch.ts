@@ -13,7 +13,8 @@ export function serverCommand(side: Side): [command: string, ...args: string[]] 
 
 /** Starts a server that is not on stdio, and returns its URL. */
 export async function startServer({ row, scope }: Trial): Promise<string> {
-  const server = new Program(scope, "The server", [...ANNOUNCE, ...serverCommand(row.server).slice(1)]);
+  const args = [...ANNOUNCE, ...serverCommand(row.server).slice(1)];
+  const server = new Program(scope, "The server", args, row.setup?.streams ? { STREAMS: "1" } : {});
   return endpoint(await server.origin(), row.server);
 }
 

@@ -1,7 +1,7 @@
 import { KiB, MiB, type Payload } from "../programs/payloads.ts";
 import type { Group, Row } from "../row.ts";
 import { besideLarge } from "../workloads/bystander.ts";
-import { calls, transfer } from "../workloads/calls.ts";
+import { calls, echo, transfer } from "../workloads/calls.ts";
 import { FORWARD, overDirect, THREE_TIMES, tenfold } from "./terms.ts";
 
 function row(name: string, about: string, payloads: Parameters<typeof transfer>[0], tenth?: string): Row {
@@ -52,4 +52,33 @@ export const payloads: Group = {
     bothWays("nesting", "trees 100 deep"),
     bothWays("keys", "many small keys"),
   ],
+};
+
+const TEXT: Payload = { shape: "text", size: MiB };
+
+export const remotePayloads: Group = {
+  title: "A modern HTTP client on a legacy HTTP server",
+  rows: [
+    {
+      name: "remote/events",
+      about: "small calls, answered with event streams",
+      call: echo(32),
+      streams: true,
+    },
+    { name: "remote/text", about: "a 1 MiB text result", call: transfer({ wanted: TEXT }) },
+    {
+      name: "remote/text-events",
+      about: "the same in an event stream",
+      call: transfer({ wanted: TEXT }),
+      streams: true,
+    },
+    { name: "remote/argument", about: "a 1 MiB text argument", call: transfer({ sent: TEXT }) },
+  ].map(({ call, streams, ...row }) => ({
+    ...row,
+    client: "modern http",
+    server: "legacy http",
+    workload: calls(call),
+    setup: { streams },
+    brief: true,
+  })),
 };

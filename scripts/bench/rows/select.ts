@@ -5,12 +5,24 @@ import { growth } from "./growth.ts";
 import { memory } from "./memory.ts";
 import { merged } from "./merged.ts";
 import { operation } from "./operation.ts";
-import { payloads } from "./payloads.ts";
+import { payloads, remotePayloads } from "./payloads.ts";
 import { routes } from "./routes.ts";
 import { terminal } from "./terminal.ts";
 import { turns } from "./turns.ts";
 
-const GROUPS = [core, payloads, ...routes, features, turns, merged, terminal, operation, memory, growth];
+const GROUPS = [
+  core,
+  payloads,
+  remotePayloads,
+  ...routes,
+  features,
+  turns,
+  merged,
+  terminal,
+  operation,
+  memory,
+  growth,
+];
 
 /** The rows whose names hold a filter, with those that their targets refer to. */
 export function select(filters: readonly string[]): Group[] {

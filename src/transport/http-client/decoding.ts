@@ -25,7 +25,8 @@ const DECODERS = new Map<string, ((start: Buffer | undefined) => Transform) | un
 export interface Decoded {
   data(chunk: Buffer): void;
   end(): void;
-  broken(): void;
+  /** `did` says what the server did. */
+  broken(did: string): void;
 }
 
 /** Undoes a response's `Content-Encoding`, whether or not the request asked for it. */
@@ -44,8 +45,7 @@ export class Decoder {
       .toLowerCase()
       .split(/\s*,\s*/)
       .reverse();
-    const known = codings.length <= MAX_CODINGS && codings.every((coding) => DECODERS.get(coding));
-    return known ? new Decoder(codings, decoded) : undefined;
+    return codings.every((coding) => DECODERS.get(coding)) ? new Decoder(codings, decoded) : undefined;
   }
 
   /** Encoded bytes that wait for their turn. */
@@ -54,7 +54,8 @@ export class Decoder {
   }
 
   write(chunk: Buffer): void {
-    if (this.#stages.length === 0) this.#start(chunk);
+    if (this.codings.length > MAX_CODINGS) this.decoded.broken(`stacked more than ${MAX_CODINGS} encodings`);
+    else if (this.#stages.length === 0) this.#start(chunk);
     this.#stages[0]?.write(chunk);
   }
 
@@ -68,7 +69,8 @@ export class Decoder {
   }
 
   #start(chunk: Buffer): void {
-    const { data, end, broken } = this.decoded;
+    const { data, end } = this.decoded;
+    const broken = () => this.decoded.broken("sent a broken compressed body");
     this.#stages = this.codings.flatMap(
       (coding, at) => DECODERS.get(coding)?.(at === 0 ? chunk : undefined).on("error", broken) ?? [],
     );

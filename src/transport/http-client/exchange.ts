@@ -228,7 +228,7 @@ export class HttpExchange implements Dispatcher.DispatchHandler {
     return Decoder.for(encoding, {
       data: (chunk) => this.#take(body, chunk),
       end: () => this.#finish(body.outcome()),
-      broken: () => this.#fail(this.remote.inbox.error("upstream_invalid", "sent a broken compressed body")),
+      broken: (did) => this.#fail(this.remote.inbox.error("upstream_invalid", did)),
     });
   }
 

@@ -1,4 +1,5 @@
 // The server's two transports over HTTP.
+
 import { randomUUID } from "node:crypto";
 import type { RequestListener, ServerResponse } from "node:http";
 import { type Parts, readBody } from "../lines.ts";
@@ -13,12 +14,14 @@ function sendEvent(response: ServerResponse, parts: Parts): void {
   response.write(`event: message\ndata: ${parts.join("")}\n\n`);
 }
 
+const ALWAYS_STREAMS = process.env.STREAMS !== undefined;
+
 /** Replies in JSON, or in SSE once something was pushed. */
 function outletOf(response: ServerResponse): Outlet {
   return {
     push: (parts) => sendEvent(response, parts),
     end(parts, status = 200) {
-      if (response.headersSent) {
+      if (response.headersSent || (ALWAYS_STREAMS && status === 200)) {
         sendEvent(response, parts);
         response.end();
       } else {
