@@ -216,11 +216,7 @@ export class RunningBridge {
 
   async #overview(focus: Focus): Promise<Overview> {
     const { overviewOf } = await loadOverview();
-    const { servers, draining } = this.#routes;
-    return overviewOf(
-      { services: this.#services, servers, draining, clientSessions: this.#clients.size },
-      focus,
-    );
+    return overviewOf(this.#services, this.#routes, this.#clients.size, focus);
   }
 
   async #loginPages(authenticator: Authenticator): Promise<LoginPages | undefined> {

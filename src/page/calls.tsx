@@ -1,7 +1,7 @@
 /** The three lists of calls: those that wait for an answer, those that run, and the latest. */
 import { useRef, useState } from "preact/hooks";
 import type { CallView, Oldest, Overview } from "../telemetry/activity/overview.ts";
-import { age, duration, openQuestionOf, plural, questionLabel, timeOfDay } from "./format.ts";
+import { age, duration, endpointLabel, openQuestionOf, plural, questionLabel, timeOfDay } from "./format.ts";
 import { Card, Empty, labelOf, type OpenRow, Row, State, toneOf } from "./parts.tsx";
 import { Timeline } from "./timeline.tsx";
 
@@ -54,7 +54,8 @@ function OldestCalls({ oldest: { calls, total }, describe }: OldestProps) {
         return (
           <li key={call.id} class="row open-call">
             <span class="name">
-              <code>{call.name ?? call.method}</code> <span class="muted">on {call.server}</span>
+              <code>{call.name ?? call.method}</code>{" "}
+              <span class="muted">on {endpointLabel(call.server)}</span>
             </span>
             <span class={`state ${toneOf(call.state)}`}>{since}</span>
             <span class="muted about">{text}</span>
@@ -140,7 +141,7 @@ function useHeldStill(calls: CallView[], still: boolean): CallView[] {
 }
 
 function searchTextOf({ id, name = "", method, caller, server, era, state }: CallView): string {
-  return [id, name, method, caller, server, era, labelOf(state)].join(" ").toLowerCase();
+  return [id, name, method, caller, endpointLabel(server), era, labelOf(state)].join(" ").toLowerCase();
 }
 
 function Summary({ call, now }: { call: CallView; now: number }) {
@@ -153,7 +154,7 @@ function Summary({ call, now }: { call: CallView; now: number }) {
         {name !== undefined && method !== "tools/call" && <span class="muted">{method}</span>}
         {questions.length > 0 && <span class="total">{plural(questions.length, "question")}</span>}
       </span>
-      <span class="where">{server}</span>
+      <span class="where">{endpointLabel(server)}</span>
       <span class="muted who">{caller}</span>
       <span class="muted took">{duration((endedAt ?? now) - startedAt)}</span>
       <State of={state} />

@@ -36,6 +36,11 @@ export function timeOfDay(time: number): string {
   return new Date(time).toTimeString().slice(0, 8);
 }
 
+/** The endpoint of all servers has no name but `*`. */
+export function endpointLabel(name: string): string {
+  return name === "*" ? "all servers" : name;
+}
+
 const QUESTIONS: Readonly<Record<string, string>> = {
   form: "a form",
   url: "a visit to a URL",

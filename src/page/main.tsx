@@ -5,6 +5,7 @@ import type { Overview } from "../telemetry/activity/overview.ts";
 import { LatestCalls, Running, Waiting } from "./calls.tsx";
 import { type Feed, useFeed } from "./feed.ts";
 import { age, timeOfDay } from "./format.ts";
+import { Merged } from "./merged.tsx";
 import { Plots } from "./plots.tsx";
 import { Servers } from "./servers.tsx";
 
@@ -46,7 +47,10 @@ function Page() {
         <main class={feed.kind}>
           <Plots overview={overview} />
           <div class="columns">
-            <Servers overview={overview} open={server} onOpen={setServer} />
+            <div class="stack">
+              <Servers overview={overview} open={server} onOpen={setServer} />
+              <Merged overview={overview} />
+            </div>
             <div class="stack">
               <Waiting overview={overview} />
               <Running overview={overview} />

@@ -27,6 +27,7 @@ import type {
 } from "../telemetry/activity/overview.ts";
 import type { CallSummary } from "../telemetry/activity/records.ts";
 import type { Route } from "./route.ts";
+import type { Routes } from "./routes.ts";
 import type { Services } from "./services.ts";
 
 const MAX_OLDEST = 50;
@@ -35,16 +36,12 @@ const MAX_TEXT_LENGTH = 160;
 
 type DateOf = (time: number) => number;
 
-/** The parts of a running bridge that are shown. */
-export interface Shown {
-  readonly services: Services;
-  readonly servers: readonly Route[];
-  readonly draining: boolean;
-  readonly clientSessions: number;
-}
-
-export function overviewOf({ services, servers, draining, clientSessions }: Shown, focus: Focus): Overview {
-  const { activity, cluster, settings } = services;
+export function overviewOf(
+  { activity, cluster, settings }: Services,
+  { servers, merged, draining }: Routes,
+  clientSessions: number,
+  focus: Focus,
+): Overview {
   const now = performance.now();
   // `performance.now()` stands still while the machine sleeps, so it is set against the date each time.
   const offset = Date.now() - now;
@@ -71,6 +68,7 @@ export function overviewOf({ services, servers, draining, clientSessions }: Show
     showsPayloads: settings.audit.payloads,
     clientSessions,
     servers: servers.map((route) => serverView(route, focus)),
+    merged,
     minutes: Array.from({ length: MINUTES }, (_, at) =>
       minuteView(hour, firstMinute + at * MINUTE_MS, dateOf),
     ),

@@ -4,6 +4,7 @@ import type { OwnLogins } from "../auth/oauth/caller/own-logins.ts";
 import { ALL } from "../config/merged.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
 import { lazy } from "../runtime/lazy.ts";
+import type { MergedView } from "../telemetry/activity/overview.ts";
 import type { Rules } from "./access/rules.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { MergedRoute } from "./merged-route.ts";
@@ -44,6 +45,7 @@ export class Routes {
   readonly #hurry = new AbortController();
   #draining = false;
   #main: string | undefined;
+  #merges: Settings["merges"] = new Map();
   /** Those of the last update. */
   #rules: Rules | undefined;
   #logins: Awaited<ReturnType<typeof loadLogins>> | undefined;
@@ -64,6 +66,14 @@ export class Routes {
 
   get servers(): Route[] {
     return [...this.#routes.values()];
+  }
+
+  get merged(): MergedView[] {
+    return Array.from(this.#merges, ([name, merge]) => ({
+      name,
+      ...merge,
+      calls: this.#merged.get(name)?.holdings.calls ?? 0,
+    }));
   }
 
   /** What is served on stdio, or at the path without a name. */
@@ -133,6 +143,7 @@ export class Routes {
     void warmInTurn(fresh.filter(({ name }) => !onDemand.has(name)));
     this.#updateMerged(merges, newRules ? [...servers.keys()] : update.changed);
     this.#main = main;
+    this.#merges = merges;
     return update;
   }
 
@@ -212,7 +223,7 @@ export class Routes {
     for (let calm = 0; calm < 2 && !this.#hurry.signal.aborted; await sleep(POLL_MS)) {
       leave();
       const elapsed = performance.now() - started;
-      if (elapsed > this.#services.settings.timeouts.drainMs) return;
+      if (elapsed > settings.timeouts.drainMs) return;
       calm = route.holdings.calls === 0 && (elapsed > parkedMs || route.waiting === 0) ? calm + 1 : 0;
     }
   }

@@ -19,6 +19,7 @@ export interface Overview {
   readonly showsPayloads: boolean;
   readonly clientSessions: number;
   readonly servers: readonly ServerView[];
+  readonly merged: readonly MergedView[];
   /** The last hour, oldest first. */
   readonly minutes: readonly MinuteView[];
   /** The median and the 95th percentile over that hour. */
@@ -50,6 +51,15 @@ export interface ServerView {
   readonly lastError?: { readonly at: number; readonly message: string } | undefined;
   /** Only for the server in focus. */
   readonly details?: ServerDetails | undefined;
+}
+
+export interface MergedView {
+  /** `*` for the endpoint of all servers. */
+  readonly name: string;
+  readonly servers: readonly string[];
+  readonly search: boolean;
+  /** Those in flight. Sessions, parked calls and tasks are counted for their servers. */
+  readonly calls: number;
 }
 
 export interface ServerDetails {

@@ -67,7 +67,8 @@ describe("on loopback without authentication", () => {
   before(async () => {
     remote = await serveOnStdio(server);
     const mcpServers = { app: remote.settings, crashing: CRASHING, missing: MISSING };
-    bridge = await startBridge({ config: { mcpServers, timeouts: { drainMs: 0 } } });
+    const merged = { dev: { servers: ["app"] }, broken: { servers: ["missing"], search: true } };
+    bridge = await startBridge({ config: { mcpServers, merged, timeouts: { drainMs: 0 } } });
     client = modernClient(`${bridge.url}/app`, { capabilities: ASKABLE });
   });
   after(async () => {
@@ -136,6 +137,18 @@ describe("on loopback without authentication", () => {
       servers.map(({ state }) => state),
       ["up", "failing", "failing"],
     );
+  });
+
+  test("a merged endpoint shows its servers, the failing ones, and its calls", async (t) => {
+    const { shows } = await visit(t, bridge.url);
+    await shows("Merged endpoints", /broken\s+with search.*failing: missing/s);
+    const reply = modernClient(`${bridge.url}/dev`).callTool("app__held");
+    const held = await server.next("held");
+    await shows("Merged endpoints", /dev\s+1 call in flight\s+app/);
+    const { stdout } = await runBridge(["status", bridge.url]);
+    assert.match(stdout, /^MERGED +SEARCH +CALLS +SERVERS\ndev +no +1 +app\nbroken +yes +0 +missing$/m);
+    held.say("");
+    await reply;
   });
 
   test("markup in a tool's name stays text, and nothing overflows 400 px", async (t) => {
