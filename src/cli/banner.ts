@@ -1,5 +1,6 @@
 import type { AuthSettings } from "../config/settings.ts";
 import { VERSION } from "../config/version.ts";
+import { printableJson } from "../telemetry/readable.ts";
 import { table } from "./table.ts";
 
 const EVERY_INTERFACE = /(?<=^http:\/\/)(?:0\.0\.0\.0|\[::\])(?=[:/]|$)/;
@@ -15,8 +16,7 @@ export function banner(
   const entries = toPaste.map(([name, url]) => {
     const entry = { type: "http", url: url.replace(EVERY_INTERFACE, "127.0.0.1"), headers };
     const json = `${JSON.stringify(name)}: ${JSON.stringify(entry, undefined, 1).replace(/\n */g, " ")}`;
-    // JSON leaves these controls raw, and a terminal would obey them.
-    return json.replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
+    return printableJson(json);
   });
   return `
 mcp-bridge ${VERSION} is listening.

@@ -8,6 +8,7 @@ import { LOCAL_CALLER } from "../protocol/call.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { vaultOptionsFor } from "../routing/login/route-login.ts";
 import type { Services } from "../routing/services.ts";
+import { print, say } from "./output.ts";
 
 const OUTCOMES: Readonly<Record<LoginOutcome, string>> = {
   "logged-in": "logged in",
@@ -17,8 +18,6 @@ const OUTCOMES: Readonly<Record<LoginOutcome, string>> = {
   open: "needs no login",
 };
 
-const say = (line: string) => process.stdout.write(`${line}\n`);
-
 /** Logs in to each remote server that wants it, and returns the exit code. */
 export async function login(servers: Settings["servers"], services: Services): Promise<number> {
   const terminal = new Terminal();
@@ -26,14 +25,14 @@ export async function login(servers: Settings["servers"], services: Services): P
   let failed = 0;
   for (const [name, server] of servers) {
     if (server.target.kind === "broken") {
-      say(`${name}: is left out, since its entry is broken: ${server.target.problem}`);
+      await print(`${name}: is left out, since its entry is broken: ${server.target.problem}`);
       continue;
     }
     const target = targetFor(server.target, LOCAL_CALLER);
     if (target.kind !== "url") continue;
     remote++;
     if (target.callerIdentity) {
-      say(`${name}: each caller reaches it as itself, so there is no shared login.`);
+      await print(`${name}: each caller reaches it as itself, so there is no shared login.`);
       continue;
     }
     try {
@@ -41,14 +40,14 @@ export async function login(servers: Settings["servers"], services: Services): P
       const outcome = await logInTo(options, target.headers, (url, callback) =>
         terminal.visit(name, url, callback),
       );
-      say(`${name}: ${OUTCOMES[outcome]}.`);
+      await print(`${name}: ${OUTCOMES[outcome]}.`);
     } catch (error) {
       failed++;
-      process.stderr.write(`${BridgeError.from(error).message}\n`);
+      await say(BridgeError.from(error).message);
     }
   }
   terminal.close();
-  if (remote === 0) say("No server is remote, so there is nothing to log in to.");
+  if (remote === 0) await print("No server is remote, so there is nothing to log in to.");
   return failed === 0 ? 0 : 1;
 }
 
@@ -57,14 +56,14 @@ class Terminal {
   #input: Interface | undefined;
 
   async visit(name: string, url: URL, callback: Callback): Promise<void> {
-    say(`To log in to ${name}, open this address:\n\n  ${url.href}\n`);
-    say(
+    await print(`To log in to ${name}, open this address:\n\n  ${url.href}\n\n`);
+    await print(
       "If the browser is on another machine, it ends on a page that does not load. Paste that page's address here.",
     );
     this.#input ??= createInterface({ input: process.stdin });
     this.#input.removeAllListeners("line").on("line", (line) => {
       if (line.trim() === "" || callback.accept(line.trim())) return;
-      say(`That is not the answer to this login. The address starts with ${callback.redirectUri}?`);
+      void print(`That is not the answer to this login. The address starts with ${callback.redirectUri}?`);
     });
     // The address is on the screen, so a machine with no browser loses nothing.
     await openBrowser(url).catch(() => {});

@@ -4,14 +4,13 @@ import type { Settings } from "../config/settings.ts";
 import { BridgeError } from "../protocol/errors.ts";
 import { vaultOptionsFor } from "../routing/login/route-login.ts";
 import type { Services } from "../routing/services.ts";
+import { print, say } from "./output.ts";
 
 const OUTCOMES: Readonly<Record<LogoutOutcome, string>> = {
   revoked: "logged out, and the provider has revoked the login",
   forgotten: "logged out. The provider offers no revocation, so withdraw the bridge's access there",
   none: "has no login",
 };
-
-const say = (line: string) => process.stdout.write(`${line}\n`);
 
 /** Forgets the shared logins, or with `caller` that caller's own, and returns the exit code. */
 export async function logout(
@@ -28,17 +27,17 @@ export async function logout(
   if (chosen.length === 0) {
     const hint =
       caller === undefined ? "a shared login. For a caller's own, use --caller" : "callers' own logins";
-    process.stderr.write(`No server has ${hint}.\n`);
+    await say(`No server has ${hint}.`);
     return 1;
   }
   const codes = chosen.map(async (options) => {
     try {
       const outcome = await logOutOf({ ...options, caller });
       const whose = outcome === "none" && caller !== undefined ? ` of ${JSON.stringify(caller)}` : "";
-      say(`${options.name}: ${OUTCOMES[outcome]}${whose}.`);
+      await print(`${options.name}: ${OUTCOMES[outcome]}${whose}.`);
       return 0;
     } catch (error) {
-      process.stderr.write(`${BridgeError.from(error).message}\n`);
+      await say(BridgeError.from(error).message);
       return 1;
     }
   });

@@ -1,10 +1,9 @@
 /** `mcp-bridge status`: what a running bridge holds. It reads the page's data. */
 import { ConfigError } from "../config/error.ts";
-import { age, openQuestionOf, plural, questionLabel } from "../page/format.ts";
+import { age, endpointLabel, openQuestionOf, plural, questionLabel } from "../page/format.ts";
 import type { CallView, Overview } from "../telemetry/activity/overview.ts";
-import { printable } from "../telemetry/readable.ts";
+import { print, printJson, say } from "./output.ts";
 import { table } from "./table.ts";
-import { written } from "./written.ts";
 
 const PATIENCE_MS = 10_000;
 const TOKEN_VARIABLE = "MCP_BRIDGE_TOKEN";
@@ -24,12 +23,11 @@ export async function status(address: string, json: boolean, env = process.env):
   try {
     overview = await ask(url, token);
   } catch (error) {
-    process.stderr.write(`mcp-bridge: ${printable((error as Error).message)}\n`);
+    await say(`mcp-bridge: ${(error as Error).message}`);
     return 1;
   }
   const { minutes, latest, showsPayloads, ...held } = overview;
-  const text = json ? JSON.stringify(held, undefined, 2) : describe(overview);
-  await written(process.stdout, `${text}\n`);
+  await (json ? printJson(JSON.stringify(held, undefined, 2)) : print(describe(overview)));
   return 0;
 }
 
@@ -45,8 +43,8 @@ async function ask(url: URL, token: string | undefined): Promise<Overview> {
     | Partial<Overview & { error: Error }>
     | undefined;
   if (response.ok && body?.servers) return body as Overview;
-  if (response.status === 401)
-    throw new Error(`${body?.error?.message}. Put an admin's token in ${TOKEN_VARIABLE}`);
+  if (response.status === 401 && body?.error)
+    throw new Error(`${body.error.message}. Put an admin's token in ${TOKEN_VARIABLE}`);
   if (response.status === 403 && body?.error) throw new Error(body.error.message);
   throw new Error(
     `${url.href} gave no status (HTTP ${response.status}). If the bridge has an adminListen, give that URL`,
@@ -61,6 +59,7 @@ function describe({
   replica,
   clientSessions,
   servers,
+  merged = [],
   waiting,
   running,
 }: Overview): string {
@@ -74,12 +73,18 @@ function describe({
   const rows = servers.map(({ name, state, eras, sessions, calls, parked, tasks }) =>
     [name, state, eras.join(", ") || "-", sessions, calls, parked, tasks].map(String),
   );
+  const endpoints = merged.map(({ name, servers, search, calls }) => [
+    endpointLabel(name),
+    search ? "yes" : "no",
+    String(calls),
+    servers.join(", "),
+  ]);
   const errors = servers.flatMap(({ lastError }) =>
     lastError ? [[`${age(now - lastError.at)} ago`, lastError.message]] : [],
   );
   const about = ({ name, method, server, caller }: CallView) => [
     name ?? method,
-    `on ${server}`,
+    `on ${endpointLabel(server)}`,
     `for ${caller}`,
   ];
   const questions = waiting.calls.map((call) => {
@@ -93,8 +98,9 @@ function describe({
   ]);
   const section = (title: string, lines: string[][]) => lines.length > 0 && `${title}\n${table(lines, "  ")}`;
   return [
-    printable(heading.filter(Boolean).join(", ")),
+    heading.filter(Boolean).join(", "),
     table([["SERVER", "STATE", "ERA", "SESSIONS", "CALLS", "PARKED", "TASKS"], ...rows]),
+    merged.length > 0 && table([["MERGED", "SEARCH", "CALLS", "SERVERS"], ...endpoints]),
     section("Last errors", errors),
     section(`Waiting for an answer (${waiting.total})`, questions),
     section(`Running (${running.total})`, calls),

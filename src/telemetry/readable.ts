@@ -22,3 +22,11 @@ export function readable(line: string, coloured: boolean): string {
 export function printable(text: string): string {
   return text.replace(/\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
 }
+
+/** JSON allows these raw, but a terminal obeys them, or a reader takes them for the end of a line. */
+const UNSAFE_IN_JSON = /[\x7f-\x9f\u2028\u2029]/g;
+
+/** The same for JSON, which keeps its value. */
+export function printableJson(json: string): string {
+  return json.replace(UNSAFE_IN_JSON, (unsafe) => `\\u${unsafe.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}

@@ -85,7 +85,11 @@ async function askFor(
       on(signal),
     );
   }
-  const read = (text: string) => (text === "" ? undefined : (typedValue(text, types) ?? toJson(text)));
-  const shown = before && printable(String(fromJson(before)));
+  const shown = before && printable(before.startsWith('"') ? String(fromJson(before)) : decode(before));
+  function read(text: string): Json | undefined {
+    // The default is shown with its line breaks written out, and is sent as it was.
+    if (text === shown) return before;
+    return text === "" ? undefined : (typedValue(text, types) ?? toJson(text));
+  }
   return read(await input({ message, default: shown, validate: (text) => verdict(read(text)) }, on(signal)));
 }

@@ -1,7 +1,7 @@
-/** What the commands print. Results go to stdout and all else to stderr, and no server's text steers the terminal. */
+/** Shares the terminal between what a command says, a line on how its work is going, and its prompts. */
 import { decode, type Json } from "../../protocol/json/bytes.ts";
 import { printable } from "../../telemetry/readable.ts";
-import { written } from "../written.ts";
+import { print, printJson, say } from "../output.ts";
 
 const ERASE_LINE = "\r\x1b[K";
 
@@ -10,23 +10,28 @@ export class Screen {
   #status: string | undefined;
   /** While a prompt is open, what is to be said after it. */
   #held: string[] | undefined;
+  /** The latest writes to stdout and to stderr. */
+  #printed: Promise<unknown> | undefined;
+  #said: Promise<unknown> | undefined;
 
   /** Whether a person can be asked. Stdout may still be a pipe. */
   readonly attended = Boolean(process.stderr.isTTY && process.stdin.isTTY);
 
   print(text: string): void {
-    this.#write(process.stdout, text);
+    this.#clearStatus();
+    this.#printed = print(text);
   }
 
-  /** Prints the bytes that came, but for control characters, which get JSON's own escapes. */
+  /** Prints the bytes that came, so that numbers and the order of keys stay as they are. */
   printJson(json: Json): void {
-    const escaped = (control: string) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`;
-    this.print(decode(json).replace(/[^\P{Cc}\t\r\n]/gu, escaped));
+    this.#clearStatus();
+    this.#printed = printJson(decode(json));
   }
 
   say(text: string): void {
+    this.#clearStatus();
     if (this.#held) this.#held.push(text);
-    else this.#write(process.stderr, text);
+    else this.#said = say(text);
   }
 
   /** Says how the work is going, unless that would write into a prompt. */
@@ -35,12 +40,14 @@ export class Screen {
     const { isTTY, columns } = process.stderr;
     const line = printable(text);
     this.#status = text;
-    process.stderr.write(isTTY ? ERASE_LINE + line.slice(0, (columns || 80) - 1) : `${line}\n`);
+    if (isTTY) process.stderr.write(ERASE_LINE + line.slice(0, (columns || 80) - 1));
+    else this.#said = say(line);
   }
 
   /** Leaves the terminal to these prompts until they are done. */
   async prompt<T>(prompts: () => Promise<T>): Promise<T> {
     const held: string[] = [];
+    this.#clearStatus();
     this.#held = held;
     try {
       return await prompts();
@@ -53,13 +60,7 @@ export class Screen {
   /** Resolves once all has been written. */
   async close(): Promise<void> {
     this.#clearStatus();
-    await Promise.all([process.stdout, process.stderr].map((stream) => written(stream, "")));
-  }
-
-  #write(stream: NodeJS.WriteStream, text: string): void {
-    this.#clearStatus();
-    const lines = text.replaceAll("\r\n", "\n").replace(/[^\t\n]+/g, printable);
-    stream.write(lines.endsWith("\n") ? lines : `${lines}\n`);
+    await Promise.all([this.#printed, this.#said]);
   }
 
   #clearStatus(): void {

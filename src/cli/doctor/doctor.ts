@@ -4,7 +4,7 @@ import type { Fields } from "../../protocol/json/fields.ts";
 import { startServices, stopServices } from "../../routing/services.ts";
 import { createLogger } from "../../telemetry/log.ts";
 import { exitOn, guardProcess } from "../last-resort.ts";
-import { written } from "../written.ts";
+import { print, printJson } from "../output.ts";
 import { accessOf, type CallerFlags, callerOf } from "./access.ts";
 import { examine } from "./examine.ts";
 import type { Check, Report, ServerReport } from "./findings.ts";
@@ -47,8 +47,7 @@ export async function doctor(
   const access = caller && accessOf(caller, settings.access, servers);
   const merged = examineMerged(settings, listed);
   const report: Report = { ok, servers, merged, redis, issuer, access, warnings: settings.warnings };
-  const text = format === "json" ? JSON.stringify(report, undefined, 2) : render(report);
-  await written(process.stdout, `${text}\n`);
+  await (format === "json" ? printJson(JSON.stringify(report, undefined, 2)) : print(render(report)));
   return report.ok ? 0 : 1;
 }
 

@@ -1,4 +1,4 @@
-import { printable } from "../../telemetry/readable.ts";
+import { say } from "../output.ts";
 
 const QUIET_MS = 5000;
 
@@ -7,12 +7,11 @@ export class Progress {
   readonly #timer: NodeJS.Timeout;
 
   constructor(subject: string, limitMs: number) {
-    const say = (line: string) => process.stderr.write(`${printable(line)}\n`);
     const started = performance.now();
-    if (process.stderr.isTTY) say(`Checking ${subject}...`);
+    if (process.stderr.isTTY) void say(`Checking ${subject}...`);
     this.#timer = setInterval(() => {
       const seconds = Math.round((performance.now() - started) / 1000);
-      say(
+      void say(
         `Still waiting for ${subject} after ${seconds} s. Each answer may take ${limitMs / 1000} s (timeouts.startMs).`,
       );
     }, QUIET_MS);

@@ -78,11 +78,10 @@ function adviceNotes({ message, fix }: Advice): Note[] {
 
 function toolNotes({ tools, deniedTools }: Healthy): Note[] {
   const groups = new Map<string, string[]>([["tools", []]]);
-  const add = (label: string, name: string) =>
-    groups
-      .set(label, groups.get(label) ?? [])
-      .get(label)
-      ?.push(name);
+  function add(label: string, name: string): void {
+    if (!groups.has(label)) groups.set(label, []);
+    groups.get(label)?.push(name);
+  }
   for (const { name, dependsOn, task } of tools) {
     add(dependsOn.length > 0 ? `depend on ${dependsOn.join(", ")}` : "tools", name);
     if (task) add(task === "required" ? "need tasks" : "offer tasks", name);

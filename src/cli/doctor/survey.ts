@@ -23,8 +23,8 @@ type Declared = Record<string, unknown>;
 const CAPABILITIES: Declared = { elicitation: { form: {}, url: {} }, sampling: { tools: {} }, roots: {} };
 
 /** Finds what a server speaks, and what its clients will get. It calls no tool. */
-export async function survey(access: Server, progress: Progress): Promise<Healthy & Definitions> {
-  const { context, connector } = access;
+export async function survey(server: Server, progress: Progress): Promise<Healthy & Definitions> {
+  const { context, connector } = server;
   const started = performance.now();
   const forSession = (declared: Declared) => sessionCapabilities(context, normalise(declared));
   const era = await connector.eraFor("modern", LOCAL_CALLER, initializeParamsOf(forSession({})));
@@ -35,7 +35,7 @@ export async function survey(access: Server, progress: Progress): Promise<Health
   const views = new Map<Json, View>();
   async function seenBy(declared: Declared): Promise<View> {
     const capabilities = capabilitiesOf(declared);
-    const seen = views.get(capabilities) ?? (await viewWith(access, era, capabilities));
+    const seen = views.get(capabilities) ?? (await viewWith(server, era, capabilities));
     views.set(capabilities, seen);
     progress.advance();
     return seen;
@@ -76,7 +76,7 @@ export async function survey(access: Server, progress: Progress): Promise<Health
     })),
     definitions: [...allowed.values()],
     deniedTools: [...all.keys()].filter((name) => !allowed.has(name)),
-    advice: await trySecondCopy(access, era, capabilitiesOf({})),
+    advice: await trySecondCopy(server, era, capabilitiesOf({})),
   };
 }
 

@@ -3,6 +3,7 @@
 import { type FileHandle, open } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "../log.ts";
+import { printableJson } from "../readable.ts";
 
 const OWNER_ONLY = 0o600;
 /** Lines are gathered for this long, and written together. */
@@ -12,8 +13,6 @@ const CHUNK_LINES = 32;
 const MAX_BACKLOG_BYTES = 16 * 1024 * 1024;
 const REPORT_MS = 10_000;
 const NEWLINE = 0x0a;
-/** JSON leaves these raw, but a terminal obeys them, or a reader takes them for the end of a line. */
-const UNSAFE = /[\x7f-\x9f\u2028\u2029]/g;
 
 export class AuditFile {
   readonly #path: string;
@@ -78,7 +77,7 @@ export class AuditFile {
   }
 
   #encodeLines(): void {
-    const chunk = Buffer.from(`${this.#lines.join("\n").replace(UNSAFE, escaped)}\n`);
+    const chunk = Buffer.from(`${printableJson(this.#lines.join("\n"))}\n`);
     this.#lines = [];
     this.#backlog.push(chunk);
     this.#backlogBytes += chunk.length;
@@ -127,8 +126,4 @@ async function openPrivately(path: string): Promise<FileHandle> {
     await file.close();
     throw error;
   }
-}
-
-function escaped(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }
