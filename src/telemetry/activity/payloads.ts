@@ -13,27 +13,31 @@ const LEFT_OUT = {
   inputRequests: undefined,
 };
 
-const SECRET_KEY = "(?:token|secret|passw(?:or)?d|(?:api|private)[_-]?key|authorization|cookie|credentials?)";
+const SECRET_KEY =
+  "(?:token|secret|pass(?:word|wd|phrase)|(?:access|api|private|secret)[_-]?key|authorization|cookie|credentials?)";
 /** The string under a key such as `password`. */
 const NAMED_SECRET = new RegExp(String.raw`(${SECRET_KEY}"\s*:\s*")(?:\\.|[^"\\])*`, "gi");
 /** The same in JSON that stands inside a string, as in a result's text, where all is escaped once more. */
 const NESTED_SECRET = new RegExp(String.raw`(${SECRET_KEY}\\"\s*:\s*\\")(?:\\\\\\?.|\\[^"\\]|[^"\\])*`, "gi");
-const BEARER_OR_JWT = /(?<=\bBearer )[\w.~+/=-]{8,}|\beyJ[\w-]{8,}\.[\w.-]*/g;
+const BEARER = /(bearer )[\w.~+/=-]{8,}/gi;
+/** A JWT begins a word, or follows an escape such as `\n`. */
+const JWT = /(\b|\\[bfnrt]|\\u\w{4})eyJ[\w-]{8}[\w.-]*/g;
+/** The text may have been cut before the `@`. */
+const URL_PASSWORD = /(:\/\/[^\s/:@"\\]*:)[^\s/@"\\]+(?=@|$)/g;
+/** In each, the first group is what comes before the secret. */
+const SECRETS = [NAMED_SECRET, NESTED_SECRET, BEARER, JWT, URL_PASSWORD];
 
 /** The text of a byte string, which ends in `…` if it was cut. */
 export function payloadText(bytes: string | undefined): string | undefined {
   if (bytes === undefined) return undefined;
+  if (bytes.length <= MAX_BYTES) return withoutSecrets(decode(bytes));
   // The cut may fall inside a character.
-  const text =
-    bytes.length > MAX_BYTES ? `${decode(bytes.slice(0, MAX_BYTES)).replace(/\ufffd$/, "")}…` : decode(bytes);
-  return withoutSecrets(text);
+  return `${withoutSecrets(decode(bytes.slice(0, MAX_BYTES)).replace(/\ufffd$/, ""))}…`;
 }
 
 /** A copy that may be kept. */
 export function withoutSecrets(text: string | undefined): string | undefined {
-  return detached(
-    text?.replace(NAMED_SECRET, "$1***").replace(NESTED_SECRET, "$1***").replace(BEARER_OR_JWT, "***"),
-  );
+  return text && detached(SECRETS.reduce((masked, secret) => masked.replace(secret, "$1***"), text));
 }
 
 /** A reply's result, or its error. */
