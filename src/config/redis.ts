@@ -12,14 +12,25 @@ export interface Monitored {
 }
 
 export const REDIS_URL_FORMS =
-  "redis:// or rediss://, or has the form redis[s]+sentinel://[[USER]:PASSWORD@]HOST[:PORT][,HOST…]/NAME[/DATABASE][?sentinel_username=…&sentinel_password=…]";
+  "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or redis[s]+sentinel://[[USER]:PASSWORD@]HOST[:PORT][,HOST…]/NAME[/DATABASE][?sentinel_username=…&sentinel_password=…]";
 
 /** `URL` cannot read a list of hosts. */
 const SENTINEL_URL = /^(rediss?)\+sentinel:\/\/([^/?#]*@)?([^/?#@]+)\/([\w.-]+)(\/\d+)?\/?(?:\?([^#]*))?$/i;
 const SENTINEL_PORT = "26379";
 
 export function isRedisUrl(text: string): boolean {
-  return /^rediss?:\/\//.test(URL.parse(text)?.href ?? "") || parseSentinelUrl(text) !== undefined;
+  return isDirectUrl(text) || parseSentinelUrl(text) !== undefined;
+}
+
+/** Whether Redis's client can read it: the path is a database's number, and each `%` begins an escape. */
+function isDirectUrl(text: string): boolean {
+  try {
+    const { href, pathname, username, password } = new URL(text);
+    decodeURIComponent(`${username}:${password}`);
+    return /^rediss?:\/\//.test(href) && /^(?:\/\d*)?$/.test(pathname);
+  } catch {
+    return false;
+  }
 }
 
 /** Undefined for any text but a well-formed `redis[s]+sentinel://` URL. */
@@ -39,11 +50,9 @@ export function parseSentinelUrl(text: string): Monitored | undefined {
     sentinels.push(url.href);
   }
   const [first, ...others] = sentinels;
-  if (!name || !first || Object.keys(unknown).length > 0) return undefined;
-  return {
-    name,
-    sentinels: [first, ...others],
-    urlAt: (host, port) =>
-      `${scheme}://${credentials}${isIPv6(host) ? `[${host}]` : host}:${port}${database}`,
-  };
+  const urlAt = (host: string, port: string) =>
+    `${scheme}://${credentials}${isIPv6(host) ? `[${host}]` : host}:${port}${database}`;
+  if (!name || !first || Object.keys(unknown).length > 0 || !isDirectUrl(urlAt("primary", "1")))
+    return undefined;
+  return { name, sentinels: [first, ...others], urlAt };
 }

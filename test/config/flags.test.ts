@@ -140,7 +140,7 @@ for (const [args, message] of [
   [["--era", "new", "--", "x"], /^--era must be one of auto, legacy, modern/],
   [["--pool-size", "two", "--", "x"], /^--pool-size must be a whole number/],
   [["--roots", "/home", "--", "x"], /^--roots must be none, client, or a list of file:/],
-  [["--redis", "host:SECRET", "--", "x"], /^--redis must be a URL that starts with redis:/],
+  [["--redis", "host:SECRET", "--", "x"], /^--redis must be a URL of the form redis/],
   [["--listen", "8808", "--", "x"], /^--listen must be stdio or a URL/],
   [["--server", "c", "--", "x"], /^--server must name an enabled server: "default"/],
   [["--sessions", "single", "--", "x", "${caller}"], /^--sessions must be per-caller/],

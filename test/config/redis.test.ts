@@ -20,3 +20,14 @@ test("a Sentinel URL with a part that is missing, malformed or unknown is refuse
   for (const rest of ["a", "a/", "/main", "a,/main", "a:port/main", "a/main/db", "a/main?sentinelPassword=x"])
     assert.equal(isRedisUrl(`redis+sentinel://${rest}`), false, rest);
 });
+
+test("a URL that Redis's client could not read is a fault in the settings", () => {
+  for (const url of [
+    "redis://:pa%ss@a",
+    "redis://:12/34@a",
+    "redis://a/db",
+    "redis+sentinel://:pa%ss@a/main",
+  ])
+    assert.equal(isRedisUrl(url), false, url);
+  for (const url of ["redis://a", "rediss://u:p%25@a:1/", "redis://a/2"]) assert.ok(isRedisUrl(url), url);
+});

@@ -63,7 +63,7 @@ export const Bridge = v.object({
   ),
   redis: key(
     "The Redis through which replicas work together.",
-    matching(isRedisUrl, `must be a URL that starts with ${REDIS_URL_FORMS}`),
+    matching(isRedisUrl, `must be a URL of the form ${REDIS_URL_FORMS}. Percent-encode a password`),
   ),
   credentialsKey: key(
     "Encrypts the OAuth credentials and remote sessions that replicas share through Redis.",
