@@ -1,4 +1,6 @@
 /** Reads what a person types by the JSON Schema of a tool's arguments, or of a form's fields. */
+
+import { unescape as percentDecoded } from "node:querystring";
 import { nearest } from "../../config/spelling.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { encode, fromJson, type Json, jsonArray, toJson } from "../../protocol/json/bytes.ts";
@@ -130,13 +132,23 @@ function formsOf(schemas: readonly Fields[], root: Fields): Fields[] {
   const forms = [...schemas];
   for (const form of forms) {
     if (forms.length > MAX_FORMS) break;
-    const path = form.string("$ref")?.split("/").slice(1);
-    const target = path?.reduce<Fields | undefined>((parent, key) => parent?.object(key), root);
+    const target = referredTo(form.string("$ref"), root);
     if (target) forms.push(target);
     for (const key of ["anyOf", "oneOf", "allOf"])
       forms.push(...objectsIn(form.get(key)).slice(0, MAX_FORMS));
   }
   return forms;
+}
+
+/** Follows a JSON Pointer, such as `#/properties/a/anyOf/0`. An anchor or another document leads nowhere. */
+function referredTo(reference: string | undefined, root: Fields): Fields | undefined {
+  const [start, ...steps] = percentDecoded(reference ?? "").split("/");
+  if (start !== "#") return undefined;
+  const found = steps.reduce<Json | undefined>((parent, step) => {
+    const key = step.replaceAll("~1", "/").replaceAll("~0", "~");
+    return Fields.parse(parent)?.get(key) ?? elementsOf(parent)?.[Number(key)];
+  }, root.json);
+  return Fields.parse(found);
 }
 
 function typesIn(forms: readonly Fields[]): string[] {

@@ -1,11 +1,19 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import fc from "fast-check";
+import { faultsIn, fieldsOf } from "../../../src/cli/client/form.ts";
+import { resultText } from "../../../src/cli/client/result.ts";
 import { argumentsFor } from "../../../src/cli/client/schema.ts";
 import { decode } from "../../../src/protocol/json/bytes.ts";
 import { Fields } from "../../../src/protocol/json/fields.ts";
 
-const $defs = { Size: { enum: [1, 2] }, Loop: { anyOf: [{ $ref: "#/$defs/Loop" }, { type: "string" }] } };
-const toolWith = (inputSchema) => Fields.of({ name: "tool", inputSchema: { $defs, ...inputSchema } });
+const $defs = {
+  "a/b c": { type: "string" },
+  Size: { enum: [1, 2] },
+  Loop: { anyOf: [{ $ref: "#/$defs/Loop" }, { type: "string" }] },
+};
+const toolWith = (inputSchema) =>
+  Fields.of({ name: "tool", inputSchema: { type: "object", $defs, ...inputSchema } });
 const typed = (schema, ...texts) =>
   decode(
     argumentsFor(toolWith({ properties: { a: schema } }), Fields.EMPTY, new Map([["a", texts]])).get("a"),
@@ -27,6 +35,9 @@ test("a value is typed by its schema, and a number keeps its digits", () => {
     [nullable, ["null"], "null"],
     [{ $ref: "#/$defs/Size" }, ["2"], "2"],
     [{ $ref: "#/$defs/Loop" }, ["2"], '"2"'],
+    [{ $ref: "#/$defs/Loop/anyOf/1" }, ["2"], '"2"'],
+    [{ $ref: "#/$defs/a~1b%20c" }, ["2"], '"2"'],
+    [{ $ref: "#anchor" }, ["two"], '"two"'],
     [{ enum: ["1", "2"] }, ["2"], '"2"'],
     [{}, ["5"], "5"],
     [{}, ["five"], '"five"'],
@@ -52,4 +63,60 @@ test("an unlisted argument is passed on, unless it looks misspelt or the schema 
   assert.equal(given("__proto__"), '{"__proto__":1}');
   assert.throws(() => given("mesage"), /no argument "mesage"\. Did you mean "message"\?/);
   assert.throws(() => given("other", { additionalProperties: false }), /no argument "other"\.\n/);
+});
+
+const RUNS = { seed: 1, numRuns: 200 };
+
+test("any value that is typed as its schema says arrives as that value", () => {
+  const typeOf = (value) => (value === null ? "null" : Array.isArray(value) ? "array" : typeof value);
+  fc.assert(
+    fc.property(fc.jsonValue({ stringUnit: "grapheme" }), (value) => {
+      const text = typeof value === "string" ? value : JSON.stringify(value, undefined, 1);
+      assert.equal(JSON.stringify(JSON.parse(typed({ type: typeOf(value) }, text))), JSON.stringify(value));
+    }),
+    RUNS,
+  );
+});
+
+test("whatever a server gives as a schema or a result, it is read or a fault is named", () => {
+  const keys = fc.constantFrom(
+    ..."a type properties required items enum enumNames const title anyOf oneOf allOf $ref minimum maxLength content resource text data".split(
+      " ",
+    ),
+  );
+  const leaves = [
+    null,
+    true,
+    1,
+    "a",
+    "array",
+    "string",
+    "#",
+    "#/properties/a",
+    "#/anyOf/0",
+    "#/%",
+    "#/enum/length",
+  ];
+  const { value } = fc.letrec((again) => ({
+    value: fc.oneof(
+      { maxDepth: 4 },
+      fc.constantFrom(...leaves),
+      fc.array(again("value"), { maxLength: 3 }),
+      fc.dictionary(keys, again("value"), { maxKeys: 4 }),
+    ),
+  }));
+  const texts = fc.array(fc.oneof(fc.json(), fc.string()), { minLength: 1, maxLength: 2 });
+  fc.assert(
+    fc.property(fc.dictionary(keys, value), value, texts, (root, a, texts) => {
+      const schema = { ...root, properties: { a } };
+      resultText(Fields.of(root));
+      faultsIn(fieldsOf(Fields.of({ requestedSchema: schema })), Fields.of({ a }));
+      try {
+        JSON.parse(decode(argumentsFor(toolWith(schema), Fields.EMPTY, new Map([["a", texts]])).json));
+      } catch (error) {
+        assert.equal(error.reason, "invalid_params", error.stack);
+      }
+    }),
+    RUNS,
+  );
 });
