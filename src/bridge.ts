@@ -7,6 +7,7 @@ import type { LoginPages } from "./auth/oauth/caller/login-pages.ts";
 import { isLoopback } from "./config/address.ts";
 import { ConfigError } from "./config/error.ts";
 import { mayServeNetwork } from "./config/load.ts";
+import { isOwnAddress } from "./config/self.ts";
 import type { Settings } from "./config/settings.ts";
 import { Clients } from "./downstream/clients.ts";
 import type { HttpService, InheritedFds } from "./downstream/http/service.ts";
@@ -89,6 +90,7 @@ export class RunningBridge {
 
   static async start(settings: Settings, host: Host): Promise<RunningBridge> {
     const { log, ownsProcess } = host;
+    if (host.ownPort) refuseOwnAddress(settings);
     for (const warning of settings.warnings) log.warn("%s", warning);
     const onStdio = settings.listen === "stdio";
     // On stdio only the page has visitors to tell apart.
@@ -247,6 +249,16 @@ export class RunningBridge {
     ]);
     await Promise.all([this.#clients.close(), this.http?.close(late)]);
     await stopServices(this.#services);
+  }
+}
+
+/** Such a bridge would pass each request to itself, without end. */
+function refuseOwnAddress(settings: Settings): void {
+  for (const [name, { target }] of settings.servers) {
+    if (isOwnAddress(target, settings))
+      throw new ConfigError(
+        `The server ${JSON.stringify(name)} is at the bridge's own address. Give the bridge another with --listen`,
+      );
   }
 }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { ConfigError } from "../config/error.ts";
-import { addFlags, type Flags, flagsFromVariables, flagsOf } from "../config/flags.ts";
+import { addFlags, type Flags, flagsFromVariables, flagsOf, repeated } from "../config/flags.ts";
 import { loadSettings } from "../config/load.ts";
 import type { Settings } from "../config/settings.ts";
 import { VERSION } from "../config/version.ts";
@@ -70,11 +70,7 @@ define<{ json?: boolean } & CallerFlags>(
     .description("check each server, Redis and the JWT issuer, and say how to fix what is broken")
     .option("--json", "print the report as JSON")
     .option("--as <caller>", "also show what this caller gets, and by which rule")
-    .option(
-      "--claim <name=value>",
-      "a claim of that caller's JWT; may be repeated",
-      (one, all: string[] = []) => [...all, one],
-    ),
+    .option("--claim <name=value>", "a claim of that caller's JWT; may be repeated", repeated),
   async (load, flags) =>
     (await import("./doctor/doctor.ts")).doctor(load(), flags.json ? "json" : "table", flags),
 );
@@ -109,11 +105,7 @@ define<Flags & CallOptions>(
     .argument("<name>", "the tool")
     .argument("[key=value...]", "its arguments, typed by its schema")
     .option("--args <json>", "its arguments as one JSON object")
-    .option(
-      "--answer <json>",
-      "the answer to a question; may be repeated",
-      (answer, earlier: string[] = []) => [...earlier, answer],
-    )
+    .option("--answer <json>", "the answer to a question; may be repeated", repeated)
     .option("--json", "print the result as it came"),
   async (load, flags, words) =>
     (await import("./client/call.ts")).call(forOwnClient(load, flags), words, flags),

@@ -10,7 +10,7 @@ import {
   type KeyPath,
   type Warn,
 } from "./error.ts";
-import { readJson } from "./json.ts";
+import { readJson, SERVER_LISTS } from "./json.ts";
 import { isForeignAtTop, isForeignInEntry } from "./programs/foreign-keys.ts";
 import { withOAuth } from "./programs/oauth.ts";
 import { FileRestrictions, withRestrictions } from "./programs/restrictions.ts";
@@ -20,7 +20,6 @@ import {
   isBareList,
   isClaudeState,
   type Keys,
-  SERVER_LISTS,
   sourceOf,
   valueAt,
 } from "./programs/source.ts";
@@ -90,7 +89,7 @@ export function readConfig(root: unknown, file: string): ConfigFile {
   const blame = blameFile(file);
   const warn: Warn = (path, remark) => warnings.push(describe(file, path, remark));
   const source = sourceOf(file, root);
-  const restrictions = new FileRestrictions(root, blame);
+  const restrictions = new FileRestrictions(root, source, blame);
 
   const servers = new Map<string, () => Draft>();
   const entries = entriesOf(file, root, source, blame, warn);

@@ -49,10 +49,15 @@ export type Flags = { readonly [Name in FlagName]?: ValueOf<(typeof FLAGS)[Name]
 
 const ENTRIES = Object.entries(FLAGS) as [FlagName, Flag][];
 
+/** Collects the values of a flag that may be repeated. */
+export function repeated(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}
+
 export function addFlags(command: Command): Command {
   for (const [name, { value, help, repeats }] of ENTRIES) {
     const option = new Option(flagOf(name) + (value ? ` <${value}>` : ""), `${help} (${variableOf(name)})`);
-    if (repeats) option.argParser((item, items: string[] = []) => [...items, item]);
+    if (repeats) option.argParser(repeated);
     command.addOption(option);
   }
   return command;

@@ -1,15 +1,22 @@
 /** Parses a configuration file: JSON with comments and trailing commas. */
+
 import { createRequire } from "node:module";
 import { isDeepStrictEqual } from "node:util";
 import type { Node, ParseError } from "jsonc-parser";
 import { ConfigError } from "./error.ts";
 import { readText } from "./text.ts";
 
+export const SERVER_LISTS = ["mcpServers", "servers"];
 const TEXT_KEYS = new Set(["args", "env", "headers"]);
 
 /** Strict JSON has no comments, so people write them as keys such as "//" and "_comment". */
 export function isComment(key: string): boolean {
   return /^(?:\/\/|#|[_$]*comments?(?![a-z])|_+notes?$)/.test(key);
+}
+
+/** Whether a path leads to a server's `args`, `env` or `headers`, and not to a server that has such a name. */
+function holdsText(path: readonly string[]): boolean {
+  return TEXT_KEYS.has(path.at(-1) ?? "") && path.length > 1 && !SERVER_LISTS.includes(path.at(-2) ?? "");
 }
 
 export function readJson(file: string): unknown {
@@ -21,15 +28,15 @@ export function readJson(file: string): unknown {
   }
 
   /** A number that is meant as text keeps its digits: 3.10 is no 3.1, and a long id is not rounded. */
-  function build(node: Node, asText = false): unknown {
+  function build(node: Node, path: readonly string[] = []): unknown {
     const { type, children = [], offset, length } = node;
-    if (type === "array") return children.map((child) => build(child, asText));
-    if (type !== "object")
-      return asText && type === "number" ? text.slice(offset, offset + length) : node.value;
+    if (type === "array") return children.map((child) => build(child, [...path, ""]));
+    if (type === "number" && holdsText(path.slice(0, -1))) return text.slice(offset, offset + length);
+    if (type !== "object") return node.value;
     const members = new Map<string, unknown>();
     for (const { offset, children: [name, member] = [] } of children) {
       const key: string = name?.value;
-      const value = member && build(member, member.type === "number" ? asText : TEXT_KEYS.has(key));
+      const value = member && build(member, [...path, key]);
       // Whichever of the two won, the other might be the one that restricts.
       if (members.has(key) && !isComment(key) && !isDeepStrictEqual(members.get(key), value))
         throw faultAt(offset, `the key ${JSON.stringify(key)} stands twice in one object; keep one`);

@@ -6,10 +6,11 @@ import { type Blame, blameFile, ConfigError } from "./error.ts";
 import { type ConfigFile, type Draft, readConfig, readConfigFile } from "./file.ts";
 import type { Flags } from "./flags.ts";
 import { checkIdentities } from "./identity.ts";
-import { checkMerged, endpointsOf, isThisBridge, membersOf, withoutForwarding } from "./merged.ts";
+import { checkMerged, endpointsOf, membersOf, withoutForwarding } from "./merged.ts";
 import { Overrides } from "./overrides.ts";
 import { Bridge } from "./schema/bridge.ts";
 import { sizedLimits } from "./schema/limits.ts";
+import { isOwnAddress, isOwnCommand } from "./self.ts";
 import { settleServer } from "./server.ts";
 import type { AuthSettings, Limits, ServerSettings, Settings } from "./settings.ts";
 import { validate } from "./values.ts";
@@ -40,7 +41,7 @@ export function loadSettings(flags: Flags, command: readonly string[], env = pro
 
 /** The library's settings: the keys of a file, with no flags or `MCP_BRIDGE_*` variables over them. */
 export function settingsFrom(keys: unknown): Settings {
-  return settle(readConfig(keys, "settings"), "settings", new Overrides({}, {}), undefined, process.env);
+  return settle(readConfig(keys, "settings"), undefined, new Overrides({}, {}), undefined, process.env);
 }
 
 function settle(
@@ -57,17 +58,22 @@ function settle(
   checkExposure(bridge, blame);
 
   const drafts = upstream ? new Map([["default", () => upstream]]) : file.servers;
-  if (drafts.size === 0) throw new ConfigError(`${path} has no enabled server; add one under "mcpServers"`);
+  if (drafts.size === 0)
+    throw new ConfigError(`${path ?? "settings"} has no enabled server; add one under "mcpServers"`);
   const onStdio = bridge.listen === "stdio";
   const remarks: string[] = [];
+  const warn = (remark: string) => remarks.push(remark);
   const keys = upstream ? { ...bridge, merged: {} } : bridge;
-  checkMerged(keys, [...drafts.keys()], blame, (remark) => remarks.push(remark));
-  checkAccess(bridge, [...file.names, ...drafts.keys()], blame, (remark) => remarks.push(remark));
+  checkMerged(keys, [...drafts.keys()], blame, warn);
+  checkAccess(bridge, [...file.names, ...drafts.keys()], blame, warn);
   const servers = new Map<string, ServerSettings>();
   for (const [name, draft] of select(drafts, overrides, keys)) {
     const server = settleServer(name, () => overrides.server(draft()), scope, onStdio ? "client" : "none");
-    if (!isThisBridge(server, path, keys)) servers.set(name, server);
-    else remarks.push(`The server ${JSON.stringify(name)} is this bridge itself, and is skipped`);
+    const { target } = server;
+    // Only a file has entries that nobody chose for the bridge.
+    if (path !== undefined && !upstream && (isOwnAddress(target, keys) || isOwnCommand(target, path)))
+      warn(`The server ${JSON.stringify(name)} is this bridge itself, and is skipped`);
+    else servers.set(name, server);
   }
   if (servers.size === 0) throw new ConfigError(`${path} has no server but this bridge itself`);
 
@@ -88,7 +94,7 @@ function settle(
     audit: { ...bridge.audit, file: bridge.audit.file && resolve(scope.directory, bridge.audit.file) },
     limits: withShares({ ...bridge.limits, ...sizedLimits(bridge.limits) }, blame),
     servers,
-    merges: withoutForwarding(merges, servers, (remark) => remarks.push(remark)),
+    merges: withoutForwarding(merges, servers, warn),
     main,
     file: path,
     warnings: [...file.warnings, ...remarks],
@@ -121,8 +127,8 @@ function select(
 ): [string, () => Draft][] {
   const { server } = overrides.flags;
   const names = [...drafts.keys()];
-  const wanted = server === undefined ? names : [server, ...membersOf(server, keys, names)];
-  const chosen = [...drafts].filter(([name]) => wanted.includes(name));
+  const wanted = new Set(server === undefined ? names : [server, ...membersOf(server, keys, names)]);
+  const chosen = [...drafts].filter(([name]) => wanted.has(name));
   if (chosen.length > 0) return chosen;
   const choices = [...names, ...Object.keys(keys.merged)].map((name) => JSON.stringify(name));
   throw overrides.fault("server", `must name an enabled server: ${choices.join(", ")}`);

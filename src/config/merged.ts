@@ -1,9 +1,6 @@
 /** Which servers each merged endpoint has, and which endpoint is served with no name. */
 
-import { realpathSync } from "node:fs";
-import { resolve } from "node:path";
 import { matchesGlob } from "../runtime/glob.ts";
-import { isLoopback } from "./address.ts";
 import type { Blame } from "./error.ts";
 import type { ServerSettings, Settings } from "./settings.ts";
 
@@ -35,8 +32,8 @@ export function checkMerged(
   warn: (sentence: string) => void,
 ): void {
   for (const [name, { servers }] of Object.entries(merged)) {
-    if (names.includes(name) || name === ALL)
-      throw blame(["merged", name], "has the name of a server; rename one of them");
+    if (name === ALL) throw blame(["merged", name], "has the name of the endpoint of all servers; rename it");
+    if (names.includes(name)) throw blame(["merged", name], "has the name of a server; rename one of them");
     if (membersOf(name, { merged }, names).length === 0)
       throw blame(["merged", name, "servers"], "names no enabled server");
     servers.forEach((glob, at) => {
@@ -85,39 +82,5 @@ export function withoutForwarding(
       name,
       { servers: servers.filter((server) => !forwards(server)), search },
     ]),
-  );
-}
-
-/**
- * Whether an entry is this very bridge: its command on the same file, or its own address. A copy of a client's
- * file has such an entry once the client has been pointed at the bridge.
- */
-export function isThisBridge(
-  { target }: ServerSettings,
-  file: string | undefined,
-  { listen, merged }: Keys,
-): boolean {
-  if (target.kind === "url") {
-    const { hostname, port, pathname } = new URL(target.url);
-    if (listen === "stdio" || !isLoopback(hostname) || Number(port) !== listen.port) return false;
-    const paths = ["", ...Object.keys(merged).map((name) => `/${encodeURIComponent(name)}`)];
-    return paths.some((path) => [listen.path + path, `/sse${path}`].includes(pathname.replace(/\/$/, "")));
-  }
-  if (target.kind !== "command" || file === undefined) return false;
-  const words = [target.command, ...target.args].flatMap((word) => word.split(/(?<=^--config)=/));
-  const named = words.includes("--config")
-    ? words[words.indexOf("--config") + 1]
-    : target.env.MCP_BRIDGE_CONFIG;
-  const isSame = (one: string | undefined, other: string | undefined) => {
-    try {
-      return realpathSync(resolve(target.cwd ?? "", one ?? "")) === realpathSync(other ?? "");
-    } catch {
-      return false;
-    }
-  };
-  // With a server of its own it is an ordinary server that borrows the file's other keys.
-  if (named === undefined || words.includes("--upstream") || !isSame(named, file)) return false;
-  return words.some(
-    (word) => /(?:^|[\\/=])mcp-bridge(?:$|[@.\\/]|-\d)/.test(word) || isSame(word, process.argv[1]),
   );
 }

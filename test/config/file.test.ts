@@ -43,6 +43,13 @@ test("Claude Desktop's file works as saved, and its numbers keep their digits", 
   });
 });
 
+test("a server that is named env keeps the numbers in its settings", () => {
+  const { poolSize, target } = fromFile({
+    mcpServers: { env: { command: "x", poolSize: 2, env: { A: 1 } } },
+  }).servers.get("env");
+  assert.deepEqual([poolSize, target.env], [2, { A: "1" }]);
+});
+
 test("VS Code's file works as saved", () => {
   save("\uFEFFA=file\r\n# note\r\nB='${not expanded}'\r\nC=gone\r\n", "project/.env");
   const file = {

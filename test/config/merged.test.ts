@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fromArgs, fromFile, refusal, save } from "./rig.ts";
+import { fromFile, refusal } from "./rig.ts";
 
 const mcpServers = { github: { command: "g" }, play: { command: "p" }, playground: { command: "p" } };
 const DEV = { mcpServers, merged: { dev: { servers: ["play*"] } } };
@@ -52,19 +52,3 @@ for (const [keys, message] of [
       message,
     ));
 }
-
-test("an entry that is this bridge, by its command or its address, is skipped with a warning", () => {
-  const file = save({}, "self.json");
-  const other = save({}, "other.json");
-  const entries = {
-    npx: { command: "npx", args: ["-y", "mcp-bridge", `--config=${file}`, "--listen", "stdio"] },
-    byVariable: { command: "mcp-bridge", env: { MCP_BRIDGE_CONFIG: file } },
-    address: { url: "http://localhost:8808/mcp" },
-    otherFile: { command: "mcp-bridge", args: ["--config", other] },
-    otherProgram: { command: "viewer", args: ["--config", file] },
-    otherPort: { url: "http://localhost:8809/mcp" },
-  };
-  const { servers, warnings } = fromArgs(["--config", save({ mcpServers: entries }, "self.json"), "--merge"]);
-  assert.deepEqual([...servers.keys()], ["otherFile", "otherProgram", "otherPort"]);
-  assert.equal(warnings.filter((warning) => /is this bridge itself/.test(warning)).length, 3);
-});

@@ -42,7 +42,7 @@ export async function survey(server: Server, progress: Progress): Promise<Health
   }
 
   const plain = await seenBy({});
-  const { noise } = access;
+  const { noise } = server;
   const full = await seenBy(CAPABILITIES);
   const all = new Map([...plain.tools, ...full.tools]);
   const policy = new ToolPolicy(context.name, context.settings.tools);

@@ -5,7 +5,7 @@
 import { isRecord } from "../../protocol/json/bytes.ts";
 import type { Blame, KeyPath, Warn } from "../error.ts";
 import { letters, nearest } from "../spelling.ts";
-import { currentProject, type Keys, valueAt } from "./source.ts";
+import { type Keys, type Source, valueAt } from "./source.ts";
 
 const ONLY_TOOLS = ["includeTools", "enabledTools", "allowedTools"];
 const NOT_TOOLS = ["disabledTools", "excludeTools", "blockedTools", "disallowedTools", "deniedTools"];
@@ -37,20 +37,23 @@ const NO_SANDBOX =
 export class FileRestrictions {
   readonly #root: Keys;
   readonly #blame: Blame;
+  readonly #only: ReadonlySet<string>;
+  /** In lower case. */
+  readonly #excluded: ReadonlySet<string>;
 
-  constructor(root: Keys, blame: Blame) {
+  constructor(root: Keys, { project }: Source, blame: Blame) {
     this.#root = root;
     this.#blame = blame;
+    const not = project ? [...NOT_SERVERS, [...project, "disabledMcpServers"]] : NOT_SERVERS;
+    this.#only = new Set(this.#names(ONLY_SERVERS));
+    this.#excluded = new Set(this.#names(not).map((name) => name.toLowerCase()));
   }
 
   /** Whether the file lets this server run. */
   enables(server: string): boolean {
     if (valueAt(this.#root, ["admin", "mcp", "enabled"]) === false) return false;
-    const project = currentProject(this.#root);
-    const only = this.#names(ONLY_SERVERS);
-    const not = this.#names(project ? [...NOT_SERVERS, [...project, "disabledMcpServers"]] : NOT_SERVERS);
-    const isExcluded = not.some((name) => name === "*" || name.toLowerCase() === server.toLowerCase());
-    return !isExcluded && (only.length === 0 || only.includes(server));
+    if (this.#excluded.has("*") || this.#excluded.has(server.toLowerCase())) return false;
+    return this.#only.size === 0 || this.#only.has(server);
   }
 
   /** Warns of keys that may restrict less than their author expects. */

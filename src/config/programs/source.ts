@@ -17,6 +17,8 @@ export interface Source {
   /** Where relative paths start. */
   readonly directory: string;
   readonly workspace: string;
+  /** Where `~/.claude.json` keeps what holds for the folder in which the bridge runs, if it has anything. */
+  readonly project: KeyPath | undefined;
 }
 
 /** One server's entry, as it was written. */
@@ -28,7 +30,6 @@ export interface Entry {
   readonly inWorkspace: boolean;
 }
 
-export const SERVER_LISTS = ["mcpServers", "servers"];
 const PROGRAM_FOLDERS = new Set([".vscode", ".cursor", ".gemini"]);
 const GEMINI_SECTIONS = ["general", "mcp", "ui", "security", "selectedAuthType"];
 
@@ -50,7 +51,7 @@ export function isClaudeState(file: string, root: Keys): boolean {
 export function sourceOf(file: string, root: Keys): Source {
   const directory = dirname(resolve(file));
   const workspace = PROGRAM_FOLDERS.has(basename(directory)) ? dirname(directory) : directory;
-  return { program: programOf(file, root), directory, workspace };
+  return { program: programOf(file, root), directory, workspace, project: currentProject(root) };
 }
 
 function programOf(file: string, root: Keys): Program | undefined {
@@ -60,13 +61,13 @@ function programOf(file: string, root: Keys): Program | undefined {
   return name === "settings.json" || GEMINI_SECTIONS.some((key) => key in root) ? "gemini" : undefined;
 }
 
-/** Where `~/.claude.json` keeps what holds for the folder in which the bridge runs, if it has anything. */
-export function currentProject({ projects }: Keys): KeyPath | undefined {
+function currentProject({ projects }: Keys): KeyPath | undefined {
+  if (!isRecord(projects)) return undefined;
   // Claude Code files a folder under the root of its repository.
   let top = process.cwd();
   while (!existsSync(join(top, ".git")) && dirname(top) !== top) top = dirname(top);
   const folders = existsSync(join(top, ".git")) ? [process.cwd(), top] : [process.cwd()];
-  const known = Object.keys(isRecord(projects) ? projects : {});
+  const known = Object.keys(projects);
   const [key] = folders.flatMap((folder) => known.filter((key) => resolve(key) === folder));
   return key === undefined ? undefined : ["projects", key];
 }
@@ -93,7 +94,7 @@ export function entriesOf(
       .map(([name, keys]) => [name, { path: [...path, name], keys, program, inWorkspace }]);
   }
 
-  const { program, directory, workspace } = source;
+  const { program, directory, workspace, project } = source;
   const entries = new Map(
     listAt(isBareList(file, root) ? [] : ["mcpServers"], program, basename(file) === ".mcp.json"),
   );
@@ -106,7 +107,6 @@ export function entriesOf(
     }
   }
 
-  const project = currentProject(root);
   for (const folder of Object.keys(Object(root.projects))) {
     const path = ["projects", folder, "mcpServers"];
     if (folder === project?.[1]) {

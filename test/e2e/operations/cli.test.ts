@@ -54,6 +54,10 @@ test("a fault that stops the start names its cause, with no stack trace", async 
     [["--upstrem", "x"], /unknown option '--upstrem'.*Did you mean --upstream/s],
     [["npx", "server"], /goes after --/],
     [["doctor", "--era"], /argument missing/],
+    [
+      ["--listen", `http://127.0.0.1:${port}`, "--upstream", `http://localhost:${port}/mcp`],
+      /bridge's own address/,
+    ],
     [["--config", "absent.json"], /absent\.json/],
     [file({ timeouts: { callMs: "soon" } }), /timeouts\.callMs must be a number/],
     [file({ auth: { tokens: { ci: "${NOT_SET_ANYWHERE}" } } }), /auth\.tokens\.ci needs .* NOT_SET_ANYWHERE/],
