@@ -210,7 +210,7 @@ scenes("notifications", { ...CALLERS, limits: { listenersPerCaller: 3 } }, (scen
       const call = await server.next("job");
       call.notify("message", { level: "info", data: "working" });
       call.say("done");
-      assert.deepEqual(methodsOf(await reply), ["notifications/message"]);
+      assert.deepEqual(methodsOf(await reply), ["message"]);
     },
   );
 
