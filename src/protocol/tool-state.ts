@@ -36,10 +36,13 @@ export function afterLoss({ toolRan, loss }: ToolState, cause: Loss): ToolState 
   return { toolRan: false, loss: loss ?? (toolRan ? cause : undefined) };
 }
 
-/** Throws `state_lost`, once, if the bridge ended the session. */
-export function refuseAfterLoss(state: ToolState, server: string): void {
+/**
+ * Throws `state_lost`, once, if the bridge ended the session. After a restart that takes a `knownClient`, which has
+ * named its session. A modern request does not show whether its client was there before, so its call runs.
+ */
+export function refuseAfterLoss(state: ToolState, server: string, knownClient: boolean): void {
   const why = state.loss && REFUSALS[state.loss];
-  if (!why) return;
+  if (!why || (state.loss === "restarted" && !knownClient)) return;
   state.loss = undefined;
   throw new BridgeError(
     "state_lost",

@@ -198,7 +198,7 @@ export class Server implements Handler {
     this.#limiter.close();
     this.#legacy.close();
     this.#modern.close();
-    await this.connector.close();
+    await Promise.all([this.connector.close(), this.#pool.close()]);
   }
 
   /**

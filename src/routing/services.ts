@@ -68,7 +68,7 @@ export function contextFor(
     timeouts,
     limits,
     authenticated,
-    manyClients: listen !== "stdio",
+    listen,
     heldBytes,
     tasks: Quota.under(limits, "tasks"),
     seats,

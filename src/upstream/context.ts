@@ -1,7 +1,7 @@
 import type { Logins } from "../auth/oauth/logins.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { variesByCaller } from "../config/server.ts";
-import type { Limits, ServerSettings, Timeouts } from "../config/settings.ts";
+import type { Limits, ServerSettings, Settings, Timeouts } from "../config/settings.ts";
 import { BridgeError, serverFault } from "../protocol/errors.ts";
 import type { Quota } from "../runtime/quota.ts";
 import type { Signal } from "../runtime/stop.ts";
@@ -26,8 +26,7 @@ export interface Context {
   readonly limits: Limits;
   /** Whether callers can be told apart. */
   readonly authenticated: boolean;
-  /** Whether the bridge listens on a network, and not on stdio. */
-  readonly manyClients: boolean;
+  readonly listen: Settings["listen"];
   readonly heldBytes: Quota;
   readonly tasks: Quota;
   /** Unset for a server that is not remote. */

@@ -4,8 +4,6 @@ import { Fields } from "../../protocol/json/fields.ts";
 import { CANCELLED_REPLY, EMPTY_REPLY, type Notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import type { Profile } from "../../protocol/profile.ts";
-import { afterLoss, type ToolState } from "../../protocol/tool-state.ts";
-import { BoundedMap } from "../../runtime/collections.ts";
 import { initializeParamsOf } from "../../upstream/connect/handshake.ts";
 import { type ServerParts, Session } from "../../upstream/sessions/session.ts";
 import { AskHistory } from "./ask-history.ts";
@@ -15,10 +13,9 @@ import type { OpenCall } from "./open-call.ts";
 import { askForRoots, fixedRoots, keyedByRoots, rootsApplied, rootsOf } from "./roots.ts";
 import { sessionCapabilities } from "./session-profile.ts";
 import { type PooledSession, type Send, SharedGroup } from "./shared-group.ts";
+import { ToolStates } from "./tool-states.ts";
 
 const MAX_INFO_BYTES = 16 * 1024;
-
-const MAX_TOOL_STATES = 20_000;
 
 type Place = PooledSession | SharedGroup;
 
@@ -40,8 +37,7 @@ export class Pool {
   readonly #parts: ServerParts;
   /** By caller, and then by key. Sessions for all callers are under the empty name. */
   readonly #places = new Map<string, Map<string, Place>>();
-  /** Of callers' own sessions, by caller and key. One stays after its session until the loss has been told. */
-  readonly #toolStates = new BoundedMap<string, ToolState & { endedAt?: number }>(MAX_TOOL_STATES);
+  readonly #toolStates: ToolStates;
   readonly #reserved = new Set<PooledSession>();
   readonly #keyedByRoots: boolean;
   readonly #listeners = new WeakMap<PooledSession, Listeners>();
@@ -53,6 +49,7 @@ export class Pool {
   constructor(parts: ServerParts) {
     this.#parts = parts;
     this.#keyedByRoots = keyedByRoots(parts.context);
+    this.#toolStates = new ToolStates(parts.context);
   }
 
   /** What a session for this call would be opened with. */
@@ -89,12 +86,14 @@ export class Pool {
     }
   }
 
-  /** Takes over the duty to tell callers of what they had in an earlier pool's sessions. */
+  /** Takes the place of the pool of a server that a reload has replaced. */
   succeed(earlier: Pool): void {
-    for (const [id, state] of earlier.#toolStates) {
-      const left = { endedAt: performance.now(), ...state, ...afterLoss(state, "reconfigured") };
-      if (left.loss) this.#toolStates.set(id, left);
-    }
+    this.#toolStates.succeed(earlier.#toolStates);
+  }
+
+  /** The limiter ends the sessions. */
+  close(): Promise<void> {
+    return this.#toolStates.close();
   }
 
   /** Sends a request that cannot carry questions. */
@@ -206,19 +205,21 @@ export class Pool {
     // A request that cannot carry questions has no roots to give.
     const roots = declared ? (given ?? (this.#keyedByRoots ? fixedRoots([]) : rootsOf(context))) : "none";
     const id = JSON.stringify([caller, key]);
-    const toolState = caller === undefined ? undefined : this.#toolStateOf(id);
+    const own = caller === undefined ? undefined : this.#toolStates.open(caller, id);
     const listeners = () => this.#listeners.get(session);
     const broadcast = (message: Notification) => listeners()?.broadcast(message);
     const session: PooledSession = new Session(this.#parts, {
       caller,
       initializeParams,
-      toolState,
+      toolState: own?.state,
+      toolRuns: own?.toolRuns,
       travels: { name: `caller:${id}`, isNew: false },
       attach: async (handshaken) => {
         const connection = new LegacyConnection(context, handshaken, { history, roots, broadcast });
         // Many servers ask for the roots as soon as they are initialised. That must precede the first call.
         if (declared) await connection.barrier.passed();
         if (given) await rootsApplied();
+        await own?.connected(handshaken.portable?.resumed === true);
         await listeners()?.restore(connection);
         for (const follower of given ? this.#followers : []) {
           if (follower.caller === caller && key.startsWith(follower.key)) follower.join(session, connection);
@@ -228,20 +229,10 @@ export class Pool {
       subscribed: () => Boolean(listeners()?.size),
       ended: () => {
         ended();
-        if (toolState?.loss) this.#toolStates.set(id, { ...toolState, endedAt: performance.now() });
-        else this.#toolStates.delete(id);
+        own?.ended();
       },
     });
     return session;
-  }
-
-  #toolStateOf(id: string): ToolState {
-    const { loss, endedAt = Infinity } = this.#toolStates.get(id) ?? {};
-    // By now the session would have ended anyway.
-    const stale = performance.now() - endedAt > this.#parts.context.timeouts.idleMs;
-    const state: ToolState = { toolRan: false, loss: stale ? "idle" : loss };
-    this.#toolStates.set(id, state);
-    return state;
   }
 }
 

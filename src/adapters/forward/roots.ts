@@ -31,7 +31,7 @@ export function rootsOf({ settings: { roots }, mode, authenticated }: Context): 
 
 /** Whether clients with different roots need different sessions. On stdio there is only one client. */
 export function keyedByRoots(context: Context): boolean {
-  return rootsOf(context) === "client" && context.manyClients && !context.mode.runsOnce;
+  return rootsOf(context) === "client" && context.listen !== "stdio" && !context.mode.runsOnce;
 }
 
 export function fixedRoots(uris: readonly string[]): Reply {

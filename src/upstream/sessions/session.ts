@@ -40,6 +40,8 @@ export interface SessionOptions<Connection> {
   readonly client?: LegacyClient;
   /** Set if a client relies on what its tools leave in the session, and must be told when that is lost. */
   readonly toolState?: ToolState | undefined;
+  /** The first tool is about to run on a connection that can keep state. */
+  readonly toolRuns?: (() => void) | undefined;
   /** Set if another replica may go on with it. */
   readonly travels?: Pick<Wanted, "name" | "isNew"> | undefined;
   /** Takes over a new connection, and restores on it what the last one had. */
@@ -145,7 +147,8 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
     const hadState = state.toolRan || state.loss !== undefined;
     this.#calls++;
     try {
-      if (leavesState && state.loss) refuseAfterLoss(state, this.#parts.context.name);
+      if (leavesState && state.loss)
+        refuseAfterLoss(state, this.#parts.context.name, this.client !== undefined);
       for (let first = true; ; first = false) {
         const connection = this.current ?? (await this.#connect());
         if (leavesState && !state.toolRan) {
@@ -154,6 +157,7 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
           // The first try never ran, so the connection that it found dead held nothing.
           if (!first && !hadState) state.loss = undefined;
           state.toolRan = connection.peer.open && !connection.peer.channel.stateless;
+          if (state.toolRan) this.#options.toolRuns?.();
         }
         const reply = await send(connection);
         if (!first || !reply.failure?.retryable)
@@ -232,7 +236,6 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   async #open(): Promise<Connection> {
     try {
       await this.#vacated;
-
       const handshaken = await this.#handshake();
       // Without a client there is no record, and what ran on another replica is not known.
       if (handshaken.portable?.resumed) this.#toolState.toolRan ||= !this.client;
@@ -290,7 +293,6 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   #failedToOpen(cause: BridgeError): never {
     if (this.closed) throw cause;
     const { context, backoffs } = this.#parts;
-
     context.log.warn({ reason: cause.reason }, cause.message);
     backoffs.failedToOpen(this.#culprit, cause);
     throw cause;

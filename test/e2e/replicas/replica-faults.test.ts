@@ -64,7 +64,9 @@ describe("a fault among replicas", { concurrency: 3, timeout: 240_000 }, () => {
     assert.deepEqual((await session.request("ping", {}, { url: urls("legacy")[1] })).result, {});
 
     const again = await other.request("tools/call", read);
-    const report = reportOf(await other.request("tools/call", retryOf(read, again)));
+    const finished = await other.request("tools/call", retryOf(read, again));
+    const report = reportOf(finished);
+    assert.equal(finished.result._meta["mcp-bridge/stateLost"], "restarted");
     assert.deepEqual([report.answers, report.replica], [["read 1!"], bridges[1].pid]);
     assert.equal(ledger.entries("began", "running").length, 1);
     assert.deepEqual(

@@ -15,10 +15,12 @@ import { startBridge } from "../../support/bridge.ts";
 import { bearer, stopNow } from "../../support/fleet.ts";
 import { createLedger, reportOf } from "../../support/ledger.ts";
 import { legacySession } from "../../support/legacy-session.ts";
+import { modernClient } from "../../support/modern-client.ts";
 import { eventually } from "../../support/polling.ts";
+import { freePort } from "../../support/redis.ts";
 import { newStateHome } from "../../support/state-directory.ts";
 
-async function restartable(t, more = {}) {
+async function restartable(t, more = {}, firstArgs: string[] = []) {
   const ledger = createLedger();
   const home = newStateHome();
   const mcpServers = { legacy: ledger.server("legacy"), modern: ledger.server("modern") };
@@ -32,7 +34,7 @@ async function restartable(t, more = {}) {
     t.after(() => stopNow(started));
     return started;
   }
-  let bridge = await start();
+  let bridge = await start(firstArgs);
   const { url } = bridge;
   t.after(ledger.remove);
   async function restart(signal: NodeJS.Signals, changes = {}) {
@@ -89,6 +91,29 @@ describe("a restart with no Redis", { concurrency: 2, timeout: 180_000 }, () => 
       assert.deepEqual(ledger.entries("began", "refused"), []);
     });
   }
+
+  test("a modern caller is told once that its state is lost, and one who had none is not", async (t) => {
+    const listen = `http://127.0.0.1:${await freePort()}/mcp`;
+    const auth = { callerHeader: "x-person", anonymous: true };
+    const { url, home, start, restart } = await restartable(t, { auth }, ["--listen", listen]);
+    const clientOf = (person, path, base = url) =>
+      modernClient(base + path, { headers: { "x-person": person } });
+    const lossOf = async (person, path = "/legacy", base = url) => {
+      const { result } = await clientOf(person, path, base).callTool("write", { key: person });
+      return result._meta?.["mcp-bridge/stateLost"];
+    };
+    assert.deepEqual([await lossOf("ann"), await lossOf("ann", "/modern")], [undefined, undefined]);
+    await clientOf("bob", "/legacy").request("tools/list");
+    await eventually(() =>
+      assert.match(readdirSync(join(home, "mcp-bridge", "callers")).join(), /^\w+\.json$/),
+    );
+
+    const neighbour = await start(["--listen", `http://127.0.0.1:${await freePort()}/mcp`]);
+    assert.equal(await lossOf("ann", "/legacy", neighbour.url), undefined);
+    await restart("SIGKILL");
+    assert.deepEqual([await lossOf("ann"), await lossOf("ann")], ["restarted", undefined]);
+    assert.deepEqual([await lossOf("bob"), await lossOf("ann", "/modern")], [undefined, undefined]);
+  });
 
   test("a call that was in flight on a killed bridge fails as soon as its client resumes the stream", async (t) => {
     const { url, ledger, restart } = await restartable(t);
