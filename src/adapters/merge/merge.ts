@@ -17,7 +17,7 @@ import { markedUri } from "./member.ts";
 import { hasLinks, withEach, withRelatedTask, withTaskId, withText, withUris } from "./rewrite.ts";
 import { CALL, CALL_READ_ONLY, SEARCH, SEARCH_TOOLS, searchTools } from "./search.ts";
 import type { ListSource } from "./source.ts";
-import type { MergedView } from "./view.ts";
+import { type MergedView, unknownItem } from "./view.ts";
 
 /** A client that does not listen for changes sees a late server after this long. */
 const LIST_TTL_MS = 5000;
@@ -177,6 +177,7 @@ async function callSearchTool(view: MergedView, call: Call): Promise<Reply> {
   }
   const seen = list && (await view.screened(call, TOOLS, source, async () => list));
   const definition = seen && contentsOf(TOOLS, seen).items.get(key)?.fields;
+  if (tool === CALL_READ_ONLY && !definition) throw unknownItem(TOOLS, name);
   if (tool === CALL_READ_ONLY && !isReadOnly(definition)) {
     return refusal(`${name.slice(0, 200)} is not marked read-only, and has not run. Use ${CALL} for it`);
   }

@@ -167,7 +167,7 @@ export class MergedView implements Viewer {
     for (const fresh of [false, true]) {
       const found = targetsNamed(kind, await this.parts(call, kind, fresh, candidates), name);
       if (found.length > 1)
-        throw unknown(kind, `${name}, which stands for several; give a server another prefix`);
+        throw unknownItem(kind, `${name}, which stands for several; give a server another prefix`);
       if (found[0]) {
         resolved.set(detached(name), found[0]);
         return found[0];
@@ -181,7 +181,7 @@ export class MergedView implements Viewer {
     const [source] = candidates.sort(
       (a, b) => b.member.prefix.length - a.member.prefix.length || listed(a) - listed(b),
     );
-    if (!source) throw unknown(kind, name);
+    if (!source) throw unknownItem(kind, name);
     return { source, key: withoutPrefix(source.member, name) };
   }
 
@@ -255,6 +255,6 @@ export class MergedView implements Viewer {
   }
 }
 
-function unknown({ items }: Kind, name: string): BridgeError {
+export function unknownItem({ items }: Kind, name: string): BridgeError {
   return new BridgeError("invalid_params", `Unknown ${items.slice(0, -1)}: ${name.slice(0, 200)}`);
 }

@@ -253,6 +253,8 @@ for (const era of ERAS) {
         );
         assert.match(said(await client.call("call_read_only_tool", { name: "a1__where" })), /^legacy/);
         assert.ok((await client.call("call_read_only_tool", { name: "a1__ask" })).result.isError);
+        const absent = await client.call("call_read_only_tool", { name: "a1__absent" });
+        assert.equal(absent.error.message, "Unknown tool: a1__absent");
         assert.ok((await client.call("search_tools", { query: "x", limit: 0 })).result.isError);
         assert.ok((await client.call("call_tool", { name: "b__where" })).error);
         assert.equal(servers.a1.seen("ask").length, 1);
