@@ -2,84 +2,166 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { bearer } from "../../test/support/fleet.ts";
-import { WITH_TASKS } from "../../test/support/ledger.ts";
-import { type LegacySession, legacySession, TRANSPORTS } from "../../test/support/legacy-session.ts";
-import { answerTo, retryOf } from "../../test/support/questions.ts";
+import { retryOf } from "../../test/support/questions.ts";
 import { unread } from "../../test/support/unread.ts";
 import type { Outcome, Wire } from "./books.ts";
-import { CALLERS, SERVERS, tokenOf } from "./stage.ts";
-import type { Visitor } from "./visitor.ts";
+import { type Client, type Era, ModernClient, type Scene, type Way, withClient } from "./client.ts";
+import {
+  EXTRA,
+  GUESTS,
+  LOCALS,
+  LOGIN_SERVERS,
+  MEMBERS,
+  MERGED_SERVERS,
+  OPEN_SERVERS,
+  TOOLS,
+  tokenOf,
+} from "./policy.ts";
+
+type Visit = (scene: Scene) => Promise<boolean>;
 
 const LEFT: Outcome = { left: true };
+export const WAYS: Way[] = ["direct", "merged", "search"];
+export const STDIO_SERVERS = ["legacy", "shared", "modern"];
+/** The remote ones stand twice, since most callers have no other. */
+const USUAL_SERVERS = [...STDIO_SERVERS, "remote-legacy", "remote-modern", "remote-legacy", "remote-modern"];
 
-async function plain(visitor: Visitor, args = {}) {
-  const params = visitor.call("write", { ms: visitor.random.between(0, 30), ...args });
-  const outcome = await visitor.request(visitor.random.pick(SERVERS), "tools/call", params);
-  return visitor.checkResult(params.arguments, outcome);
+/** A visit to any server that is always there. */
+function usual(way: Way, use: (client: Client) => Promise<boolean>): Visit {
+  return (scene) => withClient(scene, { server: scene.random.pick(USUAL_SERVERS), way }, use);
 }
 
-const large = (visitor: Visitor) => plain(visitor, { bytes: visitor.random.between(70_000, 1_500_000) });
+const plain = (client: Client) => client.runs("write", { ms: client.scene.random.between(0, 30) });
+const large = (client: Client) =>
+  client.runs("write", { bytes: client.scene.random.between(70_000, 1_500_000) });
+const list = async (client: Client) => (await client.list()).whole;
 
-async function questions(visitor: Visitor) {
-  const { random } = visitor;
-  const server = random.pick(SERVERS);
-  const params = visitor.call(random.oneIn(5) ? "look" : "ask", { questions: random.between(1, 3) });
-  let outcome = await visitor.request(server, "tools/call", params);
-  while (outcome.result?.resultType === "input_required") {
-    const { result } = outcome;
-    for (const question of Object.values(result.inputRequests))
-      visitor.checkQuestion(params.arguments.key, question);
+function questions(client: Client) {
+  const { random } = client.scene;
+  return client.runs(random.oneIn(5) ? "look" : "ask", { questions: random.between(1, 3) });
+}
+
+async function manyCalls(client: Client) {
+  const { random } = client.scene;
+  for (let left = random.between(2, 12); left > 0; left--) {
+    if (!(await random.pick([plain, questions])(client))) return false;
     await sleep(random.between(0, 100));
-    // A modern server would run a repeated retry again. Toward a legacy one the bridge must not.
-    const copies = server !== "modern" && random.oneIn(5) ? [1, 2] : [1];
-    const outcomes = await Promise.all(
-      copies.map(() => visitor.request(server, "tools/call", retryOf(params, { result }))),
-    );
-    outcome = outcomes.find((each) => each.result) ?? {};
   }
-  return visitor.checkResult(params.arguments, outcome);
+  return true;
+}
+
+function task(way: Way): Visit {
+  return (scene) => {
+    // A legacy client would need a legacy server with tasks of its own.
+    const servers = [
+      "modern",
+      "remote-modern",
+      ...(scene.era === "modern" ? ["legacy", "remote-legacy"] : []),
+    ];
+    return withClient(scene, { server: scene.random.pick(servers), way }, (client) => client.runsAsTask());
+  };
+}
+
+/** Calls side by side that work for seconds before or after they ask, and one that never asks. */
+function slowAskers(scene: Scene) {
+  const { random } = scene;
+  const server = random.pick(["slow", "slow", "slow", "shared", "remote-legacy"]);
+  return withClient(
+    scene,
+    { server, way: server === "slow" ? "direct" : random.pick(WAYS) },
+    async (client) => {
+      const seconds = () => random.between(1000, 2500);
+      const asker = () => ({ questions: random.between(1, 2), veiled: random.oneIn(2) });
+      const calls = [
+        client.prepare("ask", { ...asker(), thinkMs: seconds() }),
+        client.prepare("ask", { ...asker(), thinkMs: random.between(0, 2500) }),
+        client.prepare("ask", { ...asker(), ms: seconds() }),
+        client.prepare("write", { ms: seconds() }),
+      ];
+      const outcomes = await Promise.all(
+        calls.map((call) => sleep(random.between(0, 300), call).then(() => client.call(call))),
+      );
+      return outcomes.every(({ report }) => report);
+    },
+  );
+}
+
+/** A member logs in if it must. Its calls side by side reach several replicas, which may all find its token expired. */
+function ownLogin(scene: Scene) {
+  const { random } = scene;
+  const options = {
+    server: random.pick(LOGIN_SERVERS),
+    way: random.pick(WAYS),
+    caller: random.pick(MEMBERS),
+  };
+  return withClient(scene, options, async (client) => {
+    // A declined link is the browser's failure, which is judged there.
+    const declined = (kind: string, since: number) =>
+      kind === "tool error" && scene.books.excuses("failed login", since);
+    const { names } = await client.list();
+    if (names.includes(`${client.server}__connect`)) {
+      const { result } = await client.call(client.prepare("connect"), declined);
+      if (!result || result.isError) return false;
+    }
+    const calls = [client.prepare("write"), client.prepare("look"), client.prepare("ask", { questions: 1 })];
+    const outcomes = await Promise.all(calls.map((call) => client.call(call, declined)));
+    return outcomes.every(({ report }) => report);
+  });
+}
+
+/** A guest lists, and tries any tool, allowed or not, for as long as `goesOn` says. The client judges each outcome. */
+export function guest(scene: Scene, goesOn = (step: number) => step < 4) {
+  const { random, books } = scene;
+  const options = { server: random.pick(OPEN_SERVERS), way: random.pick(WAYS), caller: random.pick(GUESTS) };
+  return withClient(scene, options, async (client) => {
+    let ran = false;
+    for (let step = 0; goesOn(step); step++) {
+      await client.list();
+      const server =
+        client.way === "direct" ? client.server : random.pick([...OPEN_SERVERS, random.pick(MERGED_SERVERS)]);
+      const { report } = await client.call(
+        client.prepare(random.pick(TOOLS), { ms: random.between(0, 100) }, server),
+      );
+      if (report && server === EXTRA) books.events.add("calls to the added server");
+      ran ||= Boolean(report);
+      await sleep(random.between(0, 200));
+    }
+    return ran;
+  });
 }
 
 /** Another caller presents the state, and its owner never comes back. */
-async function theft(visitor: Visitor) {
-  const server = visitor.random.pick(SERVERS);
-  const params = visitor.call("ask", { questions: 1 });
-  const { result } = await visitor.request(server, "tools/call", params);
+async function theft(scene: Scene) {
+  const { random, books } = scene;
+  const client = new ModernClient(scene, { server: random.pick(USUAL_SERVERS), way: random.pick(WAYS) });
+  const call = client.prepare("ask", { questions: 1 });
+  const params = client.paramsOf(call);
+  const { result } = await client.request("tools/call", params);
   if (!result?.requestState) return false;
-  const thief = visitor.random.pick(CALLERS.filter((caller) => caller !== visitor.caller));
-  const stolen = await visitor.request(
-    server,
+  const thief = random.pick(LOCALS.filter((caller) => caller !== client.caller));
+  const refusal = (kind: string) => kind === "error -32602";
+  const stolen = await client.request(
     "tools/call",
     retryOf(params, { result }),
+    refusal,
     bearer(tokenOf(thief)),
   );
-  visitor.books.check(!stolen.result, `${thief} resumed ${params.arguments.key}`);
+  books.check(!stolen.result, `${thief} resumed ${call.arguments.key}`);
   return stolen.error?.code === -32602;
 }
 
-async function task(visitor: Visitor) {
-  const server = visitor.random.pick(["legacy", "modern"]);
-  const params = visitor.call("write", { ms: 150, task: true });
-  const options = { capabilities: WITH_TASKS };
-  let { result } = await visitor.request(server, "tools/call", params, options);
-  while (result?.status === "working") {
-    await sleep(100);
-    ({ result } = await visitor.request(server, "tasks/get", { taskId: result.taskId }, options));
-  }
-  return visitor.checkResult(params.arguments, result ?? {});
-}
-
-/** Listens to every caller's resource, on a server of its own, where only its own can change. */
-async function listen(visitor: Visitor) {
-  const { random, books, caller } = visitor;
-  const server = random.pick(["legacy", "modern"]);
-  const notifications = { resourceSubscriptions: CALLERS.map((each) => `test://${each}`) };
+/** Listens to several callers' resources, on a server of its own, where only its own can change. */
+async function listen(scene: Scene) {
+  const { random, books } = scene;
+  const client = new ModernClient(scene, { server: random.pick(["legacy", "modern"]) });
+  const update = `test://${client.caller}`;
+  const notifications = { resourceSubscriptions: LOCALS.map((each) => `test://${each}`) };
   let heard: Wire[] = [];
   async function follow(id: string): Promise<Outcome> {
-    const stream = await visitor.client(server).open("subscriptions/listen", { notifications }, { id });
+    const stream = await client.raw().open("subscriptions/listen", { notifications }, { id });
     const stay = async () => {
       await stream.next();
-      await visitor.request(server, "tools/call", visitor.call("write", { update: `test://${caller}` }));
+      await client.runs("write", { update });
       return sleep(random.between(100, 2000), LEFT);
     };
     const staying = stay().catch(() => stream.done);
@@ -89,81 +171,58 @@ async function listen(visitor: Visitor) {
     heard = stream.notifications.slice(1);
     return outcome;
   }
-  await books.account(`${visitor.name} listen to ${server}`, follow);
-  for (const { params } of heard)
-    books.check(params.uri === `test://${caller}`, `${caller} heard of ${params.uri}`);
+  await books.account(`${client} listen`, follow);
+  for (const { params } of heard) books.check(params.uri === update, `${client} heard of ${params.uri}`);
   return heard.length > 0;
 }
 
-async function disconnect(visitor: Visitor) {
-  const { random, books } = visitor;
+async function disconnect(scene: Scene) {
+  const { random, books } = scene;
+  const client = new ModernClient(scene, { server: random.pick(USUAL_SERVERS), way: random.pick(WAYS) });
   const signal = AbortSignal.timeout(random.between(0, 100));
-  const params = visitor.call("write", { held: true });
-  const client = visitor.client(random.pick(SERVERS));
+  const params = client.paramsOf(client.prepare("write", { held: true }));
   const send = (id: string) =>
-    client.request("tools/call", params, { signal, id }).catch(() => (signal.aborted ? LEFT : {}));
-  return (await books.account(`${visitor.name} disconnect`, send)) === LEFT;
+    client
+      .raw()
+      .request("tools/call", params, { signal, id })
+      .catch(() => ({}))
+      .then((outcome: Outcome) => (signal.aborted && !outcome.error ? LEFT : outcome));
+  return (await books.account(`${client} disconnect`, send)) === LEFT;
 }
 
 /** Asks for more than the sockets can hold, and reads none of it. */
-async function stoppedReader(visitor: Visitor) {
-  const { stage, random, books, credentials } = visitor;
-  const { arguments: args } = visitor.call("write", { progress: 200, progressBytes: 32 * 1024, held: true });
+async function stoppedReader(scene: Scene) {
+  const client = new ModernClient(scene, { server: "modern" });
+  const call = client.prepare("write", { progress: 200, progressBytes: 32 * 1024, held: true });
   async function stall(id: string) {
-    const response = await unread(stage.urlOf("modern", random), args, credentials.headers, id);
-    await sleep(random.between(200, 2000));
+    const response = await unread(client.url(), call.arguments, client.credentials.headers, id);
+    await sleep(scene.random.between(200, 2000));
     response.destroy();
     return LEFT;
   }
-  return (await books.account(`${visitor.name} stopped reader`, stall)) === LEFT;
+  return (await scene.books.account(`${client} stopped reader`, stall)) === LEFT;
 }
 
-async function legacyClient(visitor: Visitor) {
-  const { stage, random, books, name } = visitor;
-  const [server, transport] = [random.pick(SERVERS), random.pick(TRANSPORTS)];
-  const keys = [""];
-  const answer = (question: Wire) => {
-    visitor.checkQuestion(String(keys.at(-1)), question);
-    return answerTo(question);
-  };
-  const what = `${name} ${transport} session with ${server}`;
-  let opened: LegacySession | undefined;
-  const greeting = await books.account(what, async (greetingId) => {
-    const options = { ...visitor.credentials, answer, greetingId };
-    opened = await legacySession(transport, () => stage.urlOf(server, random), options);
-    return opened.greeting;
-  });
-  const session = opened;
-  if (!session || !greeting.result) return void session?.close(true);
-  let well = true;
-  for (let left = random.between(2, 12); well && left > 0; left--) {
-    const params = random.oneIn(2)
-      ? visitor.call("write")
-      : visitor.call("ask", { questions: random.between(1, 2) });
-    keys.push(params.arguments.key);
-    well = visitor.checkResult(
-      params.arguments,
-      await books.account(what, (id) => session.request("tools/call", params, { id })),
-    );
-    await sleep(random.between(0, 100));
-  }
-  books.check(session.strays.length === 0, `${what} got replies that it had not asked for`);
-  await session.close(random.oneIn(3));
-  return well;
-}
-
-/** Each visit, and how often it happens in a hundred. */
-export const VISITS: Record<
-  string,
-  [visit: (visitor: Visitor) => Promise<boolean | undefined>, share: number]
-> = {
-  plain: [plain, 48],
-  questions: [questions, 28],
-  task: [task, 5],
-  listen: [listen, 5],
-  legacy: [legacyClient, 5],
-  disconnect: [disconnect, 4],
-  theft: [theft, 2],
-  large: [large, 2],
-  "stopped reader": [stoppedReader, 1],
+/** Each visit, and how often a client of each era makes it, in about two hundred. */
+export const VISITS: Record<string, { visit: Visit } & Partial<Record<Era, number>>> = {
+  call: { visit: usual("direct", plain), modern: 40, legacy: 2 },
+  "large result": { visit: usual("direct", large), modern: 3, legacy: 1 },
+  questions: { visit: usual("direct", questions), modern: 32, legacy: 2 },
+  task: { visit: task("direct"), modern: 6, legacy: 1 },
+  "many calls": { visit: usual("direct", manyCalls), legacy: 6 },
+  "merged list": { visit: usual("merged", list), modern: 5, legacy: 1 },
+  "merged call": { visit: usual("merged", plain), modern: 10, legacy: 2 },
+  "merged questions": { visit: usual("merged", questions), modern: 8, legacy: 2 },
+  "merged task": { visit: task("merged"), modern: 3, legacy: 1 },
+  search: { visit: usual("search", list), modern: 3, legacy: 1 },
+  "call by search": { visit: usual("search", plain), modern: 4, legacy: 1 },
+  "questions by search": { visit: usual("search", questions), modern: 4, legacy: 1 },
+  "task by search": { visit: task("search"), modern: 2, legacy: 1 },
+  "changing rights": { visit: guest, modern: 5, legacy: 3 },
+  "own login": { visit: ownLogin, modern: 8, legacy: 4 },
+  "slow askers": { visit: slowAskers, modern: 4, legacy: 1 },
+  listen: { visit: listen, modern: 8 },
+  disconnect: { visit: disconnect, modern: 7 },
+  theft: { visit: theft, modern: 4 },
+  "stopped reader": { visit: stoppedReader, modern: 2 },
 };

@@ -3,14 +3,20 @@
 import { globalAgent } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Bridge } from "../../test/support/bridge.ts";
-import { scrape } from "../../test/support/fleet.ts";
-import { SERVERS, type Stage } from "./stage.ts";
+import { bearer, scrape } from "../../test/support/fleet.ts";
+import { ADMIN, SERVERS, tokenOf } from "./policy.ts";
+import { type Stage, signal } from "./stage.ts";
+import { table } from "./table.ts";
 
 const MB = 1e6;
 /** The engine's notes on hot functions, and the caches that fill once. */
 const HEAP_SLACK = 4 * MB;
 const REST_MS = 60_000;
 const PIPES_PER_SERVER = 3;
+/** One for its stream, and one to renew its record. */
+const TIMERS_PER_REMOTE_SESSION = 2;
+/** One for each stdio server that no reload removes. */
+const LASTING_PROCESSES = 4;
 const GAUGES = ["calls", "parked_calls", "tasks", "listeners", "client_sessions"];
 
 export interface Vitals {
@@ -21,6 +27,8 @@ export interface Vitals {
   readonly timers: number;
   readonly cpuSeconds: number;
   readonly servers: number;
+  /** Its sessions on remote legacy servers. Each has a connection and timers. */
+  readonly remoteSessions: number;
   /** The sum of its gauges of work in hand. */
   readonly held: number;
 }
@@ -29,7 +37,8 @@ export interface Vitals {
 export async function rest(stage: Stage, before?: Vitals[]): Promise<{ vitals: Vitals[]; excess: string[] }> {
   const deadline = performance.now() + REST_MS;
   globalAgent.destroy();
-  for (; ; await sleep(500)) {
+  for (let wasCalm = false; ; await sleep(500)) {
+    for (const party of stage.parties) party.closeIdleConnections();
     const servers = stage.ledger.alive();
     const vitals = await Promise.all(
       stage.bridges.map((bridge) =>
@@ -42,35 +51,42 @@ export async function rest(stage: Stage, before?: Vitals[]): Promise<{ vitals: V
     const orphans = servers.length - vitals.reduce((sum, each) => sum + each.servers, 0);
     if (orphans > 0) excess.push(`${orphans} servers have outlived their replicas`);
     if (stage.ledger.alive().length !== servers.length) excess.push("Servers still come and go");
-    if (excess.length === 0 || performance.now() > deadline) return { vitals, excess };
+    // Twice in a row, since the last sessions to end leave connections behind.
+    if ((wasCalm && excess.length === 0) || performance.now() > deadline) return { vitals, excess };
+    wasCalm = excess.length === 0;
   }
 }
 
 async function measure(bridge: Bridge, servers: number): Promise<Vitals> {
-  const earlier = new Set(bridge.logs);
-  bridge.kill("SIGWINCH");
-  const vitals = (await bridge.waitForLog((line) => line.msg === "vitals" && !earlier.has(line)))
-    .vitals as Vitals;
-  const gauge = await scrape(bridge, bearer(tokenOf("ann")).headers);
+  const vitals = (await signal(bridge, "SIGWINCH", "vitals")).vitals as Vitals;
+  const gauge = await scrape(bridge, bearer(tokenOf(ADMIN)).headers);
   // A server's last session stays, so that the next call need not wait for a start.
   const spare = SERVERS.map((server) => Math.max(0, gauge("sessions", `"${server}"`) - 1));
   const held = [...GAUGES.map((name) => gauge(name)), ...spare].reduce((sum, value) => sum + value);
-  return { ...vitals, descriptors: vitals.descriptors - PIPES_PER_SERVER * servers, servers, held };
+  const remoteSessions = gauge("sessions", '-legacy"');
+  return {
+    ...vitals,
+    descriptors: vitals.descriptors - PIPES_PER_SERVER * servers,
+    servers,
+    remoteSessions,
+    held,
+  };
 }
 
 function excessOf(now: Vitals, before: Vitals): string[] {
   return [
     now.held > 0 && `${now.held} calls, tasks, listens or sessions`,
-    now.servers > SERVERS.length && `${now.servers} server processes`,
-    now.descriptors > before.descriptors && `${now.descriptors - before.descriptors} more file descriptors`,
-    now.timers > before.timers && `${now.timers - before.timers} more timers`,
+    now.servers > LASTING_PROCESSES && `${now.servers} server processes`,
+    now.descriptors > before.descriptors + now.remoteSessions &&
+      `${now.descriptors - before.descriptors} more file descriptors`,
+    now.timers > before.timers + TIMERS_PER_REMOTE_SESSION * now.remoteSessions &&
+      `${now.timers - before.timers} more timers`,
     now.heap > before.heap + HEAP_SLACK && `${megabytes(now.heap - before.heap)} MB more heap`,
   ].filter((what) => what !== false);
 }
 
 const megabytes = (bytes: number) => (bytes / MB).toFixed(1);
 
-/** A Markdown table. */
 export function formatVitals(before: Vitals[], after: Vitals[]): string {
   const rows = after.map((now, at) => {
     const pair = (key: keyof Vitals, show: (value: number) => unknown = String) =>
@@ -79,5 +95,5 @@ export function formatVitals(before: Vitals[], after: Vitals[]): string {
     return [at + 1, pair("heap", megabytes), pair("rss", megabytes), ...counts, now.cpuSeconds.toFixed(1)];
   });
   const head = ["Replica", "Heap, MB", "RSS, MB", "Descriptors", "Timers", "Servers", "Work held", "CPU, s"];
-  return [head, head.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
+  return table(head, rows);
 }

@@ -31,6 +31,7 @@ export async function serve(listener: RequestListener) {
   await once(server, "listening");
   return {
     origin: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    closeIdleConnections: () => server.closeIdleConnections(),
     close() {
       server.close();
       server.closeAllConnections();

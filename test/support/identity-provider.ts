@@ -24,7 +24,7 @@ export async function startIdentityProvider(
   jwtAudience?: string,
   tokenSeconds = 3600,
 ) {
-  const { origin: issuer, close } = await serve((request, reply) =>
+  const { origin: issuer, ...listener } = await serve((request, reply) =>
     request.url?.startsWith("/interaction/") ? interact(request, reply) : callback(request, reply),
   );
   const { privateKey, publicKey } = await generateKeyPair("RS256", { extractable: true });
@@ -123,7 +123,7 @@ export async function startIdentityProvider(
         .sign(privateKey),
     /** Of each token request that it granted. */
     grantTypes,
-    close,
+    ...listener,
     async introspect(value: string) {
       const token =
         (await provider.AccessToken.find(value)) ?? (await provider.ClientCredentials.find(value));

@@ -2,7 +2,7 @@
 // It answers questions by itself. For a test that plays each step and reads each stream, see session-client.ts.
 
 import { EventEmitter, once } from "node:events";
-import type { IncomingMessage } from "node:http";
+import { Agent, type IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
 import { WebSocket } from "ws";
@@ -39,8 +39,9 @@ export async function legacySession(
   /** Replies that no request waits for, such as second ones. */
   const strays: Wire[] = [];
   const changes = new EventEmitter().setMaxListeners(0);
-  const stop = new AbortController();
-  EventEmitter.setMaxListeners(0, stop.signal);
+  // An abort signal would not do: it crashes Node if a response has arrived whole, and is not read yet.
+  const agent = new Agent({ keepAlive: true, timeout: 5000 });
+  let closed = false;
   let id: string | undefined;
   let socket: WebSocket | undefined;
   let ended: Outcome | undefined;
@@ -69,9 +70,10 @@ export async function legacySession(
     more?: Headers,
     base = pick(),
   ): Promise<IncomingMessage> {
+    if (closed) throw new Error("The session is closed");
     const url = transport === "sse" ? `${base.replace("/mcp", "/sse")}?sessionId=${id}` : base;
     const session = transport === "streamable" && id && { "mcp-session-id": id };
-    const options = { method, signal: stop.signal, headers: { ...session, ...headers, ...more } };
+    const options = { method, agent, headers: { ...session, ...headers, ...more } };
     const response = await sendHttp(url, options, body);
     id ??= response.headers["mcp-session-id"] as string | undefined;
     return response;
@@ -171,7 +173,8 @@ export async function legacySession(
     /** Says goodbye, unless it is to `vanish`. */
     async close(vanish = false) {
       if (transport === "streamable" && id && !vanish) await http("DELETE").then(read).catch(cut);
-      stop.abort();
+      closed = true;
+      agent.destroy();
       socket?.terminate();
       end(cut());
     },

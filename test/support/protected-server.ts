@@ -100,7 +100,7 @@ export async function protect(
     return refusal(token, body.includes('"write"') ? "write" : "read") ?? handle(request, token?.subject);
   }
 
-  const { origin, close } = await serve(async (request, reply) => {
+  const { origin, ...listener } = await serve(async (request, reply) => {
     const { url: path = "", method = "GET", headers } = request;
     const body = await text(request).catch(() => undefined);
     if (body === undefined) return;
@@ -109,5 +109,5 @@ export async function protect(
     pipeline(response.body ? Readable.fromWeb(response.body) : [], reply, () => {});
   });
   const url = `${origin}/mcp`;
-  return { url, seen, behaviour, close };
+  return { url, seen, behaviour, ...listener };
 }

@@ -1,0 +1,361 @@
+// One caller's client, of either era, on one endpoint. It checks that all it is shown is its own, and allowed.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { topicOf } from "../../test/servers/ledger-session.mjs";
+import { bearer } from "../../test/support/fleet.ts";
+import { answersFor, WITH_TASKS } from "../../test/support/ledger.ts";
+import { type LegacySession, legacySession, TRANSPORTS } from "../../test/support/legacy-session.ts";
+import { modernClient, type RequestOptions } from "../../test/support/modern-client.ts";
+import { ASKABLE, answerTo } from "../../test/support/questions.ts";
+import type { Books, Expected, Outcome, Wire } from "./books.ts";
+import { LOCAL_SERVERS, LOCALS, MERGED_SERVERS, REGULARS, TOOLS, tokenOf, toolsOf } from "./policy.ts";
+import type { Random } from "./random.ts";
+import { type Stage, TIMEOUTS } from "./stage.ts";
+
+const ATTEMPTS = 3;
+/** A merged list that has waited this long for a server may leave it out. */
+const LIST_WAIT_MS = 1000;
+/** How the bridge says that a tool or a server does not exist. */
+const ABSENT = ["unknown tool", "not found"];
+
+export type Era = "modern" | "legacy";
+/** At the server's own path, on the merged endpoint, or on the one with search. */
+export type Way = "direct" | "merged" | "search";
+
+/** What each visit and each fault is given. */
+export interface Scene {
+  readonly stage: Stage;
+  readonly books: Books;
+  readonly name: string;
+  readonly random: Random;
+  readonly era: Era;
+}
+
+export interface ClientOptions {
+  readonly server: string;
+  readonly way?: Way;
+  /** By default, anybody who may use all of the server. */
+  readonly caller?: string;
+  readonly transport?: (typeof TRANSPORTS)[number];
+  /** Keeps away from the replica that is never replaced. */
+  readonly mortalOnly?: boolean;
+}
+
+/** A call of a tool. Its key is one that no other call has. */
+export interface ToolCall {
+  readonly server: string;
+  readonly name: string;
+  readonly arguments: Wire;
+  readonly started: number;
+}
+
+/** Runs `use` with a client of the scene's era. Resolves to false if a legacy one gets no session. */
+export async function withClient(
+  scene: Scene,
+  options: ClientOptions,
+  use: (client: Client) => Promise<boolean>,
+): Promise<boolean> {
+  if (scene.era === "modern") return use(new ModernClient(scene, options));
+  const client = new LegacyClient(scene, options);
+  try {
+    return (await client.open()) && (await use(client));
+  } finally {
+    await client.close();
+  }
+}
+
+export abstract class Client {
+  readonly caller: string;
+  readonly server: string;
+  readonly way: Way;
+  readonly credentials: ReturnType<typeof bearer>;
+  #calls = 0;
+
+  constructor(
+    readonly scene: Scene,
+    readonly options: ClientOptions,
+  ) {
+    this.server = options.server;
+    this.way = options.way ?? "direct";
+    this.caller =
+      options.caller ?? scene.random.pick(LOCAL_SERVERS.includes(this.server) ? LOCALS : REGULARS);
+    this.credentials = bearer(tokenOf(this.caller));
+  }
+
+  /** Sends one request, and accounts for it. */
+  protected abstract send(
+    method: string,
+    params: object,
+    expected?: Expected,
+    options?: RequestOptions,
+  ): Promise<Outcome>;
+  /** Makes a call, and answers its questions. */
+  protected abstract converse(call: ToolCall, expected: Expected): Promise<Outcome>;
+  /** Has a call run as a task, and fetches its result. */
+  protected abstract followTask(call: ToolCall): Promise<Outcome>;
+
+  /** The endpoint on any replica. */
+  url(): string {
+    const { stage, random } = this.scene;
+    const bridges = stage.bridges.slice(this.options.mortalOnly ? 1 : 0);
+    const { url } = random.pick(bridges.filter((bridge) => !stage.retired.has(bridge)));
+    return `${url}/${this.way === "direct" ? this.server : this.way}`;
+  }
+
+  toString(): string {
+    return `${this.scene.name} (${this.caller}, ${this.scene.era}, ${this.way}, ${this.server})`;
+  }
+
+  /** Sends a request again whenever the bridge says that it has not run. The ledger shows if that was true. */
+  async request(...request: Parameters<Client["send"]>): Promise<Outcome> {
+    for (let attempt = 1; ; attempt++) {
+      const outcome = await this.send(...request);
+      if (!outcome.error?.data?.retryable || attempt === ATTEMPTS) return outcome;
+    }
+  }
+
+  prepare(name: string, args: object = {}, server = this.server): ToolCall {
+    const key = `${this.caller}-${this.scene.name}.${++this.#calls}-${name}`;
+    return { server, name, arguments: { key, ...args }, started: performance.now() };
+  }
+
+  paramsOf({ server, name, arguments: args }: ToolCall) {
+    if (this.way === "direct") return { name, arguments: args };
+    const merged = { name: `${server}__${name}`, arguments: args };
+    if (this.way === "merged") return merged;
+    return { name: name === "look" ? "call_read_only_tool" : "call_tool", arguments: merged };
+  }
+
+  /** The outcome has a `report` if the tool ran. A tool that the rules hide must not, and any other must. */
+  async call(call: ToolCall, expected?: Expected): Promise<Outcome & { report?: Wire }> {
+    const { books } = this.scene;
+    const rights = () =>
+      this.rightsSince(call.started, call.server).map((tools) => tools.includes(call.name));
+    const outcome = await this.converse(
+      call,
+      (kind, since) =>
+        (ABSENT.includes(kind) && rights().includes(false)) || Boolean(expected?.(kind, since)),
+    );
+    if (TOOLS.includes(call.name) && !rights().includes(true)) {
+      books.forbidden.add(call.arguments.key);
+      if (outcome.error) books.events.add("calls of hidden tools refused");
+    }
+    return { ...outcome, report: this.#checkResult(call, outcome) };
+  }
+
+  async runs(name: string, args?: object): Promise<boolean> {
+    return Boolean((await this.call(this.prepare(name, args))).report);
+  }
+
+  async runsAsTask(): Promise<boolean> {
+    const call = this.prepare("write", { ms: 150, task: true });
+    return Boolean(this.#checkResult(call, await this.followTask(call)));
+  }
+
+  /** Lists or searches all tools, none of which may be hidden. It is `whole` if none is missing either. */
+  async list(): Promise<{ names: string[]; whole: boolean }> {
+    const { books } = this.scene;
+    const started = performance.now();
+    const direct = this.way === "direct";
+    const search = { name: "search_tools", arguments: { query: `${TOOLS.join(" ")} connect`, limit: 50 } };
+    const expected = (kind: string) => kind === "not found" && this.lackedServerSince(started);
+    const { result } = await (this.way === "search"
+      ? this.request("tools/call", search, expected)
+      : this.request("tools/list", {}, expected));
+    const tools = (result?.structuredContent ?? result)?.tools;
+    if (!tools) return { names: [], whole: false };
+
+    const names: string[] = tools.map(({ name }: Wire) => (direct ? `${this.server}__${name}` : name));
+    for (const name of names) {
+      const [server, tool] = name.split("__");
+      const allows = (tools: string[]) => (tool === "connect" ? tools.length > 0 : tools.includes(tool));
+      books.check(this.rightsSince(started, server).some(allows), `${this} was shown ${name}`);
+    }
+    const missing = (direct ? [this.server] : MERGED_SERVERS)
+      .filter((server) => !names.includes(`${server}__connect`))
+      .flatMap((server) =>
+        TOOLS.filter((tool) => this.rightsSince(started, server).every((tools) => tools.includes(tool))).map(
+          (tool) => `${server}__${tool}`,
+        ),
+      )
+      .filter((name) => !names.includes(name));
+    const ms = Math.round(performance.now() - started);
+    const mayBeShort = !direct && (ms >= LIST_WAIT_MS || books.excuses("short list", started));
+    books.check(
+      missing.length === 0 || mayBeShort,
+      `${this} was not shown ${missing.join(", ")}, in ${ms} ms`,
+    );
+    return { names, whole: missing.length === 0 };
+  }
+
+  /** The caller's tools on a server, by each edition of the rules that may have been in force since then. */
+  rightsSince(time: number, server: string): string[][] {
+    return this.scene.stage.editionsSince(time).map((edition) => toolsOf(edition, this.caller, server));
+  }
+
+  protected lackedServerSince(time: number): boolean {
+    return this.way === "direct" && this.rightsSince(time, this.server).some((tools) => tools.length === 0);
+  }
+
+  /** A question must be from one of the `calls`, or else be the caller's own and marked as a guess. */
+  protected async answer(question: Wire, calls: ToolCall[], guessed: boolean): Promise<object> {
+    const { stage, books } = this.scene;
+    const { mode, url, message } = question.params;
+    if (mode === "url") {
+      const since = Math.min(...calls.map(({ started }) => started));
+      return {
+        action: (await stage.logins.open(url, this.caller, this.server, since)) ? "accept" : "decline",
+      };
+    }
+    books.events.add(guessed ? "questions marked as guesses" : "questions unmarked");
+    const owners = guessed ? [`${this.caller}-`] : calls.map((call) => `${topicOf(call.arguments)} `);
+    books.check(
+      owners.some((owner) => message.startsWith(owner)),
+      `${this} was asked "${message}" in ${calls.map((call) => call.arguments.key)}`,
+    );
+    return answerTo(question);
+  }
+
+  /** What the tool says of a call that has run. It must be the call's own, and from its caller's own session. */
+  #checkResult({ arguments: args }: ToolCall, { result }: Outcome): Wire {
+    const { books } = this.scene;
+    const { key, questions = 0, bytes = 0 } = args;
+    const report = result?.structuredContent;
+    if (!report) return undefined;
+    const own =
+      report.key === key &&
+      (report.owner ?? this.caller) === this.caller &&
+      report.answers.join() === answersFor(topicOf(args), questions).join() &&
+      Buffer.byteLength(result.content[0].text) === bytes;
+    books.check(own, `${key} got the result ${JSON.stringify(report)}`);
+    books.succeeded.add(key);
+    books.served.add(this.caller);
+    return report;
+  }
+}
+
+/** What the bridge keeps for `ms` is gone if the client, on a slow machine, comes back later. */
+function expiry(since: number, ms: number): Expected {
+  return (kind) => kind === "error -32602" && performance.now() - since > ms;
+}
+
+export class ModernClient extends Client {
+  /** A raw client of any replica. */
+  raw() {
+    return modernClient(this.url(), { capabilities: ASKABLE, ...this.credentials });
+  }
+
+  protected async send(method: string, params: object, expected?: Expected, options?: RequestOptions) {
+    const { books } = this.scene;
+    const send = (id: string) => this.raw().request(method, params, { ...options, id });
+    const outcome = await books.account(`${this} ${method}`, send, expected);
+    const strays = outcome.notifications?.length;
+    books.check(!strays, `${this} got ${strays} notifications that are another request's`);
+    return outcome;
+  }
+
+  protected async converse(call: ToolCall, expected: Expected) {
+    const { random } = this.scene;
+    const params = this.paramsOf(call);
+    let sent = performance.now();
+    let outcome = await this.request("tools/call", params, expected);
+    while (outcome.result?.resultType === "input_required") {
+      const { inputRequests = {}, requestState, _meta } = outcome.result;
+      const inputResponses: Record<string, object> = {};
+      for (const [key, question] of Object.entries(inputRequests))
+        inputResponses[key] = await this.answer(question, [call], Boolean(_meta?.["mcp-bridge/askedBy"]));
+      await sleep(random.between(0, 100));
+      const late = expiry(sent, TIMEOUTS.parkMs);
+      const retry = () =>
+        this.request(
+          "tools/call",
+          { ...params, inputResponses, requestState },
+          (...what) => late(...what) || expected(...what),
+        );
+      // A modern server would run a repeated retry again, and so would a login. For a parked call the bridge must not.
+      const repeats = ["legacy", "shared", "remote-legacy"].includes(call.server) && random.oneIn(5);
+      sent = performance.now();
+      const outcomes = await Promise.all(repeats ? [retry(), retry()] : [retry()]);
+      outcome = outcomes.find((each) => each.result) ?? outcomes[0];
+    }
+    return outcome;
+  }
+
+  protected async followTask(call: ToolCall) {
+    const options = { capabilities: WITH_TASKS };
+    const late = expiry(call.started, TIMEOUTS.taskMs);
+    let { result } = await this.request("tools/call", this.paramsOf(call), undefined, options);
+    while (result?.status === "working") {
+      await sleep(100);
+      ({ result } = await this.request("tasks/get", { taskId: result.taskId }, late, options));
+    }
+    return result ?? {};
+  }
+}
+
+class LegacyClient extends Client {
+  readonly #transport = this.options.transport ?? this.scene.random.pick(TRANSPORTS);
+  readonly #opened = performance.now();
+  /** The calls that may ask. One that has failed may still be running on its server. */
+  readonly #unfinished = new Set<ToolCall>();
+  #session: LegacySession | undefined;
+  #lastSent = this.#opened;
+
+  override toString(): string {
+    return `${super.toString()} over ${this.#transport}`;
+  }
+
+  async open(): Promise<boolean> {
+    const answer = (question: Wire) => this.answer(question, [...this.#unfinished], false);
+    const { result } = await this.#account("initialize", async (greetingId) => {
+      const options = { ...this.credentials, answer, greetingId };
+      this.#session = await legacySession(this.#transport, () => this.url(), options);
+      return this.#session.greeting;
+    });
+    if (result && this.scene.random.oneIn(2)) await this.#session?.listen().catch(() => {});
+    return Boolean(result);
+  }
+
+  async close(): Promise<void> {
+    const { books, random } = this.scene;
+    books.check(!this.#session?.strays.length, `${this} got replies that it had not asked for`);
+    await this.#session?.close(random.oneIn(3));
+  }
+
+  protected send(method: string, params: object, expected?: Expected) {
+    return this.#account(method, (id) => this.#session.request(method, params, { id }), expected);
+  }
+
+  protected async converse(call: ToolCall, expected: Expected) {
+    this.#unfinished.add(call);
+    const outcome = await this.request("tools/call", this.paramsOf(call), expected);
+    if (outcome.result) this.#unfinished.delete(call);
+    return outcome;
+  }
+
+  protected async followTask(call: ToolCall) {
+    const { result } = await this.request("tools/call", { ...this.paramsOf(call), task: {} });
+    if (!result) return {};
+    return this.request(
+      "tasks/result",
+      { taskId: result.task.taskId },
+      expiry(call.started, TIMEOUTS.taskMs),
+    );
+  }
+
+  #account(method: string, send: (id: string) => Promise<Outcome>, expected?: Expected) {
+    const before = this.#lastSent;
+    this.#lastSent = performance.now();
+    const mayHaveEnded = (kind: string) =>
+      ["not found", "cut off"].includes(kind) &&
+      (this.lackedServerSince(this.#opened) ||
+        this.#lastSent - before > TIMEOUTS.idleMs ||
+        // Only a session over Streamable HTTP outlives its connection.
+        this.scene.books.excuses(this.#transport === "streamable" ? kind : "cut off", this.#opened));
+    return this.scene.books.account(
+      `${this} ${method}`,
+      send,
+      (kind, since) => mayHaveEnded(kind) || Boolean(expected?.(kind, since)),
+    );
+  }
+}
