@@ -17,6 +17,7 @@ import type { Holdings } from "../telemetry/metrics.ts";
 import type { Context } from "../upstream/context.ts";
 import { Access, noSuchServer } from "./access/access.ts";
 import type { Rules } from "./access/rules.ts";
+import { BegunTasks } from "./access/tasks.ts";
 import { requireReadOnly } from "./access/tools.ts";
 import { Admission } from "./admit.ts";
 import type { Endpoint } from "./endpoint.ts";
@@ -50,6 +51,7 @@ export class Route implements Endpoint {
   readonly member: Member;
 
   readonly #access: Access;
+  readonly #tasks: BegunTasks;
   readonly #admission: Admission;
   readonly #placement: Placement | undefined;
   /** Takes modern requests: a modern client's, and those that a legacy client's are turned into. */
@@ -79,7 +81,12 @@ export class Route implements Endpoint {
       : undefined;
     this.#backend = this.#placement ?? this.server;
     this.forwarding = Forwarding.of(this.server);
-    const dispatch = compose([this.forwarding?.seat], (call) => {
+    this.#tasks = new BegunTasks({
+      forbids: (call) => this.#access.forbids(call),
+      send: (call) => dispatch(call),
+      log: this.context.log,
+    });
+    const dispatch: Next = compose([this.#tasks.note, this.forwarding?.seat], (call) => {
       const reply = (call.session ?? this.#backend).handle(call);
       return call.method === "tools/list" ? this.context.notes.keepTools(call.params, reply) : reply;
     });
@@ -158,6 +165,7 @@ export class Route implements Endpoint {
     this.context.settings = settings;
     if (isDeepStrictEqual(before.tools, settings.tools)) return true;
     this.#access.setTools(settings.tools);
+    void this.#tasks.review();
     const [tools] = CHANGING_LISTS;
     this.#access.announce(tools);
     for (const { client } of this.#sessions.values()) client.notify(notification(tools.method));
@@ -167,6 +175,8 @@ export class Route implements Endpoint {
   /** Takes up new rules, and tells the clients whose rights they change. */
   setRules(rules: Rules): void {
     const changed = this.#access.setRules(rules);
+    if (!changed) return;
+    void this.#tasks.review();
     for (const [service, { client, record }] of this.#sessions) {
       if (!changed(client.caller)) continue;
       const permit = this.#access.permitOf(client.caller);
@@ -229,6 +239,7 @@ export class Route implements Endpoint {
       serve: compose(ahead, serve),
       consult: compose(ahead, consult),
       screen: async (call, answer) => this.#access.decide(call, answer),
+      hidesTool: (call) => this.#access.hidesTool(call),
       admits: (caller) => this.admits(caller),
       openSession: (client, record) => {
         const open = () => this.openSession(client, record);

@@ -26,6 +26,8 @@ export interface Member {
   consult(call: Call): Promise<Reply>;
   /** Applies the server's policy to a request that `answer` answers. */
   screen(call: Call, answer: (call: Call) => Promise<Reply>): Promise<Reply>;
+  /** Whether the policy is sure to refuse a call of a tool, so that the server need not start for it. */
+  hidesTool(call: Call): boolean;
   /** Whether the server exists for this caller. */
   admits(caller: Caller): boolean;
   /** What serves a legacy client with this record, from its `initialize` on. */

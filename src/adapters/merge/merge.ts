@@ -166,7 +166,11 @@ async function callSearchTool(view: MergedView, call: Call): Promise<Reply> {
   if (name === undefined) return refusal('"name" must be the name of a tool, as search_tools gives it');
   if (args.has("arguments") && !args.object("arguments")) return refusal('"arguments" must be an object');
   const { source, key } = view.resolved(call, TOOLS, name) ?? (await view.resolve(call, TOOLS, name));
-  if (!source.used) await source.prepare();
+  const inner = params.with({ name: quoted(key), arguments: args.get("arguments") ?? Fields.EMPTY });
+  const direct = { ...call, mirrored: undefined };
+  const hidden = source.member.hidesTool({ ...call, params: inner });
+  if (hidden && tool === CALL_READ_ONLY) throw unknownItem(TOOLS, name);
+  if (!source.used && !hidden) await source.prepare();
   // A remembered hint is not good enough to approve a call.
   const list = tool === CALL_READ_ONLY ? await source.current(TOOLS) : source.known(TOOLS);
   if (tool === CALL_READ_ONLY && !list) {
@@ -181,8 +185,6 @@ async function callSearchTool(view: MergedView, call: Call): Promise<Reply> {
   if (tool === CALL_READ_ONLY && !isReadOnly(definition)) {
     return refusal(`${name.slice(0, 200)} is not marked read-only, and has not run. Use ${CALL} for it`);
   }
-  const inner = params.with({ name: quoted(key), arguments: args.get("arguments") ?? Fields.EMPTY });
-  const direct = { ...call, mirrored: undefined };
   const needsTask = definition?.object("execution")?.string("taskSupport") === "required";
   if (!call.session || !needsTask || params.has("task")) return send(view, direct, source, inner);
 
@@ -201,7 +203,7 @@ async function callSearchTool(view: MergedView, call: Call): Promise<Reply> {
 async function send(view: MergedView, call: Call, source: ListSource, params: Fields): Promise<Reply> {
   const { member, session } = source;
   if (call.routed) call.routed.server = member.name;
-  if (!source.used) await source.prepare();
+  if (!source.used && !member.hidesTool({ ...call, params })) await source.prepare();
   // A reload may have come while the server was starting.
   const present = member.closing ? view.successorOf(call, source) : source;
   if (present !== source) return send(view, call, present, params);

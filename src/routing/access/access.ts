@@ -11,6 +11,7 @@ import { toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import {
   COMPLETE_REPLY,
+  EMPTY_REPLY,
   failed,
   type Notification,
   notification,
@@ -84,15 +85,29 @@ export class Access {
     return cacheable ? next(call).then((reply) => this.#screen(call, permit, reply)) : next(call);
   };
 
+  /** Whether it is certain, without a word with the server, that `decide` refuses a call of a tool. */
+  hidesTool({ caller, method, params }: Call): boolean {
+    if (!this.restricts || method !== "tools/call") return false;
+    const permit = this.permitOf(caller);
+    return !permit || !this.#tools.allows(permit, params.string("name"), true);
+  }
+
+  /** Whether `decide` refuses a call of a tool. That the server gives no list is no refusal. */
+  async forbids(call: Call): Promise<boolean> {
+    if (this.hidesTool(call)) return true;
+    const { failure } = await this.decide(call, async () => EMPTY_REPLY).catch(failed);
+    return failure?.reason === "invalid_params";
+  }
+
   setTools(tools: ServerSettings["tools"]): void {
     this.#tools = new ToolPolicy(this.#server, tools);
     this.#review();
   }
 
-  /** Tells the listens whose rights change. It returns a test for whether a caller's have. */
-  setRules(rules: Rules): (caller: Caller) => boolean {
+  /** Tells the listens whose rights change. If the rules are new, it gives a test for whether a caller's have. */
+  setRules(rules: Rules): ((caller: Caller) => boolean) | undefined {
     const earlier = this.#rules;
-    if (rules === earlier) return () => false;
+    if (rules === earlier) return undefined;
     this.#rules = rules;
     this.#review();
     const changed = (caller: Caller) =>

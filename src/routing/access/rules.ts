@@ -64,9 +64,12 @@ export class Rules {
     const hasClaims = Object.keys(caller.claims).length > 0;
     const known = hasClaims ? undefined : this.#byName.get(holderOf(caller));
     if (known) return known;
-    const rules = list.filter((rule) => appliesTo(caller, rule));
-    const key = rules.map((rule) => list.indexOf(rule)).join();
-    const rights = this.#byRules.get(key) ?? { rules, permits: new Map() };
+    const applies = list.map((rule) => appliesTo(caller, rule));
+    const key = applies.flatMap((yes, at) => (yes ? at : [])).join();
+    const rights = this.#byRules.get(key) ?? {
+      rules: list.filter((_, at) => applies[at]),
+      permits: new Map(),
+    };
     this.#byRules.set(key, rights);
     if (hasClaims) this.#byJwt.set(caller.claims, rights);
     else this.#byName.set(holderOf(caller), rights);

@@ -1,15 +1,19 @@
 import type { ServerSettings } from "../../config/settings.ts";
 import type { Call } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import type { Json } from "../../protocol/json/bytes.ts";
+import { type Json, jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
 import { EMPTY_REPLY, NULL_ID, type Reply } from "../../protocol/message.ts";
-import { isReadOnly, keepTools, toolPages } from "../../protocol/tool-list.ts";
+import { isReadOnly, toolPages } from "../../protocol/tool-list.ts";
+import { BoundedMap } from "../../runtime/collections.ts";
 import { matchesAny } from "../../runtime/glob.ts";
 import { connectTool } from "../login/stand-in.ts";
 import type { Next } from "../stage.ts";
 import type { Permit } from "./rules.ts";
+
+/** How many filtered forms of one list are kept. One that is not costs a copy of the list. */
+const FORMS_KEPT = 64;
 
 /** Which of a server's tools a caller has: those that both the server's own `tools` and the caller's permit allow. */
 export class ToolPolicy {
@@ -18,7 +22,7 @@ export class ToolPolicy {
   readonly #tools: ServerSettings["tools"];
   readonly #connect: Json;
   /** Cached lists come as the same object again and again, and so do their filtered forms. */
-  readonly #filtered = new WeakMap<Fields, WeakMap<Permit, Fields>>();
+  readonly #lists = new WeakMap<Fields, FilteredList>();
 
   constructor(server: string, tools: ServerSettings["tools"]) {
     this.restricts = tools.allow !== undefined || tools.deny.length > 0;
@@ -35,16 +39,53 @@ export class ToolPolicy {
 
   /** A result of `tools/list` with only the tools that are allowed. The bridge's own `connect` always is. */
   filter(permit: Permit, result: Fields): Fields {
-    const byPermit = this.#filtered.get(result) ?? new WeakMap<Permit, Fields>();
-    const filtered =
-      byPermit.get(permit) ??
-      keepTools(result, (json) => {
-        const tool = Fields.parse(json);
-        return json === this.#connect || this.allows(permit, tool?.string("name"), isReadOnly(tool));
-      });
-    this.#filtered.set(result, byPermit.set(permit, filtered));
-    return filtered;
+    const list = this.#lists.get(result) ?? new FilteredList(result);
+    this.#lists.set(result, list);
+    return list.for(
+      permit,
+      ({ json, name, readOnly }) => json === this.#connect || this.allows(permit, name, readOnly),
+    );
   }
+}
+
+interface ListedTool {
+  readonly json: Json;
+  readonly name: string | undefined;
+  readonly readOnly: boolean;
+}
+
+/** One result of `tools/list`, and the forms in which callers get it. */
+class FilteredList {
+  readonly #result: Fields;
+  readonly #tools: readonly ListedTool[];
+  readonly #choices = new WeakMap<Permit, string>();
+  /** By which tools they keep, since many permits come to the same. A list may be a megabyte. */
+  readonly #forms = new BoundedMap<string, Fields>(FORMS_KEPT);
+
+  constructor(result: Fields) {
+    this.#result = result;
+    this.#tools = toolsIn(result);
+  }
+
+  for(permit: Permit, keeps: (tool: ListedTool) => boolean): Fields {
+    const choice = this.#choices.get(permit) ?? this.#tools.map((tool) => Number(keeps(tool))).join("");
+    this.#choices.set(permit, choice);
+    if (!choice.includes("0")) return this.#result;
+    const form =
+      this.#forms.get(choice) ??
+      this.#result.with({
+        tools: jsonArray(this.#tools.flatMap(({ json }, at) => (choice[at] === "1" ? json : []))),
+      });
+    this.#forms.set(choice, form);
+    return form;
+  }
+}
+
+function toolsIn(page: Fields): ListedTool[] {
+  return (elementsOf(page.get("tools")) ?? []).map((json) => {
+    const tool = Fields.parse(json);
+    return { json, name: tool?.string("name"), readOnly: isReadOnly(tool) };
+  });
 }
 
 /** For each page of tools that has been read, whether each of its names is marked read-only. */
@@ -67,8 +108,7 @@ export async function requireReadOnly(call: Call, send: Next): Promise<Reply> {
 function marksOn(page: Fields): Map<string | undefined, boolean> {
   let found = marks.get(page);
   if (!found) {
-    const tools = (elementsOf(page.get("tools")) ?? []).map((tool) => Fields.parse(tool));
-    found = new Map(tools.map((tool) => [tool?.string("name"), isReadOnly(tool)]));
+    found = new Map(toolsIn(page).map(({ name, readOnly }) => [name, readOnly]));
     marks.set(page, found);
   }
   return found;

@@ -2,7 +2,7 @@ import { variesByCaller } from "../../config/server.ts";
 import type { Call, Handler } from "../../protocol/call.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { factsOf } from "../../protocol/methods.ts";
-import { isFinished } from "../../protocol/task-status.ts";
+import { endsTask } from "../../protocol/task-status.ts";
 import { mixesCallers } from "../context.ts";
 import { type ServerParts, Session } from "../sessions/session.ts";
 import { ModernConnection } from "./connection.ts";
@@ -52,7 +52,7 @@ export class ModernUpstream implements Handler {
     const reply = await session.use((connection) => connection.handle(call), leavesState);
     if (leavesState && reply.result?.get("resultType") === '"task"')
       session.holdTask(reply.result.string("taskId") ?? "", reply.result.number("ttlMs"));
-    else if (factsOf(call.method).aboutTask && endsTask(call, reply))
+    else if (factsOf(call.method).aboutTask && endsTask(call.method, reply))
       session.releaseTask(call.params.string("taskId") ?? "");
     return reply;
   }
@@ -69,9 +69,4 @@ export class ModernUpstream implements Handler {
     this.#sessions.set(caller, session);
     return session;
   }
-}
-
-/** Whether a task's client now has its outcome, or wants none. */
-function endsTask({ method }: Call, { result }: Reply): boolean {
-  return result !== undefined && (method === "tasks/cancel" || isFinished(result));
 }

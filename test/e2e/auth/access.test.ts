@@ -13,6 +13,7 @@ import { legacySession } from "../../support/legacy-session.ts";
 import { ALL_CAPABILITIES, modernClient } from "../../support/modern-client.ts";
 import { until } from "../../support/polling.ts";
 import { exchange, openSession } from "../../support/session-client.ts";
+import { taskOf, WITH_TASKS } from "../../support/task-client.ts";
 import "../../support/state-directory.ts";
 
 const TOOLS = [{ name: "where", annotations: { readOnlyHint: true } }, { name: "ask" }];
@@ -22,7 +23,7 @@ const all = (caller) => ({ callers: [caller], servers: ["*"] });
 const namesIn = ({ result }) => result.tools.map(({ name }) => name);
 
 /** Servers `a` and `b`, which the endpoint `both` merges. */
-async function bridgeWith(t, keys, serve = serveOnHttp) {
+async function bridgeWith(t, keys, serve = serveOnHttp, ofA = {}) {
   const [a, b] = [0, 1].map(() => new Puppet({ tools: structuredClone(TOOLS) }));
   const remotes = [await serve(a), await serve(b)];
   const base = {
@@ -30,7 +31,7 @@ async function bridgeWith(t, keys, serve = serveOnHttp) {
     timeouts: { drainMs: 0 },
     auth,
     merged: { both: { servers: ["*"] } },
-    mcpServers: { a: remotes[0].settings, b: remotes[1].settings, ...keys.mcpServers },
+    mcpServers: { a: { ...remotes[0].settings, ...ofA }, b: remotes[1].settings, ...keys.mcpServers },
   };
   const logs = [];
   const settings = (own) => ({ ...base, ...own, mcpServers: base.mcpServers });
@@ -137,6 +138,60 @@ test("a retry is checked against the rules as they are then", async (t) => {
   assert.equal((await retry()).error.message, "Unknown tool: ask");
   reload({});
   assert.equal((await retry()).result.content[0].text, "yes");
+});
+
+for (const [endpoint, prefix] of [
+  ["a", ""],
+  ["both", "a__"],
+]) {
+  test(`a reload cancels the tasks on /${endpoint} whose tool or server it withdraws, and no others`, async (t) => {
+    const { a, url, reload } = await bridgeWith(t, {}, serveOnHttp, { taskAfterMs: 0 });
+    a.script.tools.push({ name: "write" }, { name: "read", annotations: { readOnlyHint: true } });
+    async function begin(caller, tool) {
+      const client = modernClient(url(endpoint), { ...WITH_TASKS, ...bearer(caller) });
+      return { ...taskOf(client, await client.callTool(prefix + tool)), held: await a.next(tool) };
+    }
+    const cancelled = ({ held }) =>
+      a
+        .seen("notifications/cancelled")
+        .some(({ session, params }) => session === held.session && params.requestId === held.id);
+    const [read, write, bobs] = [
+      await begin("ann", "read"),
+      await begin("ann", "write"),
+      await begin("bob", "read"),
+    ];
+    reload({ access: [{ ...all("ann"), readOnly: true }] });
+    await until(() => cancelled(write) && cancelled(bobs));
+    await write.reach("cancelled");
+    read.held.say("done");
+    await read.reach("completed");
+  });
+}
+
+test("a reload cancels a legacy client's task whose tool it withdraws", async (t) => {
+  const { a, url, reload } = await bridgeWith(t, {});
+  const session = await openSession(url("a"), bearer("ann"));
+  const begun = session.request("tools/call", { name: "write", task: {} });
+  const held = await a.next("write");
+  reload({ access: [{ ...all("ann"), tools: ["where"] }] });
+  held.reply({ task: { taskId: "t1", status: "working" } });
+  assert.equal((await begun).result.task.taskId, "t1");
+  assert.equal((await a.next("tasks/cancel")).params.taskId, "t1");
+});
+
+test("a call of a hidden tool on a merged endpoint does not start its server", async (t) => {
+  const { a, b, url } = await bridgeWith(t, { access: [{ servers: ["*"], tools: ["where"] }] }, serveOnStdio);
+  for (const { script } of [a, b]) script.capabilities = { tools: {} };
+  // Once a list is remembered, a new session leaves its server asleep.
+  const session = await until(async () => {
+    const before = b.started.entries.length;
+    const session = await openSession(url("both"), bearer("ann"));
+    await session.request("tools/list");
+    return b.started.entries.length === before && session;
+  });
+  const starts = b.started.entries.length;
+  assert.match((await session.callTool("b__ask")).error.message, /Unknown tool/);
+  assert.equal(b.started.entries.length, starts);
 });
 
 test("new rules are announced, end the subscriptions that they forbid, and end no session", async (t) => {

@@ -43,6 +43,16 @@ test("a filtered list is the same object for as long as the server's is", () => 
   assert.equal(policy.filter(Permit.EVERYTHING, list), policy.filter(Permit.EVERYTHING, list));
 });
 
+test("permits that come to the same tools share one copy of the list", () => {
+  const policy = new ToolPolicy("s", { deny: [] });
+  const list = Fields.of({ tools: [{ name: "a" }, { name: "b" }] });
+  const [first, same, other] = ["a", "a*", "b"].map((glob) =>
+    policy.filter(new Permit([{ tools: [glob] }]), list),
+  );
+  assert.equal(first, same);
+  assert.deepEqual([first.value("tools"), other.value("tools")], [[{ name: "a" }], [{ name: "b" }]]);
+});
+
 test("the bridge's own connect is never hidden, and a server's is", () => {
   const policy = new ToolPolicy("s", { allow: [], deny: [] });
   const count = (tool) =>
