@@ -255,7 +255,7 @@ export class RunningBridge {
 /** Such a bridge would pass each request to itself, without end. */
 function refuseOwnAddress(settings: Settings): void {
   for (const [name, { target }] of settings.servers) {
-    if (isOwnAddress(target, settings))
+    if (isOwnAddress(name, target, settings))
       throw new ConfigError(
         `The server ${JSON.stringify(name)} is at the bridge's own address. Give the bridge another with --listen`,
       );

@@ -71,7 +71,7 @@ function settle(
     const server = settleServer(name, () => overrides.server(draft()), scope, onStdio ? "client" : "none");
     const { target } = server;
     // Only a file has entries that nobody chose for the bridge.
-    if (path !== undefined && !upstream && (isOwnAddress(target, keys) || isOwnCommand(target, path)))
+    if (path !== undefined && !upstream && (isOwnAddress(name, target, keys) || isOwnCommand(target, path)))
       warn(`The server ${JSON.stringify(name)} is this bridge itself, and is skipped`);
     else servers.set(name, server);
   }

@@ -13,8 +13,9 @@ type Target = ServerSettings["target"];
 const EVERY_INTERFACE = ["0.0.0.0", "::"];
 const PROGRAM = /(?:^|[\\/=])mcp-bridge(?:$|[@.\\/]|-\d)/;
 
-/** Whether it is one of the bridge's merged endpoints, or its path without a name. */
+/** Whether a server's URL leads back to that server: by its own name, a merged endpoint's, or none. */
 export function isOwnAddress(
+  name: string,
   target: Target,
   { listen, merged }: Pick<Settings, "listen" | "merged">,
 ): boolean {
@@ -23,7 +24,7 @@ export function isOwnAddress(
   // The bridge has no TLS, so such a URL is a proxy's or another server's.
   if (protocol === "https:" || protocol === "wss:") return false;
   if (Number(port || 80) !== listen.port || !reaches(unbracketed(hostname), listen.host)) return false;
-  const paths = ["", ...Object.keys(merged).map((name) => `/${encodeURIComponent(name)}`)];
+  const paths = ["", ...[name, ...Object.keys(merged)].map((own) => `/${encodeURIComponent(own)}`)];
   return paths.some((path) => [listen.path + path, `/sse${path}`].includes(pathname.replace(/\/$/, "")));
 }
 

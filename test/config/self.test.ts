@@ -24,6 +24,8 @@ for (const [listen, url, own] of [
   ["http://0.0.0.0:8808/mcp", "http://127.0.0.1:8808/sse", true],
   ["http://10.0.0.5:8808/mcp", "http://10.0.0.5:8808/mcp", true],
   ["http://127.0.0.1/mcp", "http://localhost/mcp", true],
+  ["http://127.0.0.1:8808/mcp", "http://127.0.0.1:8808/mcp/tried", true],
+  ["http://127.0.0.1:8808/mcp", "http://127.0.0.1:8808/mcp/other", false],
   ["http://127.0.0.1:0/mcp", "http://localhost/mcp", false],
   ["http://127.0.0.1/mcp", "https://localhost/mcp", false],
   ["http://10.0.0.5:8808/mcp", "http://127.0.0.1:8808/mcp", false],
