@@ -10,6 +10,7 @@ import {
   type Observation,
   throughBridge,
 } from "./compare.ts";
+import { tryInterviews } from "./interview-trial.ts";
 import { type Entry, ERAS, type Era } from "./peer.ts";
 import { connect } from "./sdk-client.ts";
 import { type Request, type Server, tool } from "./servers.ts";
@@ -39,6 +40,7 @@ export async function tryServer(server: Server): Promise<Findings> {
       ...compare(`${era} client`, { ...direct, spoken: era }, bridged, server.varies),
     );
   }
+  if (server.interviews) await tryInterviews(server.entry);
   if (server.runsOnce) {
     const settings = { sessions: "single" };
     await throughBridge(server.entry, (entry) => useAtOnce(server, entry), { settings });

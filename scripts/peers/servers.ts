@@ -27,6 +27,8 @@ export interface Server {
   state?: Script;
   /** The server asks the user something, at least in a legacy session. */
   questions?: Script;
+  /** It has the tools that interview-trial.ts calls. */
+  interviews?: true;
   /** What changes in its replies from one run to the next. */
   varies?: RegExp;
   /** It holds a lock, so several clients at once need `"sessions": "single"`. */
@@ -172,6 +174,6 @@ export const SERVERS: Record<string, Server> = {
     entry: run("mcp-budget-allocator-server --stdio"),
     calls: script("profile=mcp-app", tool("get-budget-data"), read("ui://budget-allocator/mcp-app.html")),
   },
-  mcp: python("mcp"),
+  mcp: { ...python("mcp"), interviews: true },
   fastmcp: python("fastmcp"),
 };
