@@ -113,9 +113,11 @@ define<Flags & CallOptions>(
 
 /** Runs a command that needs the bridge's stores, but serves no client. */
 async function withServices(
-  settings: Settings,
+  load: Load,
   run: (servers: Settings["servers"], services: Services) => Promise<number>,
 ): Promise<number> {
+  // It opens no port, so it needs no authentication, whatever `listen` says.
+  const settings = load({ allowAnonymous: true });
   const [{ createLogger }, { startServices, stopServices }] = await Promise.all([
     import("../telemetry/log.ts"),
     import("../routing/services.ts"),
@@ -125,7 +127,7 @@ async function withServices(
 }
 
 define(program.command("login").description("log in to the remote servers that need OAuth"), async (load) =>
-  withServices(load(), (await import("./login.ts")).login),
+  withServices(load, (await import("./login.ts")).login),
 );
 
 define<{ caller?: string }>(
@@ -134,7 +136,7 @@ define<{ caller?: string }>(
     .description("forget logins to remote servers, and revoke them")
     .option("--caller <name>", "forget this caller's own logins, and not the shared ones"),
   (load, { caller }) =>
-    withServices(load(), async (servers, services) =>
+    withServices(load, async (servers, services) =>
       (await import("./logout.ts")).logout(servers, services, caller),
     ),
 );

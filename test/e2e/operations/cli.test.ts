@@ -46,6 +46,12 @@ test("--help and --version answer on stdout", async () => {
   assert.match(doctor.stdout, /--json/);
 });
 
+test("login works where the bridge listens on the network, as in the image", async () => {
+  const env = { MCP_BRIDGE_LISTEN: "http://0.0.0.0:8808/mcp" };
+  const { code, stdout } = await runBridge(["login", "--", "some-server"], { env });
+  assert.deepEqual([code, stdout], [0, "No server is remote, so there is nothing to log in to.\n"]);
+});
+
 test("a fault that stops the start names its cause, with no stack trace", async (t) => {
   const { port } = await holdPort();
   const file = (keys) => ["--config", configFile(t, { mcpServers: { a: MISSING }, ...keys })];
