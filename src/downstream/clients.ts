@@ -9,6 +9,7 @@ import type { Services } from "../routing/services.ts";
 import { within } from "../runtime/deadline.ts";
 import { Quota, type Reservation } from "../runtime/quota.ts";
 import { newHandle } from "../upstream/handles.ts";
+import { isFor } from "../upstream/subject.ts";
 import { Client, type ClientChannel } from "./client.ts";
 import type { EventLog } from "./legacy/event-log.ts";
 import { SavedSession } from "./legacy/saved-session.ts";
@@ -127,7 +128,8 @@ export class Clients {
     const take = async () => {
       const text = await this.#store.take(key, () => this.#lose(id));
       if (text === undefined) return;
-      const record = SessionRecord.parse(text);
+      const stored = SessionRecord.parse(text);
+      const record = isFor(stored?.subject, caller.credential) ? stored : undefined;
       try {
         if (this.#draining) throw drainingError();
         if (record) this.makeRoom(caller.name);

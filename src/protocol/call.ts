@@ -30,6 +30,11 @@ export function holderOf({ name, credential }: Caller): string {
   return credential?.holder ?? name;
 }
 
+/** The name of a credential's sender: the one that `auth` gave it, or else one that is a digest of its headers. */
+export function senderOf({ holder, seat }: Credential): string {
+  return holder === LOCAL_CALLER ? seat : holder;
+}
+
 export function callerNamed(name: string): Caller {
   return { name, claims: {} };
 }

@@ -22,6 +22,7 @@ interface StoredRecord extends StoredPart {
   readonly revision: string | undefined;
   readonly announced: readonly string[];
   readonly logLevel: string | undefined;
+  readonly subject?: string | undefined;
   readonly subscriptions: readonly string[];
   readonly members: readonly (readonly [server: string, part: StoredPart])[];
 }
@@ -39,6 +40,8 @@ export class SessionRecord {
   /** For each list that the server offered, the notification that says it has changed. */
   announced: readonly string[] = [];
   logLevel: string | undefined;
+  /** That of the forwarded credential which began it, if that names one. */
+  subject: string | undefined;
   readonly subscriptions = new Set<string>();
   toolState = noToolState();
   /** Whether the client's session on its server waits for the next replica. */
@@ -63,6 +66,7 @@ export class SessionRecord {
     record.revision = stored.revision;
     record.announced = stored.announced;
     record.logLevel = stored.logLevel;
+    record.subject = stored.subject;
     for (const uri of stored.subscriptions) record.subscriptions.add(uri);
     for (const [server, part] of stored.members) record.member(server).#withPart(part);
     return record;
@@ -76,6 +80,7 @@ export class SessionRecord {
       revision: this.revision,
       announced: this.announced,
       logLevel: this.logLevel,
+      subject: this.subject,
       subscriptions: [...this.subscriptions],
       members: Array.from(this.#members, ([server, member]) => [server, member.#part]),
     } satisfies StoredRecord);

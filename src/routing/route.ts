@@ -15,6 +15,7 @@ import { lazy } from "../runtime/lazy.ts";
 import { Stop } from "../runtime/stop.ts";
 import type { Holdings } from "../telemetry/metrics.ts";
 import type { Context } from "../upstream/context.ts";
+import { subjectOf } from "../upstream/subject.ts";
 import { Access, noSuchServer } from "./access/access.ts";
 import type { Rules } from "./access/rules.ts";
 import { BegunTasks } from "./access/tasks.ts";
@@ -144,6 +145,7 @@ export class Route implements Endpoint {
   openSession(client: LegacyClient, record: SessionRecord): Promise<LegacyService> {
     const permit = this.#access.permitOf(client.caller);
     if (!permit) return Promise.reject(noSuchServer());
+    record.subject = subjectOf(client.caller.credential);
     // The record may have been made under other rules.
     if (!permit.content) record.subscriptions.clear();
     const open = () => this.#openService(client, record);

@@ -18,6 +18,7 @@ import type { RunningTask } from "../upstream/outcomes.ts";
 import { Handover } from "../upstream/sessions/handover.ts";
 import { SessionLimiter } from "../upstream/sessions/limiter.ts";
 import type { ServerParts } from "../upstream/sessions/session.ts";
+import { isFor, maySucceed } from "../upstream/subject.ts";
 import { continues } from "./admit.ts";
 
 const ERAS: readonly Era[] = ["modern", "legacy"];
@@ -93,6 +94,7 @@ export class Server implements Handler {
   takeUpTask(call: Call, id: string, running: RunningTask): Promise<void> {
     // The session is resumed with this credential, so the server sees it on the same session.
     const { name, credential } = call.caller;
+    if (!isFor(running.subject, credential)) throw unknownHandle("taskId");
     if (credential) this.context.seats?.open(name, credential);
     return this.#legacy.takeUpTask(call, id, running);
   }
@@ -210,11 +212,13 @@ export class Server implements Handler {
     const seat = call.caller.name;
     const own = seat === credential.seat;
     if (own) seats?.open(seat, credential);
-    const same = seats?.credentialOn(seat)?.key === credential.key;
+    const present = seats?.credentialOn(seat);
+    const same = present?.key === credential.key;
     if (same && !(continues(call) && this.knownEra(call) === "legacy")) return;
+    const unknown = () => unknownHandle(call.params.has("requestState") ? "requestState" : "taskId");
+    if (!own && !(present && maySucceed(present, credential))) throw unknown();
     const verdict = await this.tryOnSeat(seat, credential);
-    if (verdict !== "accepted" && !same && !own)
-      throw unknownHandle(call.params.has("requestState") ? "requestState" : "taskId");
+    if (verdict !== "accepted" && !same && !own) throw unknown();
     seats?.give(seat, credential);
   }
 

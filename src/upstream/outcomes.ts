@@ -23,6 +23,8 @@ export interface RunningTask {
   readonly taskId: string;
   readonly createdAt: string;
   readonly ttlMs: number;
+  /** That of the forwarded credential which began it, if that names one. */
+  readonly subject?: string | undefined;
 }
 
 export type Outcome = { readonly kind: "finished"; readonly reply: Reply } | RunningTask;

@@ -6,7 +6,7 @@
 
 import { hash } from "node:crypto";
 import { filledFor } from "../config/target.ts";
-import type { Credential } from "../protocol/call.ts";
+import { type Credential, senderOf } from "../protocol/call.ts";
 import { type ErrorDetails, serverFault } from "../protocol/errors.ts";
 import { BoundedMap } from "../runtime/collections.ts";
 import type { Forwarded } from "../transport/channel.ts";
@@ -68,7 +68,7 @@ export class Seats {
     return {
       headers: () => {
         const credential = current();
-        return credential ? { ...filledFor(credential.holder, this.#headers), ...credential.headers } : {};
+        return credential ? { ...filledFor(senderOf(credential), this.#headers), ...credential.headers } : {};
       },
       denial: (status, challenge) => {
         if (status === 401) this.#accepted.delete(current()?.key ?? "");

@@ -6,6 +6,7 @@ import type { Context } from "../../upstream/context.ts";
 import { callerBinding, HandleRecords, newHandle, unknownHandle } from "../../upstream/handles.ts";
 import { type Outcome, Outcomes, type RunningTask } from "../../upstream/outcomes.ts";
 import { HANDED_OVER } from "../../upstream/sessions/handover.ts";
+import { subjectOf } from "../../upstream/subject.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Task } from "./task.ts";
 
@@ -43,8 +44,10 @@ export class Tasks {
     const task = new Task(open, newHandle(), ttlMs);
     const { portableId: session, id: taskId = "" } = open.serverTask ?? {};
     const kept = this.#hold(task);
+    const subject = subjectOf(this.#context.seats?.credentialOn(open.caller));
     const saved =
-      session && this.#save(task, { kind: "running", session, taskId, createdAt: task.createdAt, ttlMs });
+      session &&
+      this.#save(task, { kind: "running", session, taskId, createdAt: task.createdAt, ttlMs, subject });
     return Promise.all([kept, saved]).then(() => task.creation);
   }
 

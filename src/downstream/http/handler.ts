@@ -107,9 +107,10 @@ export class HttpHandler {
       this.#origins.check(request);
       if (!mcp || !(mount || this.#conceals(request))) throw this.#notFound();
       caller = await mcp.authenticator.identify(request);
+      caller = mount?.endpoint.forwarding?.withCredential(caller, request.headers) ?? caller;
       if (mount?.transport !== "mcp" || !mount.endpoint.admits(caller)) throw this.#notFound();
       if (status.draining) throw drainingError();
-      caller = (await mount.endpoint.forwarding?.identify(caller, request.headers)) ?? caller;
+      await mount.endpoint.forwarding?.verify(caller);
       await admitWebSocket(mcp, this.#options.services, mount.endpoint, caller, request, socket, head);
     } catch (error) {
       if (!socket.writable) return;

@@ -102,15 +102,16 @@ export class HttpRouter {
         .catch((error) => refuse(responder, error));
   }
 
-  #admit(mount: Mount | undefined, caller: Caller, request: IncomingMessage, responder: HttpResponder): void {
-    responder.caller = caller;
+  #admit(mount: Mount | undefined, named: Caller, request: IncomingMessage, responder: HttpResponder): void {
+    responder.caller = named;
+    const forwarding = mount?.endpoint.forwarding;
+    const caller = forwarding?.withCredential(named, request.headers) ?? named;
     if (!mount?.endpoint.admits(caller)) throw this.#notFound();
-    const { forwarding } = mount.endpoint;
     if (!forwarding) this.#read(mount, caller, request, responder);
     else
       forwarding
-        .identify(caller, request.headers)
-        .then((accepted) => this.#read(mount, accepted, request, responder))
+        .verify(caller)
+        .then(() => this.#read(mount, caller, request, responder))
         .catch((error) => refuse(responder, error));
   }
 

@@ -1,7 +1,7 @@
 /** The rules under `access`, and what they add up to for one caller on one server. They only ever allow. */
 
 import type { AccessRule } from "../../config/settings.ts";
-import { type Caller, holderOf } from "../../protocol/call.ts";
+import { type Caller, holderOf, senderOf } from "../../protocol/call.ts";
 import { isRecord } from "../../protocol/json/bytes.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import { matchesAny } from "../../runtime/glob.ts";
@@ -62,7 +62,7 @@ export class Rules {
   #rightsOf(caller: Caller, list: readonly AccessRule[]): Rights {
     // A caller whom a header names is a new object with each request.
     const hasClaims = Object.keys(caller.claims).length > 0;
-    const known = hasClaims ? undefined : this.#byName.get(holderOf(caller));
+    const known = hasClaims ? undefined : this.#byName.get(nameOf(caller));
     if (known) return known;
     const applies = list.map((rule) => appliesTo(caller, rule));
     const key = applies.flatMap((yes, at) => (yes ? at : [])).join();
@@ -72,13 +72,18 @@ export class Rules {
     };
     this.#byRules.set(key, rights);
     if (hasClaims) this.#byJwt.set(caller.claims, rights);
-    else this.#byName.set(holderOf(caller), rights);
+    else this.#byName.set(nameOf(caller), rights);
     return rights;
   }
 }
 
+function nameOf({ name, credential }: Caller): string {
+  return credential ? senderOf(credential) : name;
+}
+
 function appliesTo(caller: Caller, { callers, claims = {} }: AccessRule): boolean {
-  if (callers && !matchesAny(callers, holderOf(caller))) return false;
+  // Anybody can make up forwarded headers, so their digest counts only where a rule spells it out.
+  if (callers && !matchesAny(callers, holderOf(caller)) && !callers.includes(nameOf(caller))) return false;
   return Object.entries(claims).every(([name, wanted]) => {
     const value = claimAt(caller.claims, name);
     const spaced = typeof value === "string" && SPACED_CLAIMS.includes(name);

@@ -10,6 +10,7 @@ import {
 } from "../../protocol/call.ts";
 import { newHandle } from "../../upstream/handles.ts";
 import { keyOf, type Seats, seatOf } from "../../upstream/seats.ts";
+import { maySucceed } from "../../upstream/subject.ts";
 import type { Server } from "../server.ts";
 import type { Stage } from "../stage.ts";
 import { keyIn, sendUnmarked } from "./handles.ts";
@@ -41,17 +42,25 @@ export class Forwarding {
     this.#seats = seats;
   }
 
-  /**
-   * The caller with the credential that its request has. A new one is tried on the server first, so that it holds
-   * nothing and evicts nobody unless the server accepts it. It rejects with the server's 401 or 403.
-   */
-  async identify(caller: Caller, sent: IncomingHttpHeaders): Promise<Caller> {
+  /** The caller with the credential that its request has. It must not be served before `verify` has passed it. */
+  withCredential(caller: Caller, sent: IncomingHttpHeaders): Caller {
     const headers = Object.fromEntries(this.names.map((name) => [name, sent[name]?.toString()]));
     const key = keyOf(caller.name, headers);
-    const credential =
-      this.#seats.accepted(key) ??
-      (await this.#try({ holder: caller.name, headers, key, seat: seatOf(caller.name, key) }));
+    const credential = this.#seats.accepted(key) ?? {
+      holder: caller.name,
+      headers,
+      key,
+      seat: seatOf(caller.name, key),
+    };
     return { ...caller, credential };
+  }
+
+  /**
+   * Tries a new credential on the server, so that it holds nothing and evicts nobody unless the server accepts it.
+   * It rejects with the server's 401 or 403.
+   */
+  async verify({ credential }: Caller): Promise<void> {
+    if (credential && !this.#seats.accepted(credential.key)) await this.#try(credential);
   }
 
   /** Without `auth`, callers are counted and logged by their credentials. */
@@ -91,11 +100,12 @@ export class Forwarding {
   }
 
   /**
-   * Lets a legacy client's session go on with the credential of its latest request. It is false if the server does
-   * not know the session by that. A request that is `blind` gets its HTTP status before the server has seen it, so
+   * Lets a legacy client's session go on with the credential of its latest request. It is false if that is somebody
+   * else's, or the server does not know the session by it. A request that is `blind` gets its HTTP status before the server has seen it, so
    * even the same credential is tried again: it may have expired.
    */
   async follow(client: LegacyClient, credential: Credential, blind: boolean): Promise<boolean> {
+    if (!maySucceed(client.caller.credential, credential)) return false;
     const seat = this.#sessionSeats.get(client);
     if (!blind && (seat === undefined || this.#seats.credentialOn(seat)?.key === credential.key)) return true;
     const verdict = seat === undefined ? "no session" : await this.#server.tryOnSeat(seat, credential);

@@ -1,11 +1,14 @@
 // Servers that authenticate their own users, behind `forwardHeaders`.
 
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { after, before, describe, test } from "node:test";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { Client as LegacyClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport as LegacyHttp } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import { UnsecuredJWT } from "jose";
+import { keyOf, seatOf } from "../../../src/upstream/seats.ts";
 import { bridgeFor, configFile, runBridge } from "../../cli/rig.ts";
 import { fromFile, refusal } from "../../config/rig.ts";
 import type { Wire } from "../../servers/conformance/fixture.ts";
@@ -22,6 +25,7 @@ import { startProtectedServer } from "../../support/protected-server.ts";
 import { startRoundRobin } from "../../support/round-robin.ts";
 import { textOf } from "../../support/scenes.ts";
 import { exchange, initialize, openSession } from "../../support/session-client.ts";
+import { newStateHome } from "../../support/state-directory.ts";
 import { WITH_TASKS } from "../../support/task-client.ts";
 
 const INFO = { name: "test-client", version: "1.0.0" };
@@ -288,6 +292,70 @@ test("beside auth, each value of a header has its own session and cache, and the
   );
   for (const { headers } of puppet.received.entries)
     assert.deepEqual([headers.authorization, headers["x-user"]], [undefined, "ci"]);
+});
+
+/** A server that takes any token, on any session. */
+async function carelessServer(t, era = "legacy") {
+  const puppet = new Puppet({ era });
+  const remote = await serveOnHttp(puppet);
+  t.after(remote.stop);
+  return { puppet, crm: { ...remote.settings, forwardHeaders } };
+}
+
+const jwtOf = (sub) => bearer(new UnsecuredJWT({ iss: "idp", sub, jti: randomUUID() }).encode());
+
+for (const era of ["legacy", "modern"]) {
+  test(`a session on a ${era} server follows a JWT's subject alone, after a restart too`, async (t) => {
+    const { crm } = await carelessServer(t, era);
+    const options = { config: { mcpServers: { crm } }, env: { XDG_STATE_HOME: newStateHome() } };
+    const first = await bridgeFor(t, options);
+    const session = await legacySession("streamable", first.url, jwtOf("ann"));
+    async function assertOnlyAnn({ url }) {
+      const statuses = [];
+      for (const token of [jwtOf("eve"), bearer("opaque"), jwtOf("ann")])
+        statuses.push((await session.request("tools/list", {}, { url, ...token })).status);
+      assert.deepEqual(statuses, [404, 404, 200]);
+    }
+    await assertOnlyAnn(first);
+    await first.stop();
+    await assertOnlyAnn(await bridgeFor(t, options));
+  });
+}
+
+test("a parked call and a task follow a JWT's subject alone, even if the server takes any token", async (t) => {
+  const { crm } = await carelessServer(t);
+  const { url } = await bridgeFor(t, { config: { mcpServers: { crm: { ...crm, taskAfterMs: 0 } } } });
+  const as = (sub, options = { capabilities }) => modernClient(url, { ...options, ...jwtOf(sub) });
+  const { requestState, inputRequests } = (await as("ann").callTool("ask")).result;
+  const retry = {
+    name: "ask",
+    arguments: {},
+    requestState,
+    inputResponses: { [Object.keys(inputRequests)[0]]: YES },
+  };
+  assert.match((await as("eve").request("tools/call", retry)).error.message, /unknown/);
+  assert.equal(textOf(await as("ann").request("tools/call", retry)), "yes");
+
+  const { taskId } = (await as("ann", WITH_TASKS).callTool("slow")).result;
+  assert.match((await as("eve", WITH_TASKS).request("tasks/cancel", { taskId })).error.message, /unknown/);
+  assert.equal((await as("ann", WITH_TASKS).request("tasks/get", { taskId })).result.status, "working");
+  await as("ann", WITH_TASKS).request("tasks/cancel", { taskId });
+});
+
+test("without auth, each key is a caller of its own for the server and for a rule that names it", async (t) => {
+  const { puppet, crm } = await carelessServer(t, "modern");
+  const seat = seatOf("local", keyOf("local", bearer("key-1").headers));
+  const access = [
+    { callers: [seat], servers: ["crm"] },
+    { callers: ["*/*"], servers: ["crm"] },
+    { callers: ["local"], servers: ["crm"], tools: ["none"] },
+  ];
+  const mcpServers = { crm: { ...crm, headers: { "X-User": "${caller}" } } };
+  const { url } = await bridgeFor(t, { config: { access, mcpServers } });
+  assert.ok((await modernClient(url, bearer("key-1")).callTool("where")).result);
+  assert.match((await modernClient(url, bearer("key-2")).callTool("where")).error.message, /Unknown tool/);
+  const users = new Set(puppet.received.entries.map(({ headers }) => headers["x-user"]));
+  assert.equal(users.size, 2);
 });
 
 test("settings that would leak or cannot work stop the start, and the server is never merged", () => {
