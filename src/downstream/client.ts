@@ -203,7 +203,6 @@ export class Client implements LegacyClient {
 
   #initialize(request: Request, signal: Signal): Promise<Reply> {
     const { params } = request;
-
     const fits = params.json.length <= MAX_INITIALIZE_BYTES;
     const declared = fits ? declaredIn(params) : UNDECLARED;
     let session: LegacySession | undefined;

@@ -4,7 +4,7 @@ import { Fields } from "./json/fields.ts";
 import { elementsOf } from "./json/scanner.ts";
 import type { Reply } from "./message.ts";
 
-const MAX_PAGES = 200;
+export const MAX_PAGES = 200;
 
 export type ListPage = (params: Fields) => Promise<Reply>;
 

@@ -4,16 +4,24 @@
  */
 export function matchesGlob(glob: string, name: string): boolean {
   let inGlob = 0;
+  /** The last star, and where in the name the text after it is being tried. */
   let star = -1;
   let resume = 0;
   for (let inName = 0; inName < name.length; ) {
-    if (glob[inGlob] === "*") [star, resume] = [inGlob++, inName];
-    else if (glob[inGlob] === "?" || glob[inGlob] === name[inName])
-      [inGlob, inName] = [inGlob + 1, inName + 1];
-    else if (star < 0) return false;
-    else [inGlob, inName] = [star + 1, ++resume];
+    if (glob[inGlob] === "*") {
+      if (inGlob === glob.length - 1) return true;
+      star = inGlob++;
+      resume = inName;
+    } else if (glob[inGlob] === "?" || glob[inGlob] === name[inName]) {
+      inGlob++;
+      inName++;
+    } else if (star >= 0) {
+      inGlob = star + 1;
+      inName = ++resume;
+    } else return false;
   }
-  return /^\**$/.test(glob.slice(inGlob));
+  while (glob[inGlob] === "*") inGlob++;
+  return inGlob === glob.length;
 }
 
 export function matchesAny(globs: readonly string[], name: string): boolean {

@@ -1,5 +1,5 @@
 import { BridgeError } from "../../protocol/errors.ts";
-import { jsonArray } from "../../protocol/json/bytes.ts";
+import { detached, jsonArray } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
 import { failed, type Reply } from "../../protocol/message.ts";
@@ -28,7 +28,7 @@ export class ClientTasks {
 
     const reply = await send();
     const begun = reply.result?.object("task")?.string("taskId");
-    if (begun) this.#ids.set(begun, true);
+    if (begun) this.#ids.set(detached(begun), true);
     if (!lists || !reply.result) return reply;
     const own = elementsOf(reply.result.get("tasks"))?.filter((task) => this.owns(Fields.parse(task)));
     return { result: reply.result.with({ tasks: jsonArray(own ?? []) }) };

@@ -1,7 +1,7 @@
 /** The lists that a merged endpoint joins, and what it must know about each. */
 
 import * as v from "valibot";
-import { detached, fromJson } from "../../protocol/json/bytes.ts";
+import { detached, fromJson, isRecord } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
 import { EVENTS_EXTENSION } from "../../protocol/meta.ts";
@@ -27,21 +27,25 @@ export interface Kind {
   readonly withUris: (item: Fields, change: Change) => Fields;
 }
 
+const TIMESTAMP =
+  /^\d{4}-\d\d-\d\dT(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)$/;
+const hasRealDay = (time: string) => new Date(time.slice(0, 10)).getUTCDate() === Number(time.slice(8, 10));
+
 const text = v.optional(v.string());
 const flag = v.optional(v.boolean());
-const anObject = v.custom((value) => typeof value === "object" && value !== null && !Array.isArray(value));
+const anObject = v.custom<Record<string, unknown>>(isRecord);
+/** `v.object` alone would take `[]`, which is how PHP writes an empty object. */
+const optionalObject = (members: v.ObjectEntries) => v.optional(v.pipe(anObject, v.object(members)));
 const icon = v.object({
   src: v.string(),
   mimeType: text,
   sizes: v.optional(v.array(v.string())),
   theme: v.optional(v.picklist(["light", "dark"])),
 });
-const resourceAnnotations = v.object({
+const resourceAnnotations = optionalObject({
   audience: v.optional(v.array(v.picklist(["user", "assistant"]))),
   priority: v.optional(v.pipe(v.number(), v.minValue(0), v.maxValue(1))),
-  lastModified: v.optional(
-    v.pipe(v.string(), v.regex(/^\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)$/)),
-  ),
+  lastModified: v.optional(v.pipe(v.string(), v.regex(TIMESTAMP), v.check(hasRealDay))),
 });
 const common = {
   name: v.string(),
@@ -50,7 +54,7 @@ const common = {
   icons: v.optional(v.array(icon)),
   _meta: v.optional(anObject),
 };
-const resource = { ...common, mimeType: text, annotations: v.optional(resourceAnnotations) };
+const resource = { ...common, mimeType: text, annotations: resourceAnnotations };
 const objectSchema = v.object({
   type: v.literal("object"),
   properties: v.optional(v.pipe(anObject, v.record(v.string(), v.union([anObject, v.boolean()])))),
@@ -71,10 +75,8 @@ export const TOOLS: Kind = {
     ...common,
     inputSchema: objectSchema,
     outputSchema: v.optional(anObject),
-    annotations: v.optional(v.object({ title: text, ...hints })),
-    execution: v.optional(
-      v.object({ taskSupport: v.optional(v.picklist(["forbidden", "optional", "required"])) }),
-    ),
+    annotations: optionalObject({ title: text, ...hints }),
+    execution: optionalObject({ taskSupport: v.optional(v.picklist(["forbidden", "optional", "required"])) }),
   }),
   withUris: withAppUri,
 };
@@ -197,7 +199,7 @@ export function contentsOf(kind: Kind, list: Fields): Contents {
     const key = detached(fields.string(kind.key) ?? "");
     const uris: string[] = [];
     kind.withUris(fields, (uri) => {
-      uris.push(uri);
+      uris.push(detached(uri));
       return uri;
     });
     if (key === "" || !v.is(kind.shape, fromJson(json))) invalid.push(key);

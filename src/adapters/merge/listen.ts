@@ -111,6 +111,7 @@ async function wantedBySource(
     return wanted;
   };
   for (const uri of filter.strings("resourceSubscriptions")) {
+    call.signal.throwIfAborted();
     const target = await view.uris.resolve(call, uri).catch(() => undefined);
     if (target) wantedOf(target.source).uris.set(target.key, uri);
   }

@@ -27,7 +27,7 @@ export interface MergedClient {
   readonly client: LegacyClient;
   readonly view: MergedView;
   /** Aborts when the client has finished its handshake with the endpoint, or has gone. */
-  readonly greeting: Signal;
+  readonly handshaken: Signal;
   readonly closing: Signal;
 }
 
@@ -43,7 +43,7 @@ export class MemberClient implements LegacyClient, MemberSession {
   readonly subscribed = new Map<string, string>();
   readonly #client: LegacyClient;
   readonly #view: MergedView;
-  readonly #greeting: Signal;
+  readonly #handshaken: Signal;
   readonly #closing: Signal;
   /** The progress tokens of the server's requests that the client has yet to answer. */
   readonly #tokens = new Set<Json | undefined>();
@@ -52,7 +52,7 @@ export class MemberClient implements LegacyClient, MemberSession {
   readonly #markTask = (id: string) => markedTaskId(this.endpoint, id);
 
   constructor(
-    { client, view, greeting, closing }: MergedClient,
+    { client, view, handshaken, closing }: MergedClient,
     member: Member,
     record: SessionRecord,
     ended: () => void,
@@ -61,7 +61,7 @@ export class MemberClient implements LegacyClient, MemberSession {
     this.session = new LegacySession(this, record, () => this.endpoint.openSession(this, record));
     this.#client = client;
     this.#view = view;
-    this.#greeting = greeting;
+    this.#handshaken = handshaken;
     this.#closing = closing;
     this.#ended = ended;
   }
@@ -95,7 +95,7 @@ export class MemberClient implements LegacyClient, MemberSession {
   }
 
   async ask(method: string, params: Fields, signal: Signal, related?: Id, guessed?: boolean): Promise<Reply> {
-    if (!this.#greeting.aborted) await aborted(this.#greeting);
+    if (!this.#handshaken.aborted) await aborted(this.#handshaken);
     const token = params.meta.get(Meta.progressToken);
     if (token) this.#tokens.add(token);
     const send = () =>
@@ -108,7 +108,7 @@ export class MemberClient implements LegacyClient, MemberSession {
   notify({ method, params }: Notification, related?: Id): void {
     const changed = changedBy(method);
     if (changed) this.#source?.heard(changed);
-    if (!this.#greeting.aborted) return;
+    if (!this.#handshaken.aborted) return;
     const served =
       method === RESOURCE_UPDATED
         ? withText(params, "uri", (uri) => servedUri(this.endpoint, this.subscribed, uri))

@@ -45,7 +45,7 @@ export type Naming = Pick<Member, "name" | "prefix">;
 /** The name of a server's tool, prompt or event on a merged endpoint. No other server has a say in it. */
 export function mergedName({ prefix }: Pick<Member, "prefix">, name: string): string {
   const plain = plainName(prefix + name);
-  return plain.length <= MAX_NAME ? plain : `${plain.slice(0, KEPT_LENGTH)}_${digestOf(prefix + name)}`;
+  return isShortened({ prefix }, name) ? `${plain.slice(0, KEPT_LENGTH)}_${digestOf(prefix + name)}` : plain;
 }
 
 /** Whether `mergedName` can give this name for one of the server's. */
@@ -58,8 +58,9 @@ export function withoutPrefix({ prefix }: Member, merged: string): string {
   return merged.slice(plainName(prefix).length);
 }
 
+/** Whether a merged name ends in a digest. Names in another script would otherwise all become the same underscores. */
 export function isShortened({ prefix }: Pick<Member, "prefix">, name: string): boolean {
-  return plainName(prefix + name).length > MAX_NAME;
+  return plainName(prefix + name).length > MAX_NAME || /\P{ASCII}/u.test(name);
 }
 
 /** A server's name in a form that a URI's host can hold. */

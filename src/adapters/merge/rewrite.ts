@@ -1,11 +1,14 @@
 /** Changes the names, URIs and task ids in a message. Whatever does not change keeps its bytes. */
-import { type Json, jsonArray, toJson } from "../../protocol/json/bytes.ts";
+import { toJson } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { elementsOf } from "../../protocol/json/scanner.ts";
 import { Meta } from "../../protocol/meta.ts";
+import { mapObjects } from "../../protocol/translate/to-legacy-content.ts";
 
 /** The members of a result that may hold links. */
 const LINKING = ["content", "messages", "result"];
+const HOLDING_URIS = ["contents", "resources", "skill"];
+/** The protocol has none deeper than the link in a message of a task's result. A server's own data may go on and on. */
+const MAX_LEVELS = 3;
 
 export type Change = (text: string) => string;
 
@@ -18,35 +21,29 @@ export function withText(fields: Fields, key: string, change: Change): Fields {
 
 /** Changes a member if it is an object, or each object in it if it is an array. */
 export function withEach(fields: Fields, key: string, change: (item: Fields) => Fields): Fields {
-  const changed = (json: Json) => {
-    const item = Fields.parse(json);
-    return item ? change(item).json : json;
-  };
-  const before = fields.get(key);
-  if (before === undefined) return fields;
-  const items = elementsOf(before) ?? [before];
-  const after = items.map(changed);
-  if (after.every((item, at) => item === items[at])) return fields;
-  return fields.with({ [key]: before.startsWith("[") ? jsonArray(after) : after[0] });
+  const json = fields.get(key);
+  const item = Fields.parse(json);
+  const changed = item ? change(item).json : mapObjects(json, change);
+  return changed === (item?.json ?? json) ? fields : fields.with({ [key]: changed });
 }
 
 export function hasLinks(result: Fields): boolean {
-  return result.has("type") || LINKING.some((key) => result.get(key)?.includes('"resource_link"'));
+  return LINKING.some((key) => result.get(key)?.includes('"resource_link"'));
 }
 
 /** Changes the resources that a tool's result, a prompt or a finished task links to. */
-export function withLinks(result: Fields, change: Change): Fields {
-  if (!hasLinks(result)) return result;
+export function withLinks(result: Fields, change: Change, levels = MAX_LEVELS): Fields {
   if (result.string("type") === "resource_link") return withText(result, "uri", change);
-  return LINKING.reduce((fields, key) => withEach(fields, key, (item) => withLinks(item, change)), result);
+  if (levels === 0 || !hasLinks(result)) return result;
+  const below = (item: Fields) => withLinks(item, change, levels - 1);
+  return LINKING.reduce((fields, key) => withEach(fields, key, below), result);
 }
 
 /** Changes the URIs of a resource or a skill, or of those that a result holds. */
-export function withUris(fields: Fields, change: Change): Fields {
-  return ["contents", "resources", "skill"].reduce(
-    (changed, key) => withEach(changed, key, (item) => withUris(item, change)),
-    withText(fields, "uri", change),
-  );
+export function withUris(fields: Fields, change: Change, levels = MAX_LEVELS): Fields {
+  const own = withText(fields, "uri", change);
+  const below = (item: Fields) => withUris(item, change, levels - 1);
+  return levels === 0 ? own : HOLDING_URIS.reduce((changed, key) => withEach(changed, key, below), own);
 }
 
 /** Changes the page of a tool that is an MCP App. The flat key is the extension's older form. */

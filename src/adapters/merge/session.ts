@@ -38,7 +38,7 @@ export class MergedSession implements LegacyService {
   readonly view: MergedView;
   readonly #closing = new Stop();
   /** Aborts when the client has finished its handshake, or has gone. */
-  readonly #greeting = new Stop();
+  readonly #handshaken = new Stop();
   readonly closed = aborted(this.#closing);
   readonly #shared: MergeState;
   readonly #client: LegacyClient;
@@ -83,7 +83,7 @@ export class MergedSession implements LegacyService {
 
   async handle(call: Call): Promise<Reply> {
     // Not every client sends `initialized`.
-    if (call.method !== "initialize" && call.method !== "ping") this.#greeting.abort();
+    if (call.method !== "initialize" && call.method !== "ping") this.#handshaken.abort();
     switch (call.method) {
       case "initialize":
         return { result: await this.#initialize(call) };
@@ -103,7 +103,7 @@ export class MergedSession implements LegacyService {
     // Each server gets its own `initialized`, right after its handshake.
     if (message.method === INITIALIZED) {
       this.view.watchers.add(this);
-      this.#greeting.abort();
+      this.#handshaken.abort();
       return;
     }
     if (message.method === ROOTS_CHANGED) for (const source of this.view.opened) source.rootsChanged();
@@ -126,7 +126,7 @@ export class MergedSession implements LegacyService {
 
   close(): void {
     this.#closing.abort();
-    this.#greeting.abort();
+    this.#handshaken.abort();
     this.view.watchers.clear();
     for (const { session } of this.#members.values()) session.close();
   }
@@ -139,7 +139,7 @@ export class MergedSession implements LegacyService {
     const merged = {
       client: this.#client,
       view: this.view,
-      greeting: this.#greeting,
+      handshaken: this.#handshaken,
       closing: this.#closing,
     };
     const client = new MemberClient(merged, member, this.#record.member(name), () => {
@@ -176,7 +176,7 @@ export class MergedSession implements LegacyService {
     const given = call.params.string("cursor");
     const [first, ...rest] = given ? parseCursor(given) : [];
     const sources = this.view.opened.filter(
-      ({ used, member }) => used && (!first || member.name === first[0]),
+      (source) => source.awake && source.offers("tasks") && (!first || source.member.name === first[0]),
     );
     const pages = sources.map(async (source) => {
       const asked = source.consult({ ...call, params: Fields.of({ cursor: first?.[1] }) });

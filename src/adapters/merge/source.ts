@@ -191,7 +191,7 @@ export class ListSource {
     void this.#checkRoots();
   }
 
-  /** Sends a request of the endpoint's own. It never rejects. */
+  /** Sends a request of the endpoint's own, and gives a failure as a reply. */
   consult(call: Call): Promise<Reply> {
     return Promise.resolve({ ...call, session: this.session })
       .then((sent) => this.member.consult(sent))

@@ -24,6 +24,12 @@ export const LINK_MS = 24 * 3_600_000;
 /** The lists that name resources one by one. */
 const NAMING = [TOOLS, RESOURCES, SKILLS];
 
+/** For each URI, the name of its server. */
+type Owners = ReadonlyMap<string, string>;
+
+/** Clients that share a merged list share these too. */
+const ownersIn = new WeakMap<Fields, Owners>();
+
 /** The part of a view that this needs. */
 interface Lists {
   readonly opened: readonly ListSource[];
@@ -37,7 +43,9 @@ export class UriOwners {
   readonly #identity: string;
   readonly #cluster: Cluster;
   readonly #view: Lists;
-  /** The URIs that the client was given unmarked, each with its server's name. */
+  /** The unmarked URIs of the last list of each kind. */
+  readonly #inLists = new Map<Kind, Owners>();
+  /** The other URIs that the client was given unmarked: in links, later pages and earlier lists. */
   readonly #given = new BoundedMap<string, string>(MAX_URIS);
 
   constructor({ identity, cluster }: { identity: string; cluster: Cluster }, view: Lists) {
@@ -46,13 +54,27 @@ export class UriOwners {
     this.#view = view;
   }
 
-  /** The URI under which a list has a server's resource. */
+  /** The URI under which the client is given a server's resource. */
   listed(member: Member, uri: string): string {
-    // One that looks marked, as another bridge's may, would be read from the wrong server.
-    if ((this.#given.get(uri) ?? member.name) !== member.name || unmarkUri(uri))
-      return markedUri(member, uri);
-    this.#given.set(detached(uri), member.name);
-    return uri;
+    const served = this.#served(member, uri);
+    if (served === uri) this.#given.set(detached(uri), member.name);
+    return served;
+  }
+
+  /** The merged list that `join` makes. It does what `listed` would for each URI, without keeping a copy of them all. */
+  inList(kind: Kind, join: (uris: Pick<UriOwners, "listed">) => Fields): Fields {
+    const owners = new Map<string, string>();
+    const list = join({
+      listed: (member, uri) => {
+        const served = this.#served(member, uri);
+        if (served === uri) owners.set(uri, member.name);
+        return served;
+      },
+    });
+    for (const [uri, name] of this.#inLists.get(kind) ?? []) if (!owners.has(uri)) this.#given.set(uri, name);
+    if (!ownersIn.has(list)) ownersIn.set(list, owners);
+    this.#inLists.set(kind, ownersIn.get(list) ?? owners);
+    return list;
   }
 
   /** A result with its links as they are served. Other replicas can follow them once it has resolved. */
@@ -60,8 +82,8 @@ export class UriOwners {
     const { member } = source;
     const stored: Promise<void>[] = [];
     const linked = withLinks(result, (uri) => {
-      if (this.#given.get(uri) === member.name) return uri;
-      const rival = this.#view.opened.some((other) => other !== source && isKnownTo(other, uri));
+      if (this.#ownerOf(uri) === member.name) return uri;
+      const rival = this.#view.opened.some((other) => other !== source && claimOf(other, uri) > 0);
       const served = rival ? markedUri(member, uri) : this.listed(member, uri);
       if (served === uri && this.#cluster.shared) {
         stored.push(this.#cluster.records.put(this.#recordOf(caller, uri), member.name, LINK_MS));
@@ -77,7 +99,7 @@ export class UriOwners {
     const [tag, key = uri] = unmarkUri(uri) ?? [];
     const [source, rival] =
       tag === undefined
-        ? await this.#ownersOf(call, uri)
+        ? await this.#sourcesOf(call, uri)
         : this.#view.sources(call, (member) => tagOf(member) === tag);
     if (!source) throw new BridgeError("invalid_params", "Resource not found", { data: { uri } });
     if (rival) {
@@ -88,10 +110,21 @@ export class UriOwners {
     return { source, key };
   }
 
-  async #ownersOf(call: Call, uri: string): Promise<ListSource[]> {
+  #ownerOf(uri: string): string | undefined {
+    for (const owners of this.#inLists.values()) if (owners.has(uri)) return owners.get(uri);
+    return this.#given.get(uri);
+  }
+
+  #served(member: Member, uri: string): string {
+    // One that looks marked, as another bridge's may, would be read from the wrong server.
+    const isFree = (this.#ownerOf(uri) ?? member.name) === member.name && !unmarkUri(uri);
+    return isFree ? uri : markedUri(member, uri);
+  }
+
+  async #sourcesOf(call: Call, uri: string): Promise<ListSource[]> {
     const { records, shared } = this.#cluster;
     const stored = () => records.get(this.#recordOf(call.caller, uri)).catch(() => undefined);
-    const name = this.#given.get(uri) ?? (shared ? await stored() : undefined);
+    const name = this.#ownerOf(uri) ?? (shared ? await stored() : undefined);
     if (name !== undefined) return this.#view.sources(call, (member) => member.name === name);
 
     // Tools and templates are remembered, so looking at them first may spare starting the servers.
@@ -131,10 +164,6 @@ export class UriOwners {
   }
 }
 
-function isKnownTo(source: ListSource, uri: string): boolean {
-  return claimOf(source, uri) > 0;
-}
-
 /** The servers that have the best claim to a URI. */
 function likeliest(sources: readonly ListSource[], uri: string): ListSource[] {
   const claims = sources.map((source) => claimOf(source, uri));
@@ -144,11 +173,22 @@ function likeliest(sources: readonly ListSource[], uri: string): ListSource[] {
 
 /** Infinite if a server's lists name the URI. Otherwise the most fixed text of a template that it fits, or 0. */
 function claimOf(source: ListSource, uri: string): number {
-  const urisIn = (kind: Kind) => contentsOf(kind, source.known(kind) ?? Fields.EMPTY).uris;
-  if ([...NAMING, TEMPLATES].some((kind) => urisIn(kind).has(uri))) return Number.POSITIVE_INFINITY;
-  const globs = [...urisIn(TEMPLATES)].map((template) => template.replace(/\{[^{}]*\}/g, "*"));
-  // The files of a skill lie beside its SKILL.md, and a dynamic skill does not list them.
-  for (const file of urisIn(SKILLS))
-    if (file.endsWith("/SKILL.md")) globs.push(file.replace(/\/SKILL\.md$/, "*"));
+  const listOf = (kind: Kind) => source.known(kind) ?? Fields.EMPTY;
+  if ([...NAMING, TEMPLATES].some((kind) => contentsOf(kind, listOf(kind)).uris.has(uri)))
+    return Number.POSITIVE_INFINITY;
+  const globs = [TEMPLATES, SKILLS].flatMap((kind) => globsIn(kind, listOf(kind)));
   return globs.reduce((best, glob) => (matchesGlob(glob, uri) ? Math.max(best, glob.length) : best), 0);
+}
+
+const globsByList = new WeakMap<Fields, string[]>();
+
+/** The URIs that a list of templates or skills stands for. A skill's files lie beside its SKILL.md, listed or not. */
+function globsIn(kind: Kind, list: Fields): string[] {
+  const globOf = (uri: string) => {
+    if (kind === TEMPLATES) return uri.replace(/\{[^{}]*\}/g, "*");
+    return uri.endsWith("/SKILL.md") ? uri.replace(/\/SKILL\.md$/, "*") : [];
+  };
+  const found = globsByList.get(list) ?? [...contentsOf(kind, list).uris].flatMap(globOf);
+  globsByList.set(list, found);
+  return found;
 }

@@ -11,7 +11,7 @@ import { BoundedMap } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Copies } from "./copies.ts";
-import { joinKey, joinLists, type ListPart, type Located, targetsNamed } from "./join.ts";
+import { type Joined, joinKey, joinLists, type ListPart, type Located, targetsNamed } from "./join.ts";
 import { contentsOf, type Kind, TOOLS } from "./kinds.ts";
 import { type Member, mayName, tagOf, unmarkTaskId, withoutPrefix } from "./member.ts";
 import { ListSource, type MemberSession, type Viewer } from "./source.ts";
@@ -138,19 +138,22 @@ export class MergedView implements Viewer {
     const same = ({ source, list }: ListPart, at: number) =>
       last?.parts[at]?.list === list && last.parts[at]?.source === source;
     if (last?.parts.length === parts.length && parts.every(same)) return last;
-    const result = this.copies.made(joinKey(kind, parts, this.uris), () => {
-      const { result, clashes } = joinLists(kind, parts, this.uris);
-      if (clashes.size > 0) {
-        this.log.warn(
-          { [kind.items]: Object.fromEntries([...clashes].slice(0, 20)) },
-          "left out names that stand twice in the merged list; give a server another prefix",
-        );
-      }
-      return result;
-    });
+    const result = this.uris.inList(kind, (uris) =>
+      this.copies.made(joinKey(kind, parts, uris), () => this.#reported(kind, joinLists(kind, parts, uris))),
+    );
     const listing = { parts, result };
     this.#listings.set(kind, listing);
     return listing;
+  }
+
+  #reported({ items }: Kind, { result, clashes }: Joined): Fields {
+    if (clashes.size > 0) {
+      this.log.warn(
+        { [items]: Object.fromEntries([...clashes].slice(0, 20)) },
+        "left out names that stand twice in the merged list; give a server another prefix",
+      );
+    }
+    return result;
   }
 
   /** Where a name was found before, unless the caller has lost that server with a new JWT. */

@@ -126,7 +126,7 @@ export class Pipe implements LegacyService {
 
   async #send(method: string, params: Fields, signal: Signal): Promise<Reply> {
     if (method === LISTEN) throw methodNotFound();
-    if (method === "initialize") return this.#greet();
+    if (method === "initialize") return this.#initialize();
     if (method === "resources/subscribe")
       checkSubscription(this.#record.subscriptions, params.string("uri") ?? "");
     try {
@@ -141,7 +141,7 @@ export class Pipe implements LegacyService {
     }
   }
 
-  async #greet(): Promise<Reply> {
+  async #initialize(): Promise<Reply> {
     try {
       return await this.#session.use(({ initializeResult }) => ({ result: initializeResult }));
     } catch (error) {

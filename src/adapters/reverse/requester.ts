@@ -47,7 +47,7 @@ export class Requester {
     return this.#client.caller;
   }
 
-  /** Never rejects. Log messages are asked for only if there is a `notify` to take them. */
+  /** Sends a modern request, and gives a failure as a reply. It asks for log messages only if `notify` can take them. */
   async send(
     method: string,
     params: Fields,

@@ -12,6 +12,7 @@ const MAX_WRAPPED = 10_000;
 export class ToolShapes {
   readonly #requester: Requester;
   readonly #tasks: boolean;
+  /** The tools whose output schemas the client was given inside a wrapper. */
   #wrapped: Set<string> | undefined;
   /** The list has been seen to its end. */
   #listed = false;
@@ -27,7 +28,10 @@ export class ToolShapes {
     return page.with({ tools });
   }
 
-  /** Only an object can be in doubt: a schema such as "an object or null" is wrapped too. */
+  /**
+   * Whether only the list can tell if this result must be wrapped. Any value but an object always is. An object is
+   * wrapped only if its schema was, as one for "an object or null" would be.
+   */
   inDoubt(result: Fields): boolean {
     return !this.#listed && result.get("structuredContent")?.startsWith("{") === true;
   }

@@ -26,7 +26,7 @@ const STREAM_AFTER_MS = 50;
  * An `initialize` cannot be resumed, and may yet need a status. It becomes a stream only to be kept
  * alive.
  */
-const GREETING_STREAM_AFTER_MS = 15_000;
+const HANDSHAKE_STREAM_AFTER_MS = 15_000;
 /** A server that authenticates by itself gets longer, since its 401 can reach the client only as a status. */
 const FORWARDED_STREAM_AFTER_MS = 2000;
 /** The statuses that a client must see in order to wait, or to log in. */
@@ -36,7 +36,7 @@ const RETRY_MS = 500;
  * The stream, the event's place in the session, and the request whose reply is still to come on that stream.
  * With that, a process that has taken over can answer for one that has died.
  */
-const EVENT_ID = /^(\d+)-(\d+)(?:-(\d{1,15}|"[\w-]{1,64}"))?$/;
+const EVENT_ID = /^(\d+)-(\d+)(?:-(0|[1-9]\d{0,14}|"[\w-]{1,64}"))?$/;
 
 /**
  * The messages of one POST or, for number 0, those that belong to no request. It outlives its
@@ -79,7 +79,7 @@ export class StreamableChannel implements ClientChannel {
   #base = 0;
   #streams = 0;
   #sequence = 0;
-  #initializeParams: Id | undefined;
+  #initializeId: Id | undefined;
   #features: Features | undefined;
 
   constructor(log: EventLog) {
@@ -117,7 +117,7 @@ export class StreamableChannel implements ClientChannel {
       }
       awaited.add(message.id);
       if (message.method !== "initialize") continue;
-      this.#initializeParams = message.id;
+      this.#initializeId = message.id;
       this.loopback = responder.loopback ?? false;
     }
     if (awaited.size === 0) responder.send(202, []);
@@ -125,7 +125,7 @@ export class StreamableChannel implements ClientChannel {
       const post: Post = { batch, acceptsStream, headers, awaited, responses: [] };
       const stream: Stream = { number: ++this.#streams, events: false, responder, post };
       const usual = forwarded ? FORWARDED_STREAM_AFTER_MS : STREAM_AFTER_MS;
-      const patience = this.#features ? usual : GREETING_STREAM_AFTER_MS;
+      const patience = this.#features ? usual : HANDSHAKE_STREAM_AFTER_MS;
       if (acceptsStream) post.timer = setTimeout(() => this.#becomeEvents(stream), patience);
       for (const id of awaited) this.#byRequest.set(id, stream);
     }
@@ -177,7 +177,7 @@ export class StreamableChannel implements ClientChannel {
 
   send(message: Message, { related }: SendOptions = {}): void {
     if (message.kind === "response") {
-      if (message.id === this.#initializeParams) this.#handshaken(message);
+      if (message.id === this.#initializeId) this.#handshaken(message);
       this.#settle(message.id, message);
       return;
     }
@@ -196,7 +196,7 @@ export class StreamableChannel implements ClientChannel {
 
   #handshaken({ reply }: Response): void {
     const revision = reply.result?.string("protocolVersion");
-    this.#initializeParams = undefined;
+    this.#initializeId = undefined;
     if (isLegacyRevision(revision)) this.#features = LEGACY[revision];
     if (reply.error)
       queueMicrotask(() => this.#inbox.end(new BridgeError("cancelled", "The handshake failed")));

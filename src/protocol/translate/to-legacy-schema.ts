@@ -22,11 +22,13 @@ const NAMES_SCHEMAS = /^(?:properties|patternProperties|\$defs|definitions|depen
 const TYPES = "object|array|string|number|integer|boolean|null";
 /** How the value of a keyword must begin. Older drafts and hand-written schemas often have another. */
 const VALUE_STARTS = Object.entries({
-  type: `"(?:${TYPES})"|\\[(?:\\s*"(?:${TYPES})"\\s*,?)*\\s*\\]`,
+  type: `"(?:${TYPES})"|\\[(?:\\s*"(?:${TYPES})"\\s*,?)+\\s*\\]`,
   "required|(?:all|any|one)Of": "\\[",
   enum: "\\[\\s*[^\\s\\]]",
-  "properties|patternProperties": "\\{",
-  "items|additionalProperties|not": "[{[tf]",
+  "properties|patternProperties|dependencies": "\\{",
+  items: "[{[tf]",
+  "additional(?:Items|Properties)|not|if|then|else|contains|propertyNames": "[{tf]",
+  "\\$id": '"(?!#?")',
   "format|pattern": '"',
   "uniqueItems|nullable": "[tf]",
   "(?:m|exclusiveM)(?:in|ax)imum|(?:min|max)(?:Length|Items|Properties)|multipleOf": "[-\\d]",
@@ -38,7 +40,7 @@ const RULES = VALUE_STARTS.map(([keywords, start]) => ({
 /** A schema without any of these needs no walk. */
 const NEEDS_WALK = new RegExp(
   [
-    '"(?:\\$ref|\\$dynamicRef|prefixItems|minContains|pattern|patternProperties|nullable)"|"id"\\s*:\\s*"',
+    '"(?:\\$ref|\\$dynamicRef|prefixItems|minContains|pattern|patternProperties|nullable)"|"id"\\s*:\\s*"|[:,[]\\s*null',
     ...VALUE_STARTS.map(([keywords, start]) => `"(?:${keywords})"\\s*:\\s*(?!\\s|${start})`),
   ].join("|"),
 );
@@ -75,7 +77,7 @@ export function legacyInputSchema(json: Json | undefined): Json {
 /** Undefined for one that the client could not compile or would misjudge: the tool works without it. */
 export function legacyOutputSchema(json: Json | undefined): OutputSchema | undefined {
   const natural = Fields.parse(json);
-  if (!natural) return undefined;
+  if (!natural || !hasSoundRoot(natural)) return undefined;
   const wrapped = natural.string("type") !== "object";
   // Pointers in a schema with an id of its own stay relative to it.
   const root = wrapped && !isResource(natural) ? `/properties/${WRAPPER}` : "";
@@ -91,6 +93,15 @@ export function legacyOutputSchema(json: Json | undefined): OutputSchema | undef
   return { schema: wrapper.json, wrapped };
 }
 
+/** The client checks this much of a schema before it compiles that. */
+function hasSoundRoot(schema: Fields): boolean {
+  const properties = schema.object("properties") ?? Fields.EMPTY;
+  return (
+    (elementsOf(schema.get("required")) ?? []).every((name) => name.startsWith('"')) &&
+    properties.keys().every((name) => /^[{tf]/.test(properties.get(name) ?? ""))
+  );
+}
+
 function walked(json: Json, root: string): Json | undefined {
   const walk: Walk = { root, places: new Set(), references: [], usable: true };
   const schema = visit(json, "", 0, walk);
@@ -98,7 +109,7 @@ function walked(json: Json, root: string): Json | undefined {
 }
 
 function visit(json: Json, place: string, depth: number, walk: Walk): Json {
-  if (depth > MAX_DEPTH) walk.usable = false;
+  if (depth > MAX_DEPTH || json === "null") walk.usable = false;
   if (!walk.usable) return json;
   walk.places.add(place);
   const below = (child: Json, step: string) => visit(child, `${place}/${step}`, depth + 1, walk);

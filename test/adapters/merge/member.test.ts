@@ -23,6 +23,11 @@ test("every merged name is plain and short, and leads back to its server", () =>
   fc.assert(fc.property(text, text, holds), SEEDED);
 });
 
+test("names in another script stay apart", () => {
+  const names = ["查询天气", "发送邮件"].map((name) => mergedName({ prefix: "a__" }, name));
+  assert.notEqual(names[0], names[1]);
+});
+
 test("a marked URI or task id gives back its server and itself", () => {
   const uri = fc.oneof(
     text,

@@ -159,3 +159,22 @@ test("a property that is named like a keyword is no reason to leave a schema out
   const schema = object({ id: text, type: text, required: text, format: text, minimum: text });
   assert.deepEqual(listed(schema).outputSchema, schema);
 });
+
+test("the client compiles what it is given, whatever value a keyword has", () => {
+  const keyword = fc.constantFrom(
+    ..."type required enum const anyOf allOf not if then items additionalItems contains properties patternProperties additionalProperties propertyNames dependencies $defs $ref $id pattern format minimum minLength uniqueItems nullable a".split(
+      " ",
+    ),
+  );
+  const { node } = fc.letrec((tie) => ({
+    value: fc.oneof(
+      { maxDepth: 3 },
+      fc.constantFrom(null, true, 1, "a", "object", "#", [], {}),
+      fc.array(tie("value"), { maxLength: 2 }),
+      tie("node"),
+    ),
+    node: fc.dictionary(keyword, tie("value"), { minKeys: 1, maxKeys: 2 }),
+  }));
+  const compiles = (schema) => void listed(object({ a: schema }));
+  fc.assert(fc.property(node, compiles), { seed: 7, numRuns: 100 });
+});
