@@ -135,9 +135,11 @@ export class Routes {
       this.#routes.delete(name);
       this.#retiring.set(route, this.#retire(route));
     }
-    // A merged endpoint starts a server only when it must.
+    // A merged endpoint starts a server only when it must. Among replicas, its first request needs them all.
     const onDemand = new Set(
-      [...merges.values()].flatMap(({ servers }) => (servers.length > 1 ? servers : [])),
+      [...merges.values()].flatMap(({ servers }) =>
+        servers.length > 1 && !this.#services.cluster.shared ? servers : [],
+      ),
     );
     const fresh = [...servers].flatMap(([name, own]) => (this.#routes.has(name) ? [] : this.#add(name, own)));
     void warmInTurn(fresh.filter(({ name }) => !onDemand.has(name)));

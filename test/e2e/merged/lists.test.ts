@@ -5,6 +5,8 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { MISSING } from "../../cli/rig.ts";
+import { until } from "../../support/polling.ts";
+import { startRedis } from "../../support/redis.ts";
 import { CALLERS } from "../../support/scenes.ts";
 import { newStateHome } from "../../support/state-directory.ts";
 import { cast, connect, ERAS, merged, SOON, said } from "./rig.ts";
@@ -125,6 +127,13 @@ for (const era of ERAS) {
     });
   });
 }
+
+test("with Redis the servers start ahead of the first request, which needs them all", SOON, async (t) => {
+  const redis = await startRedis();
+  const { servers } = await merged(t, { a: {}, b: {} }, { config: { redis: redis.url } });
+  t.after(() => redis.stop());
+  await until(() => starts(servers).every((count) => count > 0));
+});
 
 function withResolvers() {
   let resolve: () => void;
