@@ -3,11 +3,14 @@ import type { Reply } from "../protocol/message.ts";
 
 const MAX_ENTRIES = 1000;
 const MAX_BYTES = 16 * 1024 * 1024;
+/** An entry's timer keeps it in memory even after its connection has ended. */
+const MAX_TTL_MS = 600_000;
 
 interface Entry {
   readonly reply: Reply;
   readonly bytes: number;
-  readonly expires: number;
+  /** Each of thousands of idle sessions has a cache, so an entry must go without being asked for. */
+  readonly expiry: NodeJS.Timeout;
 }
 
 /** The key of a request that may be cached: one with no parameter but its cursor or URI. */
@@ -28,17 +31,17 @@ export class Cache {
     return this.#epoch;
   }
 
-  get(key: string, now = performance.now()): Reply | undefined {
-    const entry = this.#entries.get(key);
-    return entry && entry.expires > now ? entry.reply : undefined;
+  get(key: string): Reply | undefined {
+    return this.#entries.get(key)?.reply;
   }
 
-  set(key: string, reply: Reply, ttlMs: number, epoch: number, now = performance.now()): void {
+  set(key: string, reply: Reply, ttlMs: number, epoch: number): void {
     if (!reply.result || ttlMs <= 0 || epoch !== this.#epoch) return;
     const bytes = key.length + reply.result.json.length;
     if (bytes > MAX_BYTES) return;
     this.#delete(key);
-    this.#entries.set(key, { reply, bytes, expires: now + ttlMs });
+    const expiry = setTimeout(() => this.#delete(key), Math.min(ttlMs, MAX_TTL_MS)).unref();
+    this.#entries.set(key, { reply, bytes, expiry });
     this.#bytes += bytes;
     for (const oldest of this.#entries.keys()) {
       if (this.#entries.size <= MAX_ENTRIES && this.#bytes <= MAX_BYTES) break;
@@ -52,7 +55,10 @@ export class Cache {
   }
 
   #delete(key: string): void {
-    this.#bytes -= this.#entries.get(key)?.bytes ?? 0;
+    const entry = this.#entries.get(key);
+    if (!entry) return;
+    clearTimeout(entry.expiry);
+    this.#bytes -= entry.bytes;
     this.#entries.delete(key);
   }
 }

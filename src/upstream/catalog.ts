@@ -48,8 +48,9 @@ export class Catalog {
   /** Whether calls have stopped waiting for the list, and take an unknown tool for a plain one. */
   #settled = false;
   #failures = 0;
-  /** The page that was last taken in, so that the same again costs one comparison. */
+  /** The page that was last taken in, so that the same again costs one comparison. An idle session lets it go. */
   #shown: Json | undefined;
+  #forgetShown: NodeJS.Timeout | undefined;
   #staleAt = 0;
 
   constructor(listPage: ListPage) {
@@ -70,6 +71,10 @@ export class Catalog {
   shown({ result }: Reply): void {
     if (!result || this.#shown === result.get("tools")) return;
     this.#shown = result.get("tools");
+    clearTimeout(this.#forgetShown);
+    this.#forgetShown = setTimeout(() => {
+      this.#shown = undefined;
+    }, FRESH_MS).unref();
     takeIn(result, this.#tools);
   }
 
@@ -143,7 +148,7 @@ function entryOf(tool: Fields): [string, ToolFacts] {
   const mirrored = mirroredBy(tool);
   const hints = tool.value("annotations");
   const facts = {
-    mirrored: Array.isArray(mirrored) ? mirrored : [],
+    mirrored: Array.isArray(mirrored) && mirrored.length > 0 ? mirrored : PLAIN_TOOL.mirrored,
     taskSupport: detached(tool.object("execution")?.string("taskSupport")),
     repeatable: isRecord(hints) && (hints.readOnlyHint === true || hints.idempotentHint === true),
   };
