@@ -1,4 +1,4 @@
-import { detached, isRecord, type Json } from "../protocol/json/bytes.ts";
+import { detached, isRecord } from "../protocol/json/bytes.ts";
 import { Fields } from "../protocol/json/fields.ts";
 import { elementsOf } from "../protocol/json/scanner.ts";
 import type { Reply } from "../protocol/message.ts";
@@ -48,9 +48,8 @@ export class Catalog {
   /** Whether calls have stopped waiting for the list, and take an unknown tool for a plain one. */
   #settled = false;
   #failures = 0;
-  /** The page that was last taken in, so that the same again costs one comparison. An idle session lets it go. */
-  #shown: Json | undefined;
-  #forgetShown: NodeJS.Timeout | undefined;
+  /** The page that was last taken in, so that the same again costs one comparison. An idle session must not keep it. */
+  #shown: WeakRef<Fields> | undefined;
   #staleAt = 0;
 
   constructor(listPage: ListPage) {
@@ -69,12 +68,8 @@ export class Catalog {
 
   /** A client has been given this reply to `tools/list`, and will call the tools as it describes them. */
   shown({ result }: Reply): void {
-    if (!result || this.#shown === result.get("tools")) return;
-    this.#shown = result.get("tools");
-    clearTimeout(this.#forgetShown);
-    this.#forgetShown = setTimeout(() => {
-      this.#shown = undefined;
-    }, FRESH_MS).unref();
+    if (!result || this.#shown?.deref()?.get("tools") === result.get("tools")) return;
+    this.#shown = new WeakRef(result);
     takeIn(result, this.#tools);
   }
 

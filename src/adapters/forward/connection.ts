@@ -36,7 +36,7 @@ import { Attempt, type ConnectionParts } from "./attempt.ts";
 import { Barrier } from "./barrier.ts";
 import { Bystanders } from "./bystanders.ts";
 import { Floor } from "./floor.ts";
-import { Lists } from "./lists.ts";
+import { Lists, type SharedPages } from "./lists.ts";
 import type { OpenCall } from "./open-call.ts";
 import { Questions, taskNamedBy } from "./questions.ts";
 import { Roots, type RootsSource } from "./roots.ts";
@@ -47,6 +47,7 @@ const SET_LEVEL_MS = 2000;
 /** What a connection has from its session. */
 interface Surroundings {
   readonly history: AskHistory;
+  readonly pages: SharedPages;
   readonly roots: RootsSource;
   /** Takes the notifications that belong to no call. */
   readonly broadcast: (message: Notification) => void;
@@ -83,7 +84,7 @@ export class LegacyConnection implements ConnectionParts {
   constructor(
     context: Context,
     { peer, initializeResult, portable }: Reached,
-    { history, roots, broadcast }: Surroundings,
+    { history, pages, roots, broadcast }: Surroundings,
   ) {
     this.context = context;
     this.peer = peer;
@@ -97,7 +98,7 @@ export class LegacyConnection implements ConnectionParts {
     this.#runsTasks = runsTasks(this.capabilities);
     this.#mixesCallers = context.mode.pooled && mixesCallers(context);
     this.#deadline = deadline(context, "callMs");
-    this.#lists = new Lists(initializeResult);
+    this.#lists = new Lists(initializeResult, pages);
     this.#catalog = this.capabilities.has("tools")
       ? new Catalog((params) => this.#toolsPage(params))
       : undefined;

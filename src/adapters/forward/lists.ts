@@ -5,16 +5,32 @@ import type { Reply } from "../../protocol/message.ts";
 import { factsOf, LISTS } from "../../protocol/methods.ts";
 import { announcedLists } from "../../protocol/subscriptions.ts";
 import { modernPage, modernReply } from "../../protocol/translate/to-modern.ts";
+import { BoundedMap } from "../../runtime/collections.ts";
 import { Cache, cacheKey } from "../../upstream/cache.ts";
 
 /** For a list whose changes the server announces, and for one that may change unannounced. */
 const ANNOUNCED_TTL_MS = 30_000;
 const UNANNOUNCED_TTL_MS = 2000;
 const MAX_RANKS = 100_000;
+const MAX_SHARED_PAGES = 64;
+
+/** Most of a server's sessions list the very same, and one copy of such a page does for all of them. */
+export class SharedPages {
+  readonly #latest = new BoundedMap<string, WeakRef<Fields>>(MAX_SHARED_PAGES);
+
+  /** An equal page that some session has already, or else this one. */
+  copyOf(key: string, page: Fields): Fields {
+    const latest = this.#latest.get(key)?.deref();
+    if (latest?.json === page.json) return latest;
+    this.#latest.set(key, new WeakRef(page));
+    return page;
+  }
+}
 
 /** The lists of one legacy connection: cached, and in a stable order. */
 export class Lists {
   readonly #initializeResult: Fields;
+  readonly #shared: SharedPages;
   readonly #cache = new Cache();
   /** The order in which items were first seen, which some servers do not keep. */
   readonly #ranks = new Map<string, number>();
@@ -22,7 +38,8 @@ export class Lists {
   /** Whether the cache holds a list that may change unannounced. */
   holdsUnannounced = false;
 
-  constructor(initializeResult: Fields) {
+  constructor(initializeResult: Fields, shared: SharedPages) {
+    this.#shared = shared;
     this.#initializeResult = initializeResult;
     const announced = new Set<string>(announcedLists(initializeResult).map((list) => list.capability));
     // The official SDK claims to announce resources, and then lists them from a callback that does not.
@@ -46,8 +63,10 @@ export class Lists {
     const ordered = page.result ? { result: this.#order(method, modernPage(page.result)) } : page;
     const reply = modernReply(ordered, this.#initializeResult.get("serverInfo"), ttlMs);
     const key = cacheKey(method, params);
-    if (key !== undefined) this.#cache.set(key, reply, ttlMs, epoch);
-    return reply;
+    if (key === undefined || !reply.result) return reply;
+    const kept = { result: this.#shared.copyOf(key, reply.result) };
+    this.#cache.set(key, kept, ttlMs, epoch);
+    return kept;
   }
 
   changed(capability: string): void {

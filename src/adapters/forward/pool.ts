@@ -9,6 +9,7 @@ import { type ServerParts, Session } from "../../upstream/sessions/session.ts";
 import { AskHistory } from "./ask-history.ts";
 import { LegacyConnection } from "./connection.ts";
 import { type Listener, Listeners } from "./listeners.ts";
+import { SharedPages } from "./lists.ts";
 import type { OpenCall } from "./open-call.ts";
 import { askForRoots, fixedRoots, keyedByRoots, rootsApplied, rootsOf } from "./roots.ts";
 import { sessionCapabilities } from "./session-profile.ts";
@@ -38,6 +39,7 @@ export class Pool {
   /** By caller, and then by key. Sessions for all callers are under the empty name. */
   readonly #places = new Map<string, Map<string, Place>>();
   readonly #toolStates: ToolStates;
+  readonly #pages = new SharedPages();
   readonly #reserved = new Set<PooledSession>();
   readonly #keyedByRoots: boolean;
   readonly #listeners = new WeakMap<PooledSession, Listeners>();
@@ -215,7 +217,12 @@ export class Pool {
       toolRuns: own?.toolRuns,
       travels: { name: `caller:${id}`, isNew: false },
       attach: async (handshaken) => {
-        const connection = new LegacyConnection(context, handshaken, { history, roots, broadcast });
+        const connection = new LegacyConnection(context, handshaken, {
+          history,
+          pages: this.#pages,
+          roots,
+          broadcast,
+        });
         // Many servers ask for the roots as soon as they are initialised. That must precede the first call.
         if (declared) await connection.barrier.passed();
         if (given) await rootsApplied();

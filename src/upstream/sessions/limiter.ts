@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { getHeapStatistics } from "node:v8";
 import { BridgeError, TRY_SOON } from "../../protocol/errors.ts";
 import type { Loss } from "../../protocol/tool-state.ts";
 import { type Memory, readMemory } from "../../runtime/memory.ts";
@@ -12,6 +13,8 @@ import { EVICTABLE_MS, type Evictable, GRACE_MS, isAbandoned, victimFor, type Wa
 const MAX_CONNECTIONS = 10_000;
 const MAX_PROCESSES = 1000;
 const MAX_PROCESSES_PER_CALLER = 32;
+/** A session on a remote server lives in the heap. With a hundred tools it takes nearly this, and all may take half. */
+const CONNECTION_BYTES = 64 * 1024;
 /** What a process that has yet to start is expected to need, and how much memory stays free. */
 const PROCESS_BYTES = 64 * 1024 * 1024;
 const FREE_SHARE = 0.1;
@@ -44,6 +47,8 @@ export class SessionLimiter {
   readonly #context: Context;
   readonly #readMemory: () => Memory;
   readonly #processes: boolean;
+  /** The limit without `limits.sessions`. */
+  readonly #usualLimit: number;
   readonly #mayLog: () => boolean;
 
   /** Each session that has a place, with a promise of its release. */
@@ -64,6 +69,7 @@ export class SessionLimiter {
     this.#context = context;
     this.#readMemory = memory;
     this.#processes = settings.target.kind === "command";
+    this.#usualLimit = this.#processes ? MAX_PROCESSES : connectionsFitting(memory());
     this.#mayLog = logQuota(log, "more ended sessions", 5);
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(timeouts.idleMs / 2, SWEEP_MS)).unref();
   }
@@ -73,7 +79,7 @@ export class SessionLimiter {
   }
 
   get #limit(): number {
-    return this.#context.limits.sessions ?? (this.#processes ? MAX_PROCESSES : MAX_CONNECTIONS);
+    return this.#context.limits.sessions ?? this.#usualLimit;
   }
 
   get #limitPerCaller(): number {
@@ -167,13 +173,20 @@ export class SessionLimiter {
     const now = performance.now();
     const { capacity } = this;
     const unclaimed = new Set(this.#leaving);
+    // There may be thousands, so they are sorted once for all who wait.
+    let allIdle: Evictable[] | undefined;
+    const idleIn = (among: Set<Evictable> | undefined) => {
+      if (among) return idleAmong(among);
+      allIdle ??= idleAmong(this.#sessions.keys());
+      return allIdle;
+    };
     let othersMayEnd = true;
     for (const waiter of this.#queue) {
       const { caller } = waiter;
       const own = this.#atShare(caller);
       if (own || this.size >= capacity) {
-        const among = own ?? (othersMayEnd ? this.#sessions : this.#byCaller.get(caller));
-        const coming = this.#makeRoom(waiter, among ?? new Set(), unclaimed, now);
+        const among = own ?? (othersMayEnd ? undefined : (this.#byCaller.get(caller) ?? new Set()));
+        const coming = claimOne(unclaimed, among) || this.#makeRoom(waiter, idleIn(among), now);
         if (!coming && !own) othersMayEnd = false;
         if (!coming && now - waiter.since >= queueMs) waiter.settle(this.refusal(caller));
       } else if (this.#mayStart(caller)) waiter.settle(this.#place(waiter.session));
@@ -208,16 +221,10 @@ export class SessionLimiter {
     return [...this.#starting].filter((other) => other.caller === caller).length < STARTS_AT_ONCE - 1;
   }
 
-  /** Says whether one of these sessions is ending for this waiter. */
-  #makeRoom(
-    waiter: Waiter,
-    among: Set<Evictable> | Map<Evictable, unknown>,
-    unclaimed: Set<Evictable>,
-    now: number,
-  ): boolean {
-    for (const session of unclaimed) if (among.has(session)) return unclaimed.delete(session);
-    const idle = idleAmong(among.keys()).filter((session) => !this.#leaving.has(session));
-    const victim = victimFor(waiter, idle, now);
+  /** Ends one of these idle sessions for a waiter, if one can end now, and says whether it did. */
+  #makeRoom(waiter: Waiter, idle: readonly Evictable[], now: number): boolean {
+    const staying = idle.filter((session) => !this.#leaving.has(session));
+    const victim = victimFor(waiter, staying, now);
     if (victim) this.#evict(victim, "evicted", waiter);
     return victim !== undefined;
   }
@@ -286,6 +293,21 @@ export class SessionLimiter {
 
 /** Longest idle first. */
 function idleAmong(sessions: Iterable<Evictable>): Evictable[] {
-  const idle = [...sessions].filter((session) => session.idleSince !== undefined);
-  return idle.sort((a, b) => (a.idleSince ?? 0) - (b.idleSince ?? 0));
+  const idle: [Evictable, number][] = [];
+  for (const session of sessions) {
+    const { idleSince } = session;
+    if (idleSince !== undefined) idle.push([session, idleSince]);
+  }
+  return idle.sort((a, b) => a[1] - b[1]).map(([session]) => session);
+}
+
+/** Takes one of the sessions that are ending anyway, if there is one `among` these, or among all. */
+function claimOne(unclaimed: Set<Evictable>, among: ReadonlySet<Evictable> | undefined): boolean {
+  for (const session of unclaimed) if (among?.has(session) ?? true) return unclaimed.delete(session);
+  return false;
+}
+
+function connectionsFitting({ total }: Memory): number {
+  const half = Math.min(getHeapStatistics().heap_size_limit, total) / 2;
+  return Math.min(Math.ceil(half / CONNECTION_BYTES), MAX_CONNECTIONS);
 }

@@ -50,6 +50,7 @@ for (const [title, options, callerAt, refusal] of [
     /sessions \(10000\).*Raise limits.sessions$/,
   ],
   ["one caller has half of those", { kind: "url" }, () => "ann", /sessionsPerCaller \(5000\)/],
+  ["with little memory it has fewer", { kind: "url", mib: 256 }, String, /sessions \(2048\)/],
   ["a stdio server has 1,000 processes", {}, String, /sessions \(1000\)/],
   ["one caller has 32 of those", {}, () => "ann", /sessionsPerCaller \(32\).*Raise limits.sessionsPerCaller/],
   ["so has the only caller", { authenticated: false }, () => "local", /\(32\).*Set limits.sessions/],
