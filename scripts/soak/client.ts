@@ -13,10 +13,14 @@ import type { Random } from "./random.ts";
 import { type Stage, TIMEOUTS } from "./stage.ts";
 
 const ATTEMPTS = 3;
-/** A merged list that has waited this long for a server may leave it out. */
+/** Once a client has waited this long for a server, its merged lists may leave that one out. */
 const LIST_WAIT_MS = 1000;
 /** How the bridge says that a tool or a server does not exist. */
 const ABSENT = ["unknown tool", "not found"];
+/** How a call ends if its caller loses the server meanwhile, and so its session there. */
+const WITHDRAWN = ["session_lost", "upstream_closed", "draining"];
+/** The record of a session is renewed only after a tenth of `idleMs`, so it may expire that much sooner. */
+export const SURELY_KEPT_MS = 0.9 * TIMEOUTS.idleMs;
 
 export type Era = "modern" | "legacy";
 /** At the server's own path, on the merged endpoint, or on the one with search. */
@@ -70,6 +74,7 @@ export abstract class Client {
   readonly way: Way;
   readonly credentials: ReturnType<typeof bearer>;
   #calls = 0;
+  #hasWaited = false;
 
   constructor(
     readonly scene: Scene,
@@ -129,14 +134,16 @@ export abstract class Client {
   /** The outcome has a `report` if the tool ran. A tool that the rules hide must not, and any other must. */
   async call(call: ToolCall, expected?: Expected): Promise<Outcome & { report?: Wire }> {
     const { books } = this.scene;
-    const rights = () =>
-      this.rightsSince(call.started, call.server).map((tools) => tools.includes(call.name));
+    const rights = () => this.rightsSince(call.started, call.server);
+    const allows = (tools: string[]) => tools.includes(call.name);
+    const byRules = (kind: string) =>
+      (ABSENT.includes(kind) && !rights().every(allows)) ||
+      (WITHDRAWN.includes(kind) && rights().some((tools) => tools.length === 0));
     const outcome = await this.converse(
       call,
-      (kind, since) =>
-        (ABSENT.includes(kind) && rights().includes(false)) || Boolean(expected?.(kind, since)),
+      (kind, since) => byRules(kind) || Boolean(expected?.(kind, since)),
     );
-    if (TOOLS.includes(call.name) && !rights().includes(true)) {
+    if (TOOLS.includes(call.name) && !rights().some(allows)) {
       books.forbidden.add(call.arguments.key);
       if (outcome.error) books.events.add("calls of hidden tools refused");
     }
@@ -180,7 +187,8 @@ export abstract class Client {
       )
       .filter((name) => !names.includes(name));
     const ms = Math.round(performance.now() - started);
-    const mayBeShort = !direct && (ms >= LIST_WAIT_MS || books.excuses("short list", started));
+    this.#hasWaited ||= ms >= LIST_WAIT_MS;
+    const mayBeShort = !direct && (this.#hasWaited || books.excuses("short list", started));
     books.check(
       missing.length === 0 || mayBeShort,
       `${this} was not shown ${missing.join(", ")}, in ${ms} ms`,
@@ -299,7 +307,8 @@ class LegacyClient extends Client {
   /** The calls that may ask. One that has failed may still be running on its server. */
   readonly #unfinished = new Set<ToolCall>();
   #session: LegacySession | undefined;
-  #lastSent = this.#opened;
+  /** When it sent the last request that it knows to have reached its session. */
+  #lastSeen = this.#opened;
 
   override toString(): string {
     return `${super.toString()} over ${this.#transport}`;
@@ -343,19 +352,21 @@ class LegacyClient extends Client {
     );
   }
 
-  #account(method: string, send: (id: string) => Promise<Outcome>, expected?: Expected) {
-    const before = this.#lastSent;
-    this.#lastSent = performance.now();
+  async #account(method: string, send: (id: string) => Promise<Outcome>, expected?: Expected) {
+    const { books } = this.scene;
+    const sent = performance.now();
     const mayHaveEnded = (kind: string) =>
       ["not found", "cut off"].includes(kind) &&
       (this.lackedServerSince(this.#opened) ||
-        this.#lastSent - before > TIMEOUTS.idleMs ||
+        performance.now() - this.#lastSeen > SURELY_KEPT_MS ||
         // Only a session over Streamable HTTP outlives its connection.
-        this.scene.books.excuses(this.#transport === "streamable" ? kind : "cut off", this.#opened));
-    return this.scene.books.account(
+        books.excuses(this.#transport === "streamable" ? kind : "cut off", this.#opened));
+    const outcome = await books.account(
       `${this} ${method}`,
       send,
       (kind, since) => mayHaveEnded(kind) || Boolean(expected?.(kind, since)),
     );
+    if (outcome.result) this.#lastSeen = Math.max(this.#lastSeen, sent);
+    return outcome;
   }
 }

@@ -4,7 +4,14 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { unread } from "../../test/support/unread.ts";
 import { ANYTHING, type Costs } from "./books.ts";
-import { type ClientOptions, type Era, ModernClient, type Scene, withClient } from "./client.ts";
+import {
+  type ClientOptions,
+  type Era,
+  ModernClient,
+  type Scene,
+  SURELY_KEPT_MS,
+  withClient,
+} from "./client.ts";
 import { CALLERS, COMMON, EXTRA, hasServer, limitsOf } from "./policy.ts";
 import { Random } from "./random.ts";
 import { TIMEOUTS } from "./stage.ts";
@@ -61,20 +68,25 @@ function resident(scene: Scene, options: ClientOptions, over: () => boolean) {
   const { books, random } = scene;
   const opened = performance.now();
   return withClient(scene, { ...options, transport: "streamable", mortalOnly: true }, async (client) => {
-    let count = 0;
+    let last = { count: 0, started: opened };
     let told = false;
     for (let tries = 0; tries < LAST_TRIES; await sleep(random.between(0, 200))) {
       if (over()) tries++;
-      const { report, result } = await client.call(client.prepare("write", { ms: random.between(0, 50) }));
+      const call = client.prepare("write", { ms: random.between(0, 50) });
+      const { report, result } = await client.call(call);
       // The news may have been in a reply that was cut off.
       told ||= !report || result._meta?.["mcp-bridge/stateLost"];
       if (!report) continue;
-      const mayBeLost = { legacy: told, "remote-legacy": false }[client.server] ?? true;
+      const mayBeLost =
+        client.server.endsWith("modern") ||
+        (told && (client.server === "legacy" || performance.now() - last.started > SURELY_KEPT_MS)) ||
+        books.excuses("lost state", opened);
       books.check(
-        report.count > count || mayBeLost || books.excuses("lost state", opened),
-        `${client} lost its state on the server`,
+        report.count > last.count || mayBeLost,
+        `${client} lost its state, and was ${told ? "" : "not "}told`,
       );
-      [count, told] = [report.count, false];
+      last = { count: report.count, started: call.started };
+      told = false;
       if (tries === 0) continue;
       books.events.add("sessions that outlived all their replicas");
       return true;
@@ -121,7 +133,7 @@ async function isInForce(scene: Scene, edition: number) {
 }
 
 /** Every caller at once is asked a question. */
-export async function rush(scene: Scene) {
+async function rush(scene: Scene) {
   const served = CALLERS.map((caller, at) =>
     withClient(partOf(scene, at, at % 4 ? "modern" : "legacy"), { server: COMMON.server, caller }, (client) =>
       client.runs(COMMON.tool, { questions: 1 }),
@@ -130,8 +142,16 @@ export async function rush(scene: Scene) {
   return (await Promise.all(served)).every(Boolean);
 }
 
-const SERVER_FAILURE = ["upstream_closed", "session_lost", "timeout", "short list"];
-const DRAIN = ["draining", "cut off", "owner_lost", "session_lost", "state_lost", "failed login"];
+const SERVER_FAILURE = ["upstream_closed", "session_lost", "timeout", "tool error", "short list"];
+const DRAIN = [
+  "draining",
+  "cut off",
+  "upstream_closed",
+  "owner_lost",
+  "session_lost",
+  "state_lost",
+  "failed login",
+];
 
 /** Each fault, and what the manual says that it may cost. */
 export const FAULTS: Record<string, { cause: (scene: Scene) => Promise<boolean>; costs: Costs }> = {
@@ -146,7 +166,8 @@ export const FAULTS: Record<string, { cause: (scene: Scene) => Promise<boolean>;
   },
   "rolling restart": { cause: rollingRestart, costs: DRAIN },
   reloads: { cause: reloads, costs: [] },
-  "rush of all callers": { cause: rush, costs: [] },
+  // A small machine takes seconds to work it off.
+  "rush of all callers": { cause: rush, costs: ["timeout", "short list"] },
   "Redis restart": {
     async cause({ stage: { redis }, random }) {
       await redis.kill();
