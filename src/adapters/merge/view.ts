@@ -37,7 +37,7 @@ export interface ViewOwner extends Pick<Viewer, "callOf" | "key"> {
 export interface Watcher {
   announce(list: ChangingList): void;
   woke?(source: ListSource): Promise<unknown>;
-  /** A reload has removed or replaced the source's server. */
+  /** A reload has removed, replaced or hidden the source's server. */
   dropped?(source: ListSource): void;
 }
 
@@ -235,9 +235,10 @@ export class MergedView implements Viewer {
     this.#listings.clear();
   }
 
-  /** Lets go of the servers that a reload has removed or replaced, and announces every list. */
+  /** Lets go of the servers that a reload has removed, replaced or hidden, and announces every list. */
   reloaded(): void {
-    const members = new Set(this.#shared.members);
+    const { caller } = this.callOf(TOOLS.method);
+    const members = new Set(this.#shared.members.filter((member) => member.admits(caller)));
     const gone = this.opened.filter(({ member }) => !members.has(member));
     for (const { member } of gone) this.#sources.delete(member);
     this.#resolved.clear();

@@ -66,6 +66,20 @@ test("a caller who comes back after idleMs gets its list with no server started,
   assert.equal((await ann.view().uris.resolve(ann.call, "note://1")).source.member.name, "b");
 });
 
+test("a server that the rules hid during a list is in the first list after they allow it again", async () => {
+  const { client, members } = scene();
+  const [member] = members;
+  const ann = client("ann");
+  const allowed = { ...member };
+  const listing = ann.list();
+  Object.assign(member, { admits: () => false, consult: async () => ({ error: Fields.EMPTY }) });
+  ann.view().reloaded();
+  await listing;
+  Object.assign(member, allowed);
+  ann.view().reloaded();
+  assert.match((await ann.list()).json, /a__show/);
+});
+
 test("a view is dropped after a day without a request or a listen", () => {
   const { client, clock } = scene();
   const clients = ["gone", "busy", "listening"].map((name) => client(name));
