@@ -1,11 +1,16 @@
 /** The audit log's file. A slow or full disk holds up no call: lines wait up to a bound, and then count as lost. */
 
-import { type FileHandle, open } from "node:fs/promises";
+import { constants, type FileHandle, open } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "../log.ts";
 import { printableJson } from "../readable.ts";
 
 const OWNER_ONLY = 0o600;
+/** A write that blocks on a full pipe could not be given up, and would keep the process from ending. */
+const APPEND = constants.O_WRONLY | constants.O_CREAT | constants.O_APPEND | constants.O_NONBLOCK;
+const RETRY_MS = 5;
+/** A stop gives up on a pipe that has taken nothing for this long. */
+const STALLED_MS = 2000;
 /** Lines are gathered for this long, and written together. */
 const GATHER_MS = 25;
 /** They wait as bytes, in chunks of this many lines. Strings that wait so long would reach the old generation. */
@@ -26,6 +31,7 @@ export class AuditFile {
   #work = Promise.resolve();
   /** A write broke off inside a line. */
   #torn = false;
+  #closing = false;
   /** The losses that the log has yet to be told of. */
   #unreported = { lines: 0, cause: "" };
   #reporter: NodeJS.Timeout | undefined;
@@ -62,6 +68,7 @@ export class AuditFile {
   }
 
   async close(): Promise<void> {
+    this.#closing = true;
     this.#enqueue(() => this.#file.close());
     await this.#work;
     this.#report();
@@ -90,12 +97,26 @@ export class AuditFile {
     this.#backlogBytes = 0;
     let written = 0;
     try {
-      while (written < bytes.length) written += (await this.#file.write(bytes, written)).bytesWritten;
+      while (written < bytes.length) written += await this.#writeSome(bytes.subarray(written));
     } catch (error) {
       const unwritten = bytes.subarray(Math.max(written, lead.length));
       this.#lose(unwritten.filter((byte) => byte === NEWLINE).length, (error as Error).message);
     }
     if (written > 0) this.#torn = bytes[written - 1] !== NEWLINE;
+  }
+
+  /** Waits until the file takes some of the bytes, and returns how many. */
+  async #writeSome(bytes: Buffer): Promise<number> {
+    const deadline = performance.now() + STALLED_MS;
+    while (!this.#closing || performance.now() < deadline) {
+      try {
+        return (await this.#file.write(bytes)).bytesWritten;
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
+        await sleep(RETRY_MS);
+      }
+    }
+    throw new Error("its reader has stopped");
   }
 
   #lose(lines: number, cause: string): void {
@@ -117,7 +138,7 @@ export class AuditFile {
 
 /** A file that exists already is made private too. A device or a pipe is left as it is. */
 async function openPrivately(path: string): Promise<FileHandle> {
-  const file = await open(path, "a", OWNER_ONLY);
+  const file = await open(path, APPEND, OWNER_ONLY);
   try {
     const stats = await file.stat();
     if (stats.isFile() && stats.mode & 0o077) await file.chmod(OWNER_ONLY);
