@@ -39,10 +39,20 @@ test("a lone server stays as it is", () => {
   });
 });
 
+test("a prefix may have 50 letters, and no more", () => {
+  const load = (length) => fromFile({ mcpServers: { a: { command: "a", prefix: "p".repeat(length) } } });
+  assert.equal(load(50).servers.get("a").prefix.length, 50);
+  assert.match(
+    refusal(() => load(51)),
+    /prefix must be 50 letters/,
+  );
+});
+
 for (const [keys, message] of [
   [{ merged: { play: { servers: ["*"] } } }, /merged\.play has the name of a server/],
   [{ merged: { dev: { servers: ["gitlab"] } } }, /merged\.dev\.servers names no enabled server/],
   [{ merged: { dev: { server: ["*"] } } }, /merged\.dev\.servers? is/],
+  [{ merged: { "*": { servers: ["*"] } } }, /has the name of the endpoint of all servers/],
   [{ search: true }, /search is for the endpoint of all servers; add --merge/],
   [{ mcpServers: { a: { command: "a", prefix: "a." } } }, /prefix must be 50 letters/],
 ]) {

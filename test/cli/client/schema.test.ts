@@ -55,6 +55,11 @@ test("a value of another type is refused, and so is a repeat of what is no list"
   assert.throws(() => typed({ type: "string" }, "x", "y"), /"a" is given more than once/);
 });
 
+test("a schema with endless references is read as far as its first hundred forms", () => {
+  const anyOf = Array.from({ length: 5000 }, () => ({ $ref: "#/properties/a" }));
+  assert.equal(typed({ anyOf: [{ type: "string" }, ...anyOf] }, "2"), '"2"');
+});
+
 test("an unlisted argument is passed on, unless it looks misspelt or the schema forbids it", () => {
   const properties = { message: { type: "string" } };
   const given = (key, more = {}) =>
