@@ -1,11 +1,11 @@
 /** Requests that an application's own HTTP server hands to the bridge. */
 
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { type Duplex, Readable } from "node:stream";
+import { Readable } from "node:stream";
 import { isLoopback } from "../../config/address.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import type { HttpHandler } from "./handler.ts";
-import { lastResponse } from "./upgrade.ts";
+import { lastResponse, webSocketsOnly } from "./upgrade.ts";
 
 /** What Express and the like add to a request. */
 type AppRequest = IncomingMessage & { readonly originalUrl?: string; readonly body?: unknown };
@@ -33,17 +33,10 @@ export class Embedded {
     else this.#handler.refuse(response, EXPOSED);
   }
 
-  upgrade(request: AppRequest, socket: Duplex, head: Buffer): void {
-    if (this.#admits(request)) void this.#handler.upgrade(asSent(request), socket, head);
-    else
-      this.#handler.refuse(
-        lastResponse(
-          request,
-          socket.on("error", () => socket.destroy()),
-        ),
-        EXPOSED,
-      );
-  }
+  readonly upgrade = webSocketsOnly((request, socket, head) => {
+    if (this.#admits(request)) void this.#handler.serveWebSocket(asSent(request), socket, head);
+    else this.#handler.refuse(lastResponse(request, socket), EXPOSED);
+  });
 
   /** A Unix socket has no address, and is as local as loopback. */
   #admits({ socket: { localAddress } }: IncomingMessage): boolean {

@@ -17,7 +17,7 @@ import { Origins } from "./origins.ts";
 import { type HttpResponder, HttpResponders, refuse } from "./responder.ts";
 import { HttpRouter, Paths, pathOf } from "./router.ts";
 import type { PageSource } from "./ui.ts";
-import { declineUpgrade, lastResponse } from "./upgrade.ts";
+import { lastResponse } from "./upgrade.ts";
 import { serversDocument, WELL_KNOWN } from "./well-known.ts";
 
 const UI_PATH = /^\/ui(?:[/?]|$)/;
@@ -97,9 +97,9 @@ export class HttpHandler {
     }
   };
 
-  async upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+  async serveWebSocket(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
     const { mcp, status } = this.#options;
-    if (request.headers.upgrade?.toLowerCase() !== "websocket") return declineUpgrade(request, socket, head);
+
     socket.on("error", () => socket.destroy());
     const mount = this.#paths.find(request.url ?? "");
     let caller: Caller | undefined;

@@ -4,6 +4,7 @@ import { ConfigError } from "../../config/error.ts";
 import type { Address } from "../../config/settings.ts";
 import type { Services } from "../../routing/services.ts";
 import type { HttpHandler } from "./handler.ts";
+import { webSocketsOnly } from "./upgrade.ts";
 
 const BACKLOG = 4096;
 const CAUSES: Readonly<Record<string, string>> = {
@@ -46,7 +47,10 @@ export class HttpListener {
       { keepAliveTimeout: settings.timeouts.keepAliveMs, keepAlive: true },
       handler.serve,
     );
-    server.on("upgrade", (request, socket, head) => void handler.upgrade(request, socket, head));
+    server.on(
+      "upgrade",
+      webSocketsOnly((request, socket, head) => void handler.serveWebSocket(request, socket, head)),
+    );
     server.listen(fd === undefined ? { host, port } : { fd }, BACKLOG);
     await once(server, "listening").catch((cause) => {
       const why = CAUSES[cause.code] ?? cause.code;

@@ -138,7 +138,11 @@ test("inside Express it works under a prefix, and behind a parser of bodies", as
   app.use("/raw", bridge.handleRequest);
   app.use(express.json());
   app.use("/api/mcp", bridge.handleRequest);
-  const { origin } = await listenWith(t, app);
+  const { server, origin } = await listenWith(t, app);
+  server.on("upgrade", bridge.handleUpgrade);
+  const headers = { connection: "Upgrade", upgrade: "h2c" };
+  for (const path of ["/raw/mcp/a", "/api/mcp/b"])
+    assert.equal((await modernClient(origin + path, { headers }).callTool("word")).status, 200);
   assert.equal(await greet(`${origin}/raw/mcp/a`), "A, Zoë");
   assert.equal(await greet(`${origin}/api/mcp/b`), "B, Zoë");
   assert.equal(await legacyWord(new LegacyHttp(new URL(`${origin}/api/mcp/a`))), "A");
