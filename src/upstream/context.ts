@@ -50,6 +50,10 @@ export function startsOnDemand({ settings, mode, cluster }: Context): boolean {
   return variesByCaller(settings.target) || (mode.runsOnce && cluster.shared);
 }
 
+export function isOverHttp({ settings: { target } }: Context): boolean {
+  return target.kind === "url" && /^http/i.test(target.url);
+}
+
 /** A bound on waiting for the server: one of `timeouts`, or a number of milliseconds. */
 export function deadline(
   { name, timeouts }: Pick<Context, "name" | "timeouts">,

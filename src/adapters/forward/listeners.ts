@@ -19,7 +19,7 @@ export interface Listener {
   /** The notification methods and the URIs that it is registered for. */
   readonly methods: readonly string[];
   readonly uris: readonly string[];
-  /** The part of its filter that is in place. It never rejects. */
+  /** The part of its filter that is in place, once the server has answered its subscriptions. */
   readonly agreed: Promise<Fields>;
 }
 

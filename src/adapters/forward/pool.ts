@@ -18,15 +18,16 @@ import { ToolStates } from "./tool-states.ts";
 
 const MAX_INFO_BYTES = 16 * 1024;
 
-type Place = PooledSession | SharedGroup;
+/** Where the calls go that have one caller and key. */
+type Destination = PooledSession | SharedGroup;
 
 /** Puts a listen on a session. */
 type Join = (session: PooledSession, connection: LegacyConnection) => void;
 
-/** What a place's sessions are opened with. */
+/** What a destination's sessions are opened with. */
 interface Seed {
   readonly caller: string | undefined;
-  /** What tells it from the caller's other places: the capabilities, and the roots if they count. */
+  /** What tells it from the caller's other destinations: the capabilities, and the roots if they count. */
   readonly key: string;
   readonly initializeParams: Fields;
   /** The client's answer to `roots/list`, if the roots count. */
@@ -37,7 +38,7 @@ interface Seed {
 export class Pool {
   readonly #parts: ServerParts;
   /** By caller, and then by key. Sessions for all callers are under the empty name. */
-  readonly #places = new Map<string, Map<string, Place>>();
+  readonly #destinations = new Map<string, Map<string, Destination>>();
   readonly #toolStates: ToolStates;
   readonly #pages = new SharedPages();
   readonly #reserved = new Set<PooledSession>();
@@ -77,14 +78,15 @@ export class Pool {
   }
 
   has(caller: string, capabilities: Json): boolean {
-    return [...(this.#places.get(caller)?.keys() ?? [])].some((key) => key.startsWith(capabilities));
+    return [...(this.#destinations.get(caller)?.keys() ?? [])].some((key) => key.startsWith(capabilities));
   }
 
   /** Leaves to other replicas each session in which nothing is under way that they could not go on with. */
   handOver(): void {
-    for (const places of this.#places.values()) {
-      for (const place of places.values())
-        if (place instanceof Session && place.calls === (place.current?.portableCalls ?? 0)) place.leave();
+    for (const destinations of this.#destinations.values()) {
+      for (const destination of destinations.values())
+        if (destination instanceof Session && destination.calls === (destination.current?.portableCalls ?? 0))
+          destination.leave();
     }
   }
 
@@ -107,7 +109,7 @@ export class Pool {
   run(call: Call, open: OpenCall, send: Send): Promise<Reply> {
     return this.#keyedByRoots && call.profile.roots
       ? this.#runWithRoots(this.#seedFor(call), open, send)
-      : runOn(this.#place(call), open, send);
+      : runOn(this.#destination(call), open, send);
   }
 
   /** Resolves to the part of the filter that is in place, and the function that ends the listen. */
@@ -141,8 +143,9 @@ export class Pool {
    * Otherwise it would not hear of what its own client's calls change.
    */
   #followRoots({ caller, key }: Seed, join: Join): () => void {
-    for (const [other, place] of this.#places.get(caller ?? "") ?? []) {
-      if (other.startsWith(key) && place instanceof Session && place.current) join(place, place.current);
+    for (const [other, destination] of this.#destinations.get(caller ?? "") ?? []) {
+      if (other.startsWith(key) && destination instanceof Session && destination.current)
+        join(destination, destination.current);
     }
     const follower = { caller, key, join };
     this.#followers.add(follower);
@@ -154,20 +157,22 @@ export class Pool {
     const roots = await askForRoots(open);
     if (!roots) return open.outcome ?? CANCELLED_REPLY;
     const key = seed.key + roots.json;
-    const place =
-      this.#places.get(seed.caller ?? "")?.get(key) ?? this.#add({ ...seed, key, roots: { result: roots } });
-    return runOn(place, open, send);
+    const destination =
+      this.#destinations.get(seed.caller ?? "")?.get(key) ??
+      this.#add({ ...seed, key, roots: { result: roots } });
+    return runOn(destination, open, send);
   }
 
   #sessionFor(call: Call): PooledSession {
-    const place = this.#place(call);
-    return place instanceof Session ? place : place.sessionFor(call.method);
+    const destination = this.#destination(call);
+    return destination instanceof Session ? destination : destination.sessionFor(call.method);
   }
 
-  #place(call: Call): Place {
+  #destination(call: Call): Destination {
     const caller = this.#parts.context.mode.perCaller ? call.caller.name : "";
     return (
-      this.#places.get(caller)?.get(this.capabilitiesFor(call.profile)) ?? this.#add(this.#seedFor(call))
+      this.#destinations.get(caller)?.get(this.capabilitiesFor(call.profile)) ??
+      this.#add(this.#seedFor(call))
     );
   }
 
@@ -179,22 +184,22 @@ export class Pool {
     };
   }
 
-  #add(seed: Seed): Place {
+  #add(seed: Seed): Destination {
     const { context } = this.#parts;
     const { caller = "", key } = seed;
     const history = new AskHistory(context);
     const open = (ended: () => void) => this.#open(seed, history, ended);
     const emptied = () => {
-      if (places.get(key) !== place) return;
-      places.delete(key);
-      if (places.size === 0) this.#places.delete(caller);
+      if (destinations.get(key) !== destination) return;
+      destinations.delete(key);
+      if (destinations.size === 0) this.#destinations.delete(caller);
     };
-    const places = this.#places.get(caller) ?? new Map<string, Place>();
-    const place = context.mode.pooled
+    const destinations = this.#destinations.get(caller) ?? new Map<string, Destination>();
+    const destination = context.mode.pooled
       ? new SharedGroup(this.#parts, { history, reserved: this.#reserved, open, emptied })
       : open(emptied);
-    this.#places.set(caller, places.set(key, place));
-    return place;
+    this.#destinations.set(caller, destinations.set(key, destination));
+    return destination;
   }
 
   #open(
@@ -243,6 +248,8 @@ export class Pool {
   }
 }
 
-function runOn(place: Place, open: OpenCall, send: Send): Promise<Reply> {
-  return place instanceof Session ? place.use(send, open.method === "tools/call") : place.run(open, send);
+function runOn(destination: Destination, open: OpenCall, send: Send): Promise<Reply> {
+  return destination instanceof Session
+    ? destination.use(send, open.method === "tools/call")
+    : destination.run(open, send);
 }

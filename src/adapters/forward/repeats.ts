@@ -9,7 +9,8 @@ const MAX_ARGUMENTS = 32;
 const MAX_ARGUMENT_BYTES = 4096;
 const MAX_TEXT = 16 * 1024;
 const MAX_OCCURRENCES = 16;
-const WORD_CHARACTER = /[\p{L}\p{N}_]/u;
+const ENDS_IN_WORD = /[\p{L}\p{N}_]$/u;
+const STARTS_WITH_WORD = /^[\p{L}\p{N}_]/u;
 
 /** The strings among a call's arguments, nested ones included, and the URI of a read. */
 export function stringArguments(params: Fields): string[] {
@@ -44,7 +45,10 @@ function standsIn(text: string, string: string): boolean {
   for (let at = -1, tries = 0; tries < MAX_OCCURRENCES; tries++) {
     at = text.indexOf(string, at + 1);
     if (at < 0) break;
-    if (!WORD_CHARACTER.test(text.charAt(at - 1) + text.charAt(at + string.length))) return true;
+    // A letter may take two code units.
+    const end = at + string.length;
+    const [before, after] = [text.substring(at - 2, at), text.substring(end, end + 2)];
+    if (!ENDS_IN_WORD.test(before) && !STARTS_WITH_WORD.test(after)) return true;
   }
   return false;
 }

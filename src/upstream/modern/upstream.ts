@@ -3,7 +3,7 @@ import type { Call, Handler } from "../../protocol/call.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { endsTask } from "../../protocol/task-status.ts";
-import { mixesCallers } from "../context.ts";
+import { isOverHttp, mixesCallers } from "../context.ts";
 import { type ServerParts, Session } from "../sessions/session.ts";
 import { ModernConnection } from "./connection.ts";
 import { HandleOwnership } from "./handle-ownership.ts";
@@ -21,8 +21,7 @@ export class ModernUpstream implements Handler {
   constructor(parts: ServerParts) {
     const { context } = parts;
     const { target } = context.settings;
-    const overHttp = target.kind === "url" && /^http/i.test(target.url);
-    this.perCaller = variesByCaller(target) || (!overHttp && context.mode.perCaller);
+    this.perCaller = variesByCaller(target) || (!isOverHttp(context) && context.mode.perCaller);
     this.#parts = parts;
     this.#ownership = context.authenticated ? new HandleOwnership(context) : undefined;
     this.#webhooks =

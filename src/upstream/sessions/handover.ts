@@ -15,7 +15,7 @@ import { Fields } from "../../protocol/json/fields.ts";
 import type { HttpSession } from "../../transport/channel.ts";
 import type { Peer } from "../../transport/peer.ts";
 import type { Handshaken } from "../connect/connector.ts";
-import type { Context } from "../context.ts";
+import { type Context, isOverHttp } from "../context.ts";
 import { newHandle } from "../handles.ts";
 
 const FORMAT = 1;
@@ -70,8 +70,7 @@ export class Handover {
   /** Undefined if the server's sessions cannot move, or hold nothing. */
   static of(context: Context): Handover | undefined {
     const { cluster, settings, mode, credentialsKey, log } = context;
-    const overHttp = settings.target.kind === "url" && /^http/i.test(settings.target.url);
-    if (!cluster.shared || !overHttp || mode.pooled || settings.era === "modern") return undefined;
+    if (!cluster.shared || !isOverHttp(context) || mode.pooled || settings.era === "modern") return undefined;
     if (credentialsKey !== undefined) return new Handover(context, credentialsKey);
     log.info("without credentialsKey, a legacy session on this server ends with its replica");
     return undefined;
