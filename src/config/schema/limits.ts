@@ -45,7 +45,7 @@ export const limits = section({
   ),
   heldBytesPerCaller: key(share("heldBytes"), bytes),
   sessions: key(
-    "Sessions toward one server. By default 10,000 on a remote server, and for a stdio server as many processes as fit in memory, up to 1,000 and 32 for one caller.",
+    "Sessions toward one server. By default as many as fit in memory: up to 10,000 on a remote server, and for a stdio server up to 1,000 processes, and 32 for one caller.",
     count,
   ),
   sessionsPerCaller: key(share("sessions"), count),

@@ -16,6 +16,7 @@ const MODERN_META = {
 const CACHE_HINTS = { ttlMs: undefined, cacheScope: undefined };
 const MODERN_KEYS = { ...CACHE_HINTS, resultType: undefined };
 const SAYS_MISSING = /not found|not exist|no such|unknown resource/i;
+const MAX_QUOTED = 300;
 const MAX_NAMES = 200;
 
 export function withoutModernMeta(fields: Fields): Fields {
@@ -48,8 +49,11 @@ export function legacyError(method: string, reply: Reply, server: string): Reply
       return failed(lacking(server, error.object("data")?.value("requiredCapabilities")));
     case Code.headerMismatch:
       return turnedAway(server, "refused the headers that mirror the request", error);
-    case Code.unsupportedVersion:
-      return turnedAway(server, "speaks no revision that the bridge knows", error);
+    case Code.unsupportedVersion: {
+      // Another bridge gives this code to a probe that its own server has failed, and the cause in the message.
+      const said = error.string("message")?.slice(0, MAX_QUOTED);
+      return turnedAway(server, `accepted no revision that the bridge knows, and said: ${said}`, error);
+    }
     default:
       return reply;
   }

@@ -239,3 +239,13 @@ test("a withdrawn question is never ruled on", () => {
   clock.advance();
   assert.equal(question.ruling, "undecided");
 });
+
+test("256 questions may wait for their guess, and one more has them decided at once", () => {
+  const { ask, together } = stage();
+  together("new", "a.txt", "b.txt");
+  const questions = Array.from({ length: 256 }, () => ask());
+  const undecided = () => questions.filter(({ ruling }) => ruling === "undecided").length;
+  assert.equal(undecided(), 256);
+  ask();
+  assert.equal(undecided(), 0);
+});

@@ -149,7 +149,7 @@ test("the modern codes become errors that name the server and the cause", () => 
     const cause = { code, message: "No", data: { supported: [] } };
     const error = errorFor("tools/call", cause);
     assert.deepEqual([error.code, error.data.cause], [-32603, cause]);
-    assert.match(error.message, /"crm"/);
+    assert.match(error.message, code === -32022 ? /"crm".*: No$/ : /"crm"/);
   }
 });
 
