@@ -19,7 +19,8 @@ function scene() {
   const clock = virtualClock();
   const files = new Map();
   const asked = [];
-  const members = Object.entries({ a: [app("show")], b: [] }).map(([name, tools]) => ({
+  const tools = { a: [app("show")], b: [] };
+  const members = Object.keys(tools).map((name) => ({
     name,
     prefix: `${name}__`,
     admits: () => true,
@@ -27,7 +28,9 @@ function scene() {
     screen: (call, answer) => answer(call),
     async consult({ method }) {
       asked.push(method);
-      return { result: Fields.of(method === TOOLS.method ? { tools } : { capabilities: { tools: {} } }) };
+      return {
+        result: Fields.of(method === TOOLS.method ? { tools: tools[name] } : { capabilities: { tools: {} } }),
+      };
     },
   }));
   const remembered = {
@@ -42,7 +45,7 @@ function scene() {
     const view = () => views.viewOf(call);
     return { call, view, list: async () => (await view().listing(call, TOOLS, true)).result };
   }
-  return { clock, members, asked, client };
+  return { clock, members, tools, asked, client };
 }
 
 test("callers who get the same lists share one merged list, unless their URIs differ", async () => {
@@ -78,6 +81,24 @@ test("a server that the rules hid during a list is in the first list after they 
   Object.assign(member, allowed);
   ann.view().reloaded();
   assert.match((await ann.list()).json, /a__show/);
+});
+
+test("a long link leads to its server too, and is marked if another server gives it", async () => {
+  const { client, members } = scene();
+  const [ann, uri] = [client("ann"), `note://${"x".repeat(1000)}`];
+  const { uris } = ann.view();
+  assert.equal(uris.listed(members[1], uri), uri);
+  assert.equal((await uris.resolve(ann.call, uri)).source.member.name, "b");
+  assert.match(uris.listed(members[0], uri), /^note:\/\/a\.mcp-bridge\//);
+});
+
+test("a URI that has left a server's list stays that server's", async () => {
+  const { client, members, tools } = scene();
+  const ann = client("ann");
+  await ann.list();
+  tools.b.push(tools.a.pop());
+  assert.match((await ann.list()).json, /ui:\/\/b\.mcp-bridge\/page/);
+  assert.equal((await ann.view().uris.resolve(ann.call, "ui://page")).source.member, members[0]);
 });
 
 test("a view is dropped after a day without a request or a listen", () => {
