@@ -59,6 +59,7 @@ function describe({
   replica,
   clientSessions,
   servers,
+  // A service that has not been restarted since an upgrade may not send these.
   merged = [],
   waiting,
   running,

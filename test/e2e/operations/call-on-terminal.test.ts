@@ -62,6 +62,7 @@ test("a form takes each kind of field, checks it, and can be changed before it i
     pets: { type: "array", title: "Pets", items: { enum: ["cat", "dog"] } },
     toys: { type: "array", title: "Toys", items: { enum: ["ball"] }, default: ["ball"] },
     note: { type: "string", title: "Note" },
+    motto: { type: "string", title: "Motto", default: "two\nlines" },
   };
   const requestedSchema = { type: "object", properties, required: ["age", "agree"] };
   const question = run.request("elicitation/create", { message: "Who?", requestedSchema });
@@ -74,12 +75,21 @@ test("a form takes each kind of field, checks it, and can be changed before it i
   await terminal.answer("Pets", `${Key.down} `);
   await terminal.answer("Toys", " ");
   await terminal.answer("Note");
+  await terminal.answer("Motto");
   await terminal.answer("Send these answers?", Key.down);
   await terminal.answer("Name", "Grace");
-  for (const prompt of ["Age", "Agree", "Colour", "Pets", "Toys", "Note", "Send these answers?"])
+  for (const prompt of ["Age", "Agree", "Colour", "Pets", "Toys", "Note", "Motto", "Send these answers?"])
     await terminal.answer(prompt);
 
-  const content = { name: "Grace", age: 36, agree: true, colour: "g", pets: ["dog"], toys: [] };
+  const content = {
+    name: "Grace",
+    age: 36,
+    agree: true,
+    colour: "g",
+    pets: ["dog"],
+    toys: [],
+    motto: "two\nlines",
+  };
   assert.deepEqual((await question.answer).result, { action: "accept", content });
   run.say("Thank you");
   await terminal.shows("Thank you");

@@ -231,3 +231,10 @@ test("the table has a row for each server, and no name steers the terminal", asy
   assert.match(stdout, /^ {2}fix +Install the program/m);
   assert.ok(!stdout.includes("\x1b"));
 });
+
+test("no name steers the terminal through the JSON either", async (t) => {
+  const file = configFile(t, { mcpServers: { "\x9b2Jbad": MISSING } });
+  const { stdout } = await runBridge(["doctor", "--json", "--config", file]);
+  assert.equal(JSON.parse(stdout).servers[0].name, "\x9b2Jbad");
+  assert.ok(!stdout.includes("\x9b"));
+});
