@@ -183,7 +183,6 @@ export class RunningBridge {
     const pages = mcp && (await this.#loginPages(authenticator));
     const ui = {
       authenticator,
-      admins: () => this.#services.settings.auth.admins,
       overview: (focus: Focus) => this.#overview(focus),
     };
     this.http = new HttpService({ services, status: this.#routes, mcp, pages, ui }, ownPort);

@@ -15,6 +15,7 @@ const REFUSALS = {
   crashed: undefined,
   forgotten: undefined,
   reconfigured: undefined,
+  loggedOut: undefined,
   idle: undefined,
 };
 

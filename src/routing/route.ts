@@ -28,7 +28,7 @@ import { compose, Pipeline } from "./pipeline.ts";
 import { Placement } from "./placement.ts";
 import { Server } from "./server.ts";
 import { contextFor, type Services } from "./services.ts";
-import type { Next, Stage } from "./stage.ts";
+import type { Next } from "./stage.ts";
 
 /** How long the cancellations of a closing session's tasks get to reach the server. */
 const GOODBYE_MS = 250;
@@ -67,8 +67,10 @@ export class Route implements Endpoint {
 
   /** A remote server needs `loginFor`. */
   constructor(name: string, settings: ServerSettings, services: Services, loginFor?: typeof routeLoginFor) {
-    const admitLater: Stage = (call, next) => this.#admission.admit(call, next);
-    this.login = loginFor?.(name, settings, services, admitLater) ?? { stages: [] };
+    this.login = loginFor?.(name, settings, services, {
+      admit: (call, next) => this.#admission.admit(call, next),
+      disconnect: (caller, why) => this.server.disconnect(caller, why),
+    }) ?? { stages: [] };
     const { logins } = this.login;
     const metrics = services.metrics.server(name, () => this.holdings);
     this.context = contextFor(name, settings, services, { logins, metrics, closing: this.#closing });

@@ -177,6 +177,12 @@ export class Server implements Handler {
     this.#pool.succeed(earlier.#pool);
   }
 
+  /** Ends the connections that a login had opened, after its logout: a caller's, or with a shared login all. */
+  disconnect(caller: string | undefined, why: BridgeError): void {
+    this.context.log.info({ caller }, "closed the connections of a login that has been logged out");
+    this.#limiter.evictAll("loggedOut", why, caller);
+  }
+
   endSessions(): void {
     this.#limiter.clear();
   }

@@ -70,6 +70,8 @@ export async function protect(
   /** A test may change these at any time. */
   const behaviour = { authorizationServer, refusesAll: false, metadata: {} as Record<string, unknown> };
   const seen: IncomingHttpHeaders[] = [];
+  /** The responses that stay open for notifications. */
+  const streams = new Set<unknown>();
 
   function refusal(token: TokenFacts | undefined, scope: string) {
     if (!behaviour.authorizationServer) return new Response("Who are you?", { status: 401 });
@@ -106,8 +108,12 @@ export async function protect(
     if (body === undefined) return;
     const response = await answer(path, method, headers, body);
     reply.writeHead(response.status, Object.fromEntries(response.headers)).flushHeaders();
+    if (method === "GET" || body.includes("subscriptions/listen")) {
+      if (response.ok) streams.add(reply);
+      reply.on("close", () => streams.delete(reply));
+    }
     pipeline(response.body ? Readable.fromWeb(response.body) : [], reply, () => {});
   });
   const url = `${origin}/mcp`;
-  return { url, seen, behaviour, ...listener };
+  return { url, seen, streams, behaviour, ...listener };
 }

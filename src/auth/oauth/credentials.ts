@@ -44,7 +44,7 @@ export class OAuthCredentials implements Credentials {
 
   authorization(): string | undefined | Promise<string | undefined> {
     if (this.#opened && !this.#due()) {
-      const looking = this.vault.grant && this.vault.freshen();
+      const looking = this.vault.freshen();
       return looking
         ? looking.then(() => authorizationOf(this.vault.grant))
         : authorizationOf(this.vault.grant);

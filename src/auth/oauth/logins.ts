@@ -14,7 +14,7 @@ export interface Logins {
   ready(caller: Caller): true | Promise<boolean>;
   /** Tells the caller's login from any other, through refreshes too. It is no secret, and empty for none. */
   digest(caller: string): Promise<string>;
-  /** Gives up a login that is under way. */
+  /** Gives up a login that is under way, and stops looking for logouts. */
   close?(): void;
 }
 
@@ -34,11 +34,23 @@ export interface LoginLink {
 }
 
 /** Gives each caller a thing of its own, which is made when it is first asked for. */
-export function perCaller<T>(make: (caller: string) => T): (caller: string) => T {
-  const made = new BoundedMap<string, T>(CALLERS_KEPT);
-  return (caller) => {
-    const thing = made.get(caller) ?? make(caller);
-    if (!made.has(caller)) made.set(caller, thing);
+export class PerCaller<T> {
+  readonly #make: (caller: string) => T;
+  readonly #made = new BoundedMap<string, T>(CALLERS_KEPT);
+
+  constructor(make: (caller: string) => T) {
+    this.#make = make;
+  }
+
+  get all(): T[] {
+    return [...this.#made.values()];
+  }
+
+  of(caller: string): T {
+    const known = this.#made.get(caller);
+    if (known !== undefined) return known;
+    const thing = this.#make(caller);
+    this.#made.set(caller, thing);
     return thing;
-  };
+  }
 }

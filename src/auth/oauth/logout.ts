@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BridgeError } from "../../protocol/errors.ts";
-import { announceChange } from "./caller/own-logins.ts";
+import { loginChanges } from "./caller/changes.ts";
 import { issuerOf, sendsSecret } from "./provider/authority.ts";
 import { OAuthClient } from "./provider/client.ts";
 import type { Grant } from "./storage/grants.ts";
@@ -20,7 +20,7 @@ export async function logOutOf(options: VaultOptions): Promise<LogoutOutcome> {
   };
   const [revocations] = await Promise.all([
     Promise.allSettled(grants.map(revoke)),
-    announceChange(options),
+    options.caller !== undefined && loginChanges(options).announce(),
     sleep(FRESH_MS),
   ]);
   const failure = revocations.find((revocation) => revocation.status === "rejected");

@@ -3,7 +3,7 @@ import type { Credentials } from "../../transport/channel.ts";
 import { OAuthCredentials } from "./credentials.ts";
 import { loginRequired, oauthFailure } from "./failure.ts";
 import type { PersonalLogins } from "./logins.ts";
-import type { VaultOptions } from "./storage/vault.ts";
+import { FRESH_MS, type VaultOptions } from "./storage/vault.ts";
 
 const loadLogin = lazy(() => Promise.all([import("./login.ts"), import("./browser-login.ts")]));
 
@@ -17,6 +17,8 @@ export class SharedLogin implements PersonalLogins {
   readonly #browser: BrowserUse;
   readonly #credentials: OAuthCredentials;
   readonly #closing = new AbortController();
+  /** The vault reports a logout when it reloads. A stream stays open with no request that would make it do so. */
+  readonly #looking = setInterval(() => this.#credentials.vault.freshen(), FRESH_MS).unref();
   #login: Promise<undefined> | undefined;
 
   constructor(options: VaultOptions, headers: Readonly<Record<string, string>>, browser: BrowserUse) {
@@ -61,6 +63,7 @@ export class SharedLogin implements PersonalLogins {
   }
 
   close(): void {
+    clearInterval(this.#looking);
     this.#closing.abort();
     this.#credentials.close();
   }

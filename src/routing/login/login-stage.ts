@@ -174,7 +174,8 @@ export class LoginStage {
       for (; ; changed = new Stop()) {
         const params = agreed ? call.params.with({ notifications: agreed }) : call.params;
         const reply = await this.#try({ ...call, params, notify }, next);
-        if (reply) return reply;
+        // A logout cuts the stream from the server, and the listen goes on without it.
+        if (reply && (reply.result || (await this.#logins.ready(call.caller)))) return reply;
         const ended = await this.#admit(call, async ({ signal }) => {
           notify(notification(ACKNOWLEDGED, Fields.of({ notifications: filterOf(wanted, []) })));
           await Promise.race([aborted(changed), aborted(signal)]);

@@ -1,12 +1,14 @@
 import { tokenCaller } from "../../auth/inbound/caller-names.ts";
 import { OwnLogins } from "../../auth/oauth/caller/own-logins.ts";
 import { TokenExchange } from "../../auth/oauth/caller/token-exchange.ts";
+import { loginRequired } from "../../auth/oauth/failure.ts";
 import type { Logins } from "../../auth/oauth/logins.ts";
 import { type BrowserUse, SharedLogin } from "../../auth/oauth/shared-login.ts";
 import type { VaultOptions } from "../../auth/oauth/storage/vault.ts";
 import type { ServerSettings } from "../../config/settings.ts";
 import { filledFor } from "../../config/target.ts";
 import { LOCAL_CALLER } from "../../protocol/call.ts";
+import type { BridgeError } from "../../protocol/errors.ts";
 import type { Services } from "../services.ts";
 import type { Stage } from "../stage.ts";
 import { LoginStage } from "./login-stage.ts";
@@ -23,6 +25,13 @@ export interface RouteLogin {
   readonly openSession?: LoginStage["openSession"];
   /** Set if the login is shared. An endpoint that merges servers puts it ahead of the route, to list `connect`. */
   readonly shared?: LoginStage;
+}
+
+/** What a login needs of its route. */
+interface RouteHooks {
+  readonly admit: Stage;
+  /** Ends a caller's connections to the server, or with `undefined` everybody's. */
+  readonly disconnect: (caller: string | undefined, why: BridgeError) => void;
 }
 
 export function vaultOptionsFor(
@@ -47,11 +56,13 @@ export function routeLoginFor(
   name: string,
   settings: ServerSettings,
   services: Services,
-  admit: Stage,
+  { admit, disconnect }: RouteHooks,
 ): RouteLogin {
   const { target, oauth } = settings;
   if (target.kind !== "url" || settings.forwardHeaders) return { stages: [] };
-  const options = vaultOptionsFor(name, new URL(target.url), settings, services);
+  const loggedOut = (caller: string | undefined) =>
+    disconnect(caller, loginRequired({ name, caller }, "it has been logged out"));
+  const options = { ...vaultOptionsFor(name, new URL(target.url), settings, services), loggedOut };
 
   if (oauth.grant === "token_exchange") {
     const logins = new TokenExchange(options);

@@ -1,5 +1,6 @@
 /** Which session ends when. These rules keep no state, and are given the time. */
 import type { LegacyClient } from "../../protocol/call.ts";
+import type { BridgeError } from "../../protocol/errors.ts";
 import type { Loss } from "../../protocol/tool-state.ts";
 
 /** A session, as the limiter sees it. */
@@ -14,8 +15,8 @@ export interface Evictable {
   readonly leftAt: number | undefined;
   /** Nobody would notice its end. */
   readonly holdsNothing: boolean;
-  /** Ends its connection. */
-  evict(cause: Loss): void;
+  /** Ends its connection. Calls in flight fail with `why`. */
+  evict(cause: Loss, why?: BridgeError): void;
   /** Ends it for good. */
   close(): void;
 }

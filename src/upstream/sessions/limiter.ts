@@ -156,6 +156,12 @@ export class SessionLimiter {
     return awaited.length > 0 ? Promise.all(awaited) : undefined;
   }
 
+  /** Ends every connection, or every one of a caller's, even if it is in use. */
+  evictAll(cause: Loss, why: BridgeError, caller?: string): void {
+    const sessions = caller === undefined ? this.#sessions.keys() : (this.#byCaller.get(caller) ?? []);
+    for (const session of [...sessions]) session.evict(cause, why);
+  }
+
   /** Ends every session. */
   clear(): void {
     for (const session of [...this.#queue].map(({ session }) => session)) session.close();

@@ -189,16 +189,16 @@ export class Session<Connection extends { readonly peer: Peer }> implements Evic
   }
 
   /** Ends the connection. The next use opens another. */
-  reset(): void {
+  reset(why = closedByBridge(this.#parts.context)): void {
     // A connection that was still being made when the session left comes here too.
     if (this.#left) this.#portable?.leave();
-    this.#ownCause ??= closedByBridge(this.#parts.context);
-    void this.#peer?.close(this.#ownCause);
+    if (this.#peer?.open) this.#ownCause = why;
+    void this.#peer?.close(why);
   }
 
-  evict(cause: Loss): void {
+  evict(cause: Loss, why?: BridgeError): void {
     this.#lose(cause);
-    this.reset();
+    this.reset(why);
     this.#endIfEmpty();
   }
 

@@ -235,6 +235,29 @@ test("logout forgets one caller's login in a running bridge, even if the provide
   assert.match(output, /forgotten, but could not be revoked.*503/);
 });
 
+for (const era of ["modern", "legacy"]) {
+  test(`logout closes that caller's stream from a ${era} server, and its listen hears of it and of the next login`, async (t) => {
+    const { as, server, logout } = await setUp(t, { era });
+    const [ann, ben] = [as("ann"), as("ben")];
+    const listens = [];
+    for (const person of [ann, ben]) {
+      await person.logIn();
+      listens.push(await person.listen({ toolsListChanged: true }));
+      await until(() => server.streams.size === listens.length);
+    }
+    const [, bens] = server.streams;
+    const changes = () =>
+      listens[0].notifications.filter(({ method }) => method.endsWith("list_changed")).length;
+    await logout("--caller", "ann");
+    await until(() => server.streams.size === 1 && changes() > 0);
+    assert.ok(server.streams.has(bens));
+    const before = changes();
+    await ann.logIn();
+    await until(() => server.streams.size === 2 && changes() > before);
+    for (const listen of listens) listen.close();
+  });
+}
+
 test("a listen that began without a login hears of it, and is acknowledged once", async (t) => {
   const { as } = await setUp(t);
   const ann = as("ann");

@@ -232,7 +232,10 @@ test("logout revokes the shared login, and a running daemon needs a new one", as
   await login(bridge);
   await assertWorks(bridge);
   const token = server.seen.at(-1).authorization.slice("Bearer ".length);
+  await modernClient(bridge.url).listen({ toolsListChanged: true });
+  await until(() => server.streams.size === 1);
   const { code, output } = await runLogout(bridge.configFile, [], env);
+  await until(() => server.streams.size === 0);
   assert.deepEqual([code, output], [0, "crm: logged out, and the provider has revoked the login.\n"]);
   assert.equal(issuer.introspect(token), undefined);
   await assertNeedsLogin(bridge);

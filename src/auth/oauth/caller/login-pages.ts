@@ -20,7 +20,7 @@ import type { Authenticator } from "../../inbound/authenticator.ts";
 import { planLogin } from "../login.ts";
 import { OAuthClient } from "../provider/client.ts";
 import { LINK_MS, type Link, Links, PAGES } from "./links.ts";
-import { announceChange, type OwnLogins } from "./own-logins.ts";
+import type { OwnLogins } from "./own-logins.ts";
 import { type Page, sendPage } from "./page.ts";
 import { accessTokenFrom, type SignInRequest, signInPage } from "./sign-in.ts";
 
@@ -184,11 +184,10 @@ export class LoginPages {
     const { options } = logins;
     try {
       const grant = await new OAuthClient(authority, options.oauth).redeem(pending, response);
-      await logins.vaultOf(link.caller).saveLogin(grant);
+      await logins.save(link.caller, grant);
     } finally {
       await this.#links.write(id, { ...rest, step: "over" });
     }
-    await announceChange(options);
     options.log.info({ caller: link.caller }, "a caller has logged in");
     const text = "You can close this tab and go back to your client.";
     return { status: 200, title: `Connected to ${link.server}`, text, cookie: this.#cookie(id, "") };

@@ -1,10 +1,11 @@
-import { randomUUID } from "node:crypto";
 import { type Caller, LOCAL_CALLER } from "../../../protocol/call.ts";
 import { BridgeError } from "../../../protocol/errors.ts";
 import type { Credentials } from "../../../transport/channel.ts";
 import { OAuthCredentials } from "../credentials.ts";
-import { type LoginLink, type PersonalLogins, perCaller } from "../logins.ts";
-import { storeIdOf, type Vault, type VaultOptions } from "../storage/vault.ts";
+import { type LoginLink, PerCaller, type PersonalLogins } from "../logins.ts";
+import type { Grant } from "../storage/grants.ts";
+import { FRESH_MS, type Vault, type VaultOptions } from "../storage/vault.ts";
+import { type LoginChanges, loginChanges } from "./changes.ts";
 import { LINK_MS, type Link, Links, newLinkId, PAGES } from "./links.ts";
 
 /** A link is given out again only while at least this much of its life is left. */
@@ -23,37 +24,47 @@ export interface OwnLoginsOptions extends VaultOptions {
 export class OwnLogins implements PersonalLogins {
   readonly options: OwnLoginsOptions;
   readonly #links: Links;
-  readonly #of = perCaller((caller) => ({
+  readonly #changes: LoginChanges;
+  readonly #callers = new PerCaller((caller) => ({
     credentials: new OAuthCredentials({ ...this.options, caller, interactive: false }),
     /** The last link that this replica gave out. */
     linkId: Promise.resolve(""),
   }));
+  readonly #looking = setInterval(() => this.#lookForLogouts().catch(() => {}), FRESH_MS).unref();
+  #seenVersion: string | undefined;
 
   constructor(options: OwnLoginsOptions) {
     this.options = options;
     this.#links = new Links(options.cluster.records);
+    this.#changes = loginChanges(options);
   }
 
   vaultOf(caller: string): Vault {
-    return this.#of(caller).credentials.vault;
+    return this.#callers.of(caller).credentials.vault;
   }
 
   credentials(caller: string | undefined): Credentials | undefined {
-    return caller === undefined ? undefined : this.#of(caller).credentials;
+    return caller === undefined ? undefined : this.#callers.of(caller).credentials;
   }
 
   ready({ name }: Caller): true | Promise<boolean> {
-    const { credentials } = this.#of(name);
+    const { credentials } = this.#callers.of(name);
     const look = credentials.usable ? credentials.vault.freshen() : credentials.vault.reload();
     return look ? look.then(() => credentials.usable) : true;
   }
 
   digest(caller: string): Promise<string> {
-    return this.#of(caller).credentials.digest();
+    return this.#callers.of(caller).credentials.digest();
   }
 
   version(): Promise<string | undefined> {
-    return this.options.cluster.records.get(versionKey(this.options));
+    return this.#changes.version();
+  }
+
+  /** Stores a caller's login, and tells all replicas. */
+  async save(caller: string, grant: Grant): Promise<void> {
+    await this.vaultOf(caller).saveLogin(grant);
+    await this.#changes.announce();
   }
 
   async invite(caller: Caller): Promise<LoginLink> {
@@ -67,7 +78,7 @@ export class OwnLogins implements PersonalLogins {
     if (publicUrl === undefined)
       throw new BridgeError("login_required", "publicUrl takes effect only after a restart");
     // Calls that come together take turns, and so get the same link.
-    const own = this.#of(caller.name);
+    const own = this.#callers.of(caller.name);
     own.linkId = own.linkId.catch(() => "").then((last) => this.#linkFor(caller, last));
     const id = await own.linkId;
     return { id, url: publicUrl + PAGES.link + id };
@@ -76,6 +87,19 @@ export class OwnLogins implements PersonalLogins {
   async isOpen(linkId: string): Promise<boolean> {
     const link = await this.#links.read(linkId);
     return link !== undefined && link.step !== "over" && Date.now() < link.expiresAt;
+  }
+
+  close(): void {
+    clearInterval(this.#looking);
+  }
+
+  /** A vault reports a logout when it reloads, and that of a caller who sends nothing would never do so. */
+  async #lookForLogouts(): Promise<void> {
+    const version = await this.version();
+    if (version === this.#seenVersion) return;
+    for (const { credentials } of this.#callers.all)
+      if (credentials.vault.grant) await credentials.vault.reload();
+    this.#seenVersion = version;
   }
 
   async #linkFor(caller: Caller, last: string): Promise<string> {
@@ -91,13 +115,4 @@ export class OwnLogins implements PersonalLogins {
     if (token !== undefined) return "jwt";
     return this.options.hasToken(name) ? "token" : "none";
   }
-}
-
-/** Tells all replicas that a caller has logged in to this server, or out. */
-export function announceChange(options: VaultOptions): Promise<void> {
-  return options.cluster.records.put(versionKey(options), randomUUID(), LINK_MS);
-}
-
-function versionKey(options: VaultOptions): string {
-  return `logins:${storeIdOf({ ...options, caller: undefined })}`;
 }

@@ -3,7 +3,7 @@ import { BridgeError } from "../../../protocol/errors.ts";
 import type { Credentials, Refusal } from "../../../transport/channel.ts";
 import { OAuthCredentials } from "../credentials.ts";
 import { oauthFailure } from "../failure.ts";
-import { type Logins, perCaller } from "../logins.ts";
+import { type Logins, PerCaller } from "../logins.ts";
 import type { SubjectToken } from "../provider/client.ts";
 import { clusterStore } from "../storage/cluster-store.ts";
 import { type CredentialStore, NO_STORE } from "../storage/store.ts";
@@ -16,21 +16,22 @@ const FIRST_REQUEST: Refusal = { status: 401, challenge: undefined, sent: undefi
 /** Each caller's JWT is exchanged for a token toward the server (RFC 8693). Nobody has to log in. */
 export class TokenExchange implements Logins {
   readonly #name: string;
-  readonly #of: (caller: string) => ExchangedCredentials;
+  readonly #callers: PerCaller<ExchangedCredentials>;
 
   constructor(options: VaultOptions) {
     this.#name = options.name;
-    this.#of = perCaller((caller) => new ExchangedCredentials({ ...options, caller }));
+    this.#callers = new PerCaller((caller) => new ExchangedCredentials({ ...options, caller }));
   }
 
   credentials(caller: string | undefined): Credentials | undefined {
-    return caller === undefined ? undefined : this.#of(caller);
+    return caller === undefined ? undefined : this.#callers.of(caller);
   }
 
   ready({ name, token, claims }: Caller): true | Promise<boolean> {
     if (token === undefined) return Promise.reject(needsJwt(this.#name));
     return (
-      this.#of(name)
+      this.#callers
+        .of(name)
         .present(token, Number(claims.exp) * 1000)
         ?.then(() => true) ?? true
     );

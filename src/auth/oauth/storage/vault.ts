@@ -34,6 +34,8 @@ export interface VaultOptions {
   readonly credentialsKey: string | undefined;
   /** It names the server in each line. */
   readonly log: Logger;
+  /** Called when the store turns out to have lost the login that this process was using. */
+  readonly loggedOut?: (caller: string | undefined) => void;
 }
 
 /** This process's copy of one server's credentials, and the way to the store that it shares. */
@@ -77,8 +79,10 @@ export class Vault {
         const text = await this.#store.read();
         this.#foreign = false;
         if (text === this.#seen || (text === undefined && !this.#store.remove)) return;
+        const { grant } = this;
         this.#held = text === undefined ? NOTHING : parseStored(text);
         this.#seen = text;
+        if (grant && !this.grant) this.#options.loggedOut?.(this.#options.caller);
       } catch (error) {
         if (!(error instanceof UnreadableCredentials)) throw error;
         this.#foreign = true;
@@ -87,10 +91,10 @@ export class Vault {
     });
   }
 
-  /** Reloads if the copy is old. A store that is slow or away holds up few requests, and fails none. */
+  /** Reloads if the copy has a grant, and is old. A store that is slow or away holds up few requests, and fails none. */
   freshen(): Promise<void> | undefined {
     const now = performance.now();
-    if (this.#store === NO_STORE || now < this.#staleAt) return undefined;
+    if (!this.grant || this.#store === NO_STORE || now < this.#staleAt) return undefined;
     const looked = (fast: boolean | undefined) => {
       this.#staleAt = now + (fast ? FRESH_MS : OUTAGE_MS);
       this.#look = undefined;
