@@ -8,21 +8,22 @@ import { hash } from "node:crypto";
 import { filledFor } from "../config/target.ts";
 import { type Credential, senderOf } from "../protocol/call.ts";
 import { type ErrorDetails, serverFault } from "../protocol/errors.ts";
-import { BoundedMap } from "../runtime/collections.ts";
+import { SizedMap } from "../runtime/sized-map.ts";
 import type { Forwarded } from "../transport/channel.ts";
 
 /** A seat or a credential that is forgotten costs one more question to the server. */
-const KEPT = 50_000;
+const KEPT_BYTES = 32 * 1024 * 1024;
 /** So that a revoked token does not go on reading what is cached for it. */
 const ACCEPTED_MS = 300_000;
 
 export class Seats {
   readonly #server: string;
   readonly #headers: Readonly<Record<string, string>>;
-  readonly #bySeat = new BoundedMap<string, Credential>(KEPT);
+  readonly #bySeat = new SizedMap(KEPT_BYTES, sizeOf);
   /** Until when each credential counts as accepted, by its key. */
-  readonly #accepted = new BoundedMap<string, { readonly credential: Credential; readonly until: number }>(
-    KEPT,
+  readonly #accepted = new SizedMap<{ readonly credential: Credential; readonly until: number }>(
+    KEPT_BYTES,
+    ({ credential }) => sizeOf(credential),
   );
 
   /** `headers` are those of the server's own settings. */
@@ -44,7 +45,7 @@ export class Seats {
 
   /** Puts a credential on a seat that has none yet. */
   open(seat: string, credential: Credential): void {
-    if (!this.#bySeat.has(seat)) this.give(seat, credential);
+    if (!this.#bySeat.get(seat)) this.give(seat, credential);
   }
 
   credentialOn(seat: string): Credential | undefined {
@@ -81,6 +82,10 @@ export class Seats {
       },
     };
   }
+}
+
+function sizeOf({ headers }: Credential): number {
+  return Object.values(headers).reduce((sum, value = "") => sum + value.length, 0);
 }
 
 /** Tells one caller's headers from any others. Only their sender and the handles that it was given have it. */

@@ -5,15 +5,15 @@ import { isDeepStrictEqual } from "node:util";
 import type { AuthSettings, JwtSettings } from "../../config/settings.ts";
 import { ANONYMOUS, type Caller, callerNamed } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
-import { BoundedMap } from "../../runtime/collections.ts";
 import { lazy } from "../../runtime/lazy.ts";
+import { SizedMap } from "../../runtime/sized-map.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { personCaller, tokenCaller } from "./caller-names.ts";
 import type { Validity } from "./jwt.ts";
 import { trustIn } from "./proxies.ts";
-import { metadataAt, metadataUrl, publicUrl } from "./resource.ts";
+import { metadataAt, metadataUrl, requestedUrl } from "./resource.ts";
 
-const REMEMBERED_JWTS = 20_000;
+const REMEMBERED_BYTES = 64 * 1024 * 1024;
 /** A long-lived JWT is verified again this often, so that it ends when its key is withdrawn. */
 const REMEMBER_MS = 300_000;
 const PERSON_LENGTH = 256;
@@ -39,6 +39,9 @@ interface Remembered {
 
 type Verify = (token: string) => Promise<Validity>;
 
+/** A JWT's claims take about as much again as its text. */
+const sizeOf = ({ token }: Remembered) => 2 * token.length;
+
 /** Credentials are looked up by digest, so the time taken says nothing about any of them. */
 const digestOf = (token: string) => hash("sha256", token, "base64");
 
@@ -52,7 +55,7 @@ export class Authenticator {
   readonly #watchers = new Set<() => void>();
   #auth: AuthSettings;
   /** What verifies the issuer's JWTs, and those that it has passed. */
-  #issuer: { readonly verify: Verify; readonly jwts: BoundedMap<string, Remembered> } | undefined;
+  #issuer: { readonly verify: Verify; readonly jwts: SizedMap<Remembered> } | undefined;
   #callerHeader: string | undefined;
   #trusts: (socket: Socket) => boolean = () => false;
 
@@ -115,7 +118,7 @@ export class Authenticator {
   /** The protected resource metadata that the request asks for, if JWTs are configured. */
   metadata(request: IncomingMessage): object | undefined {
     const { jwt } = this.#auth;
-    return jwt && metadataAt(publicUrl(request, jwt, this.#trusts(request.socket)), jwt);
+    return jwt && metadataAt(requestedUrl(request, jwt, this.#trusts(request.socket)), jwt);
   }
 
   #takeUp(newIssuer: boolean): void {
@@ -131,7 +134,7 @@ export class Authenticator {
     }
     this.enabled = this.#tokens.size > 0 || jwt !== undefined || callerHeader !== undefined;
     if (newIssuer)
-      this.#issuer = jwt && { verify: this.#verifierOf(jwt), jwts: new BoundedMap(REMEMBERED_JWTS) };
+      this.#issuer = jwt && { verify: this.#verifierOf(jwt), jwts: new SizedMap(REMEMBERED_BYTES, sizeOf) };
   }
 
   #verifierOf(jwt: JwtSettings): Verify {
@@ -222,7 +225,7 @@ export class Authenticator {
     let challenge = 'Bearer realm="mcp-bridge"';
     if (error) challenge += `, error="${error}"`;
     if (jwt) {
-      challenge += `, resource_metadata="${metadataUrl(publicUrl(request, jwt, this.#trusts(request.socket)))}"`;
+      challenge += `, resource_metadata="${metadataUrl(requestedUrl(request, jwt, this.#trusts(request.socket)))}"`;
     }
     if (jwt?.scopes.length) challenge += `, scope="${jwt.scopes.join(" ")}"`;
     const reason = error ? REASONS[error] : "unauthorized";

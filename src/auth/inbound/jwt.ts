@@ -100,7 +100,7 @@ export async function fetchSigningKeys({ issuer, jwksUri, allowHttp }: JwtSettin
   } catch (cause) {
     const message = `The signing keys of ${issuer} are unavailable: ${BridgeError.from(cause).message}`;
     const details = { retryable: true, headers: { "Retry-After": String(RETRY_MS / 1000) } };
-    throw new BridgeError("issuer_unavailable", message, details);
+    throw new BridgeError("issuer_unavailable", message, details, { cause });
   }
 }
 

@@ -8,7 +8,7 @@ export const METADATA_PATH = "/.well-known/oauth-protected-resource";
 const HOST = /^[\w.:[\]-]+$/;
 
 /** The URL that the client asked for, less its query. `proxied` says whether `X-Forwarded-*` is believed. */
-export function publicUrl(request: IncomingMessage, jwt: JwtSettings, proxied: boolean): URL {
+export function requestedUrl(request: IncomingMessage, jwt: JwtSettings, proxied: boolean): URL {
   const forwarded = (name: string) =>
     proxied ? request.headers[`x-forwarded-${name}`]?.toString().split(",")[0]?.trim() : undefined;
   const host = forwarded("host") ?? request.headers.host ?? "";

@@ -1,6 +1,5 @@
 // A login that a call brings about, on a machine where a person sits.
 
-import { BridgeError } from "../../protocol/errors.ts";
 import { openBrowser } from "./browser.ts";
 import { type ConsentRequest, obtainConsent } from "./consent.ts";
 import { loginRequired } from "./failure.ts";
@@ -35,7 +34,7 @@ export async function logInByBrowser(
     return await obtainConsent(oauth, { ...request, visit, signal });
   } catch (error) {
     if (overtaken.signal.aborted) return "overtaken";
-    throw loginRequired(options, BridgeError.from(error).message);
+    throw loginRequired(options, error);
   } finally {
     clearInterval(poll);
   }

@@ -1,13 +1,15 @@
 import { BridgeError } from "../../protocol/errors.ts";
+import { printableJson } from "../../telemetry/readable.ts";
 
 export function loginRequired(
   { name, caller }: { name: string; caller?: string },
-  cause?: string,
+  cause?: unknown,
 ): BridgeError {
+  const why = cause === undefined ? "" : ` (${BridgeError.from(cause).message})`;
   const advice =
     caller === undefined ? `Run "mcp-bridge login" with the bridge's options` : 'Call its tool "connect"';
-  const message = `${name} needs a login${cause ? ` (${cause})` : ""}. ${advice}`;
-  return new BridgeError("login_required", message, { retryable: true });
+  const message = `${name} needs a login${why}. ${advice}`;
+  return new BridgeError("login_required", message, { retryable: true }, { cause });
 }
 
 export function oauthFailure(name: string, error: unknown): BridgeError {
@@ -18,5 +20,5 @@ export function oauthFailure(name: string, error: unknown): BridgeError {
 
 /** Another party's words, as one short line. */
 export function excerpt(text: string): string {
-  return JSON.stringify(text.slice(0, 200));
+  return printableJson(JSON.stringify(text.slice(0, 200)));
 }

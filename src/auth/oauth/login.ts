@@ -4,14 +4,8 @@ import { fetchDocument } from "../fetch-document.ts";
 import { type ConsentRequest, obtainConsent } from "./consent.ts";
 import { OAuthCredentials, wantsToken } from "./credentials.ts";
 import { oauthFailure } from "./failure.ts";
-import {
-  type Authority,
-  checkIssuer,
-  demandOf,
-  findAuthority,
-  httpUrl,
-  scopeFor,
-} from "./provider/authority.ts";
+import { type Authority, checkIssuer, findAuthority, httpUrl, scopeFor } from "./provider/authority.ts";
+import { demandOf } from "./provider/challenge.ts";
 import { OAuthClient } from "./provider/client.ts";
 import { type Demand, grantFor, type StoredGrants } from "./storage/grants.ts";
 import type { Vault, VaultOptions } from "./storage/vault.ts";

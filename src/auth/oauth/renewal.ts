@@ -6,7 +6,8 @@ import { BridgeError } from "../../protocol/errors.ts";
 import type { Refusal } from "../../transport/channel.ts";
 import { logInByBrowser } from "./browser-login.ts";
 import { loginRequired, oauthFailure } from "./failure.ts";
-import { type Authority, checkIssuer, demandOf, findAuthority, scopeFor } from "./provider/authority.ts";
+import { type Authority, checkIssuer, findAuthority, scopeFor } from "./provider/authority.ts";
+import { demandOf } from "./provider/challenge.ts";
 import { OAuthClient, type SubjectToken } from "./provider/client.ts";
 import { ProviderRefusal } from "./provider/refusal.ts";
 import {

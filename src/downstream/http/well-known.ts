@@ -5,8 +5,8 @@ import { BridgeError, serverFault } from "../../protocol/errors.ts";
 import type { Endpoint } from "../../routing/endpoint.ts";
 import type { Paths } from "./router.ts";
 
-/** A document's path, and the path that it is about. No segment can lead out of it. */
-export const WELL_KNOWN = /^(\/\.well-known\/oauth-[a-z-]+)((?:\/(?!\.)[\w.~%-]+)*)$/;
+/** A document's path, and the path that it is about. No segment can lead out of it, even where a proxy decodes slashes. */
+export const WELL_KNOWN = /^(?!.*%(?:2F|5C|25))(\/\.well-known\/oauth-[a-z-]+)((?:\/(?!\.)[\w.~%-]+)*)$/;
 
 /** `path` fits `WELL_KNOWN`. Undefined if no server has the document. */
 export async function serversDocument(

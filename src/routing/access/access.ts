@@ -22,7 +22,7 @@ import { ACKNOWLEDGED, CHANGING_LISTS, type ChangingList, LISTEN } from "../../p
 import { legacyError } from "../../protocol/translate/to-legacy.ts";
 import { follow, Stop } from "../../runtime/stop.ts";
 import { emptyReply } from "../login/stand-in.ts";
-import type { Next, Stage } from "../stage.ts";
+import { type Next, replyOf, type Stage } from "../stage.ts";
 import type { Permit, Rules } from "./rules.ts";
 import { ToolPolicy, unknownTool } from "./tools.ts";
 
@@ -171,7 +171,7 @@ export class Access {
     };
     const unfollow = follow(call.signal, stop);
     this.#subscriptions.set(call, subscription);
-    const reply = await next({ ...call, params, signal: stop, notify }).catch(failed);
+    const reply = await replyOf(next, { ...call, params, signal: stop, notify });
     unfollow();
     this.#subscriptions.delete(call);
     return stop.aborted && !call.signal.aborted ? COMPLETE_REPLY : reply;

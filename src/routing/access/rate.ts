@@ -10,19 +10,26 @@ import type { Stage } from "../stage.ts";
 const MINUTE_MS = 60_000;
 const MAX_CALLERS = 200_000;
 
+/** Requests that count, and drain away at the rate of the limit. */
 interface Bucket {
-  /** The calls that counted at the time `at`. They drain away at the rate of the limit. */
+  /** How many there were at the time `at`. */
   used: number;
   at: number;
-  /** Questions that the caller was asked with no handle to answer them by. */
+}
+
+interface Account {
+  readonly calls: Bucket;
+  /** How many results have asked the caller for a later round, which is then free. */
   openRounds: number;
+  /** Later rounds that this replica has not asked for. Another may have, or their handle may be made up. */
+  readonly otherRounds: Bucket;
 }
 
 /** `limits.callsPerMinutePerCaller`, over all endpoints. A caller may use a whole minute's calls at once. */
 export class RateLimit {
   readonly #limits: Pick<Limits, "callsPerMinutePerCaller">;
   readonly #clock: Pick<Clock, "now">;
-  readonly #buckets = new BoundedMap<string, Bucket>(MAX_CALLERS);
+  readonly #accounts = new BoundedMap<string, Account>(MAX_CALLERS);
 
   constructor(limits: Pick<Limits, "callsPerMinutePerCaller">, clock: Pick<Clock, "now"> = REAL_CLOCK) {
     this.#limits = limits;
@@ -34,26 +41,25 @@ export class RateLimit {
     const limit = this.#limits.callsPerMinutePerCaller;
     const { aboutTask, mayAsk } = factsOf(call.method);
     if (limit === undefined || aboutTask || call.method === "ping") return next(call);
-    const bucket = this.#bucketOf(call.caller.name);
-    if (!continues(call)) this.#take(bucket, limit);
-    // Anybody can dress a new call as a later round. A handle is checked further on, and the rest here.
-    else if (!hasHandle(call.params.string("requestState"))) {
-      if (bucket.openRounds > 0) bucket.openRounds--;
-      else this.#take(bucket, limit);
-    }
+    const account = this.#accountOf(call.caller.name);
+    if (!continues(call)) this.#take(account.calls, limit);
+    else if (account.openRounds > 0) account.openRounds--;
+    // Anybody can dress a new call as a later round, and a modern server may ignore a `requestState` and run it.
+    else
+      this.#take(hasHandle(call.params.string("requestState")) ? account.otherRounds : account.calls, limit);
     if (!mayAsk || call.session) return next(call);
     return next(call).then((reply) => {
-      const asks = reply.result?.get("resultType") === '"input_required"';
-      if (asks && !hasHandle(reply.result?.string("requestState"))) bucket.openRounds++;
+      if (reply.result?.get("resultType") === '"input_required"' && account.openRounds < limit)
+        account.openRounds++;
       return reply;
     });
   };
 
-  #bucketOf(caller: string): Bucket {
-    const known = this.#buckets.get(caller);
-    const bucket = known ?? { used: 0, at: 0, openRounds: 0 };
-    if (!known) this.#buckets.set(caller, bucket);
-    return bucket;
+  #accountOf(caller: string): Account {
+    const known = this.#accounts.get(caller);
+    const account = known ?? { calls: { used: 0, at: 0 }, openRounds: 0, otherRounds: { used: 0, at: 0 } };
+    if (!known) this.#accounts.set(caller, account);
+    return account;
   }
 
   #take(bucket: Bucket, limit: number): void {

@@ -6,7 +6,7 @@
 import type { Call, Handler } from "../../protocol/call.ts";
 import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { failed, NULL_ID, type Reply } from "../../protocol/message.ts";
+import { NULL_ID, type Reply } from "../../protocol/message.ts";
 import { modernMeta, TASKS_EXTENSION } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { normalise } from "../../protocol/profile.ts";
@@ -14,7 +14,7 @@ import { endsTask } from "../../protocol/task-status.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
 import { Stop } from "../../runtime/stop.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import type { Next, Stage } from "../stage.ts";
+import { type Next, replyOf, type Stage } from "../stage.ts";
 
 /** Clients need not fetch a task's outcome, so not every entry is removed. */
 const KEPT = 20_000;
@@ -78,9 +78,7 @@ export class BegunTasks {
     const call = requestFor(task, "tools/call", { name: tool });
     if (task.session && !call.session) return;
     if (!(await forbids(call)) || !this.#tasks.delete(keyOf(task, taskId))) return;
-    void Promise.resolve(requestFor(task, "tasks/cancel", { taskId }))
-      .then(send)
-      .catch(failed);
+    void replyOf(send, requestFor(task, "tasks/cancel", { taskId }));
     log.info({ caller: caller.name, tool }, "cancelled a task whose tool its caller may no longer use");
   }
 }

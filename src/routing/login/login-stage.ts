@@ -5,6 +5,7 @@
  */
 
 import type { LoginLink, PersonalLogins } from "../../auth/oauth/logins.ts";
+import type { Timeouts } from "../../config/settings.ts";
 import type { Call, LegacyClient, LegacyService } from "../../protocol/call.ts";
 import { BridgeError, Code } from "../../protocol/errors.ts";
 import { toJson } from "../../protocol/json/bytes.ts";
@@ -24,7 +25,7 @@ import {
 import { Scope } from "../../runtime/scope.ts";
 import { aborted, follow, Stop } from "../../runtime/stop.ts";
 import { continues } from "../admit.ts";
-import type { Next, Stage } from "../stage.ts";
+import { type Next, replyOf, type Stage } from "../stage.ts";
 import { DeferredSession } from "./deferred-session.ts";
 import { LoginWatch, POLL_MS } from "./login-watch.ts";
 import { CONNECT, emptyReply, LOGIN_STATE, standInReply, toolText } from "./stand-in.ts";
@@ -39,14 +40,16 @@ export class LoginStage {
   readonly #server: string;
   readonly #logins: PersonalLogins;
   readonly #admit: Stage;
+  readonly #timeouts: Pick<Timeouts, "parkMs">;
   readonly #watch: LoginWatch;
   readonly #records = new WeakMap<LegacyClient, SessionRecord>();
 
   /** The stage stands ahead of the tool policy, which must not hide `connect`. So it applies `admit` itself. */
-  constructor(server: string, logins: PersonalLogins, admit: Stage) {
+  constructor(server: string, logins: PersonalLogins, admit: Stage, timeouts: Pick<Timeouts, "parkMs">) {
     this.#server = server;
     this.#logins = logins;
     this.#admit = admit;
+    this.#timeouts = timeouts;
     this.#watch = new LoginWatch(logins);
   }
 
@@ -89,7 +92,7 @@ export class LoginStage {
   async #try(call: Call, next: Next): Promise<Reply | undefined> {
     const ready = this.#logins.ready(call.caller);
     if (ready !== true && !(await ready)) return undefined;
-    const reply = await next(call).catch(failed);
+    const reply = await replyOf(next, call);
     if (reply.failure?.reason === "login_required" && reply.failure.retryable) return undefined;
     // A client may not have read the new list yet. A server may also have a `connect` of its own.
     if (callsConnect(call) && NO_SUCH_TOOL.test((reply.error ?? reply.result).json))
@@ -120,11 +123,25 @@ export class LoginStage {
     });
     if (!client) return inputRequired(`mcp-bridge-login.${link.id}.${before}`, question);
     const elicitationId = toJson(link.id);
-    const answer = await client.ask(ELICIT, question.with({ elicitationId }), call.signal, call.id);
+    const answer = await this.#ask(client, call, question.with({ elicitationId }));
     if (answer.result?.string("action") !== "accept") return this.#declined(call);
     const outcome = await this.#awaitLogin(call, link.id, before, Number.POSITIVE_INFINITY);
     call.notify(notification("notifications/elicitation/complete", Fields.EMPTY.with({ elicitationId })));
     return outcome ?? this.#declined(call);
+  }
+
+  /** A client may leave without a word, and must not hold its call and its session for ever. */
+  async #ask(client: LegacyClient, call: Call, question: Fields): Promise<Reply> {
+    const { parkMs } = this.#timeouts;
+    const asking = new Scope();
+    const unfollow = follow(call.signal, asking);
+    const late = `${this.#server} needs a login, and the client did not answer within ${parkMs} ms (timeouts.parkMs)`;
+    asking.after(parkMs, () => asking.abort(new BridgeError("timeout", late)));
+    const answer = await client.ask(ELICIT, question, asking, call.id);
+    unfollow();
+    asking.release();
+    asking.throwIfAborted();
+    return answer;
   }
 
   /** A modern call's later round. Its state needs no seal: a forged one changes only how long its sender waits. */

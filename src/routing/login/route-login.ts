@@ -61,7 +61,7 @@ export function routeLoginFor(
   const { target, oauth } = settings;
   if (target.kind !== "url" || settings.forwardHeaders) return { stages: [] };
   const loggedOut = (caller: string | undefined) =>
-    disconnect(caller, loginRequired({ name, caller }, "it has been logged out"));
+    disconnect(caller, loginRequired({ name, caller }, new Error("it has been logged out")));
   const options = { ...vaultOptionsFor(name, new URL(target.url), settings, services), loggedOut };
 
   if (oauth.grant === "token_exchange") {
@@ -87,7 +87,7 @@ export function routeLoginFor(
       hasToken: (caller) =>
         Object.keys(services.settings.auth.tokens).some((name) => tokenCaller(name) === caller),
     });
-    const login = new LoginStage(name, logins, admit);
+    const login = new LoginStage(name, logins, admit, services.settings.timeouts);
     return {
       logins,
       own: logins,
@@ -96,7 +96,7 @@ export function routeLoginFor(
     };
   }
   const logins = new SharedLogin(options, filledFor(LOCAL_CALLER, target.headers), browserUse(services));
-  return { logins, stages: [], shared: new LoginStage(name, logins, admit) };
+  return { logins, stages: [], shared: new LoginStage(name, logins, admit, services.settings.timeouts) };
 }
 
 function browserUse({ settings }: Services): BrowserUse {

@@ -19,7 +19,7 @@ const URL_MODE = { capabilities: { elicitation: { url: {} } } };
 const listen = "http://127.0.0.1:0/mcp";
 const CALLBACK = "/oauth/callback/";
 
-async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern" } = {}) {
+async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern", timeouts = {} } = {}) {
   const state = newStateHome();
   process.env.XDG_STATE_HOME = state;
   const [issuer, front] = [await startAuthorizationServer(), await startFront(1)];
@@ -27,6 +27,7 @@ async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern" } 
   const config = {
     publicUrl: front.origin,
     auth,
+    timeouts,
     mcpServers: { crm: { url: server.url, oauth: { identity: "caller" }, ...crm } },
   };
   const configFile = join(state, "config.json");
@@ -87,7 +88,10 @@ test("a client without URL mode gets the link in a result, and nothing reaches t
 
 test("the tool policy never hides connect, and holds for the call that goes on after the login", async (t) => {
   const { as, server } = await setUp(t, { crm: { tools: { allow: ["whoami"] } } });
-  const ann = as("ann");
+  const [ann, ben] = [as("ann"), as("ben")];
+  await ben.logIn();
+  assert.match(await ben.say("connect"), /You are logged in/);
+  server.seen.length = 0;
   assert.deepEqual(await ann.tools(), ["connect"]);
   const { requestState, inputRequests } = (await ann.callTool("read", {}, URL_MODE)).result;
   await cookieBrowser().enter(inputRequests.connect.params.url, TOKENS.ann);
@@ -293,6 +297,15 @@ for (const era of ["modern", "legacy"]) {
     assert.equal((await session.callTool("whoami")).result.content[0].text, "somebody");
   });
 }
+
+test("a legacy client that never answers the question with the link holds its call only for parkMs", async (t) => {
+  const { front } = await setUp(t, { timeouts: { parkMs: 50 } });
+  const session = await openSession(front.url, {
+    headers: { authorization: `Bearer ${TOKENS.ann}` },
+    ...URL_MODE,
+  });
+  assert.match((await session.callTool("connect")).error.message, /needs a login.*timeouts\.parkMs/);
+});
 
 test("the doctor finds the provider of callers' own logins, and login has nothing to do", async (t) => {
   const { issuer, configFile } = await setUp(t);

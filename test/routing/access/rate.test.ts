@@ -43,3 +43,12 @@ test("a new call that is dressed as a later round counts", async () => {
   assert.equal(await send({ inputResponses: { a: {} } }), "60");
   assert.equal(await send({ requestState: "mcp-bridge-login.a." }), "60");
 });
+
+test("a made-up handle gains no more than the limit again, and rounds that were asked for stay free", async () => {
+  const { send } = limited(1);
+  const round = (options?) => send({ requestState: "handle" }, options);
+  const asks = { result: { resultType: "input_required", requestState: "handle" } };
+  await send({}, asks);
+  assert.deepEqual([await round(asks), await round(asks), await round()], ["ok", "ok", "ok"]);
+  assert.deepEqual([await round(), await round()], ["ok", "60"]);
+});

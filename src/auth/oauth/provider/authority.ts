@@ -1,17 +1,12 @@
 // Finds out who issues a server's tokens.
 
-import {
-  buildDiscoveryUrls,
-  checkResourceAllowed,
-  computeScopeUnion,
-  extractWWWAuthenticateParams,
-} from "@modelcontextprotocol/client";
+import { buildDiscoveryUrls, checkResourceAllowed, computeScopeUnion } from "@modelcontextprotocol/client";
 import type * as v from "valibot";
 import type { OAuthSettings } from "../../../config/settings.ts";
 import { isTransient } from "../../../transport/http-client/status.ts";
 import { fetchDocument } from "../../fetch-document.ts";
 import { excerpt } from "../failure.ts";
-import type { Demand, Grant, GrantKey, StoredGrants } from "../storage/grants.ts";
+import type { Grant, GrantKey, StoredGrants } from "../storage/grants.ts";
 import { ProviderMetadata, ResourceMetadata, read, readDocument } from "./documents.ts";
 
 const RESOURCE_METADATA = "/.well-known/oauth-protected-resource";
@@ -28,14 +23,6 @@ export interface Authority extends GrantKey {
   readonly published: boolean;
   /** The scopes that the server lists. */
   readonly scopes: readonly string[];
-}
-
-export function demandOf(challenge: string | undefined): Demand {
-  // The SDK reads only a header's first challenge.
-  const bearer = challenge?.match(/(?:^|,)\s*(Bearer .*)/i)?.[1] ?? "";
-  const response = new Response(null, { headers: { "WWW-Authenticate": bearer } });
-  const { scope, resourceMetadataUrl } = extractWWWAuthenticateParams(response);
-  return { scope, resourceMetadata: resourceMetadataUrl?.href };
 }
 
 /** A server's URL as OAuth knows it: WebSocket servers publish their metadata over HTTP. */

@@ -54,7 +54,6 @@ export const Tokens = v.object({
     ]),
   ),
 });
-export type Tokens = v.InferOutput<typeof Tokens>;
 
 /** RFC 6749, sections 4.1.2.1 and 5.2. */
 export const ErrorAnswer = v.object({ error: word, error_description: maybe(word) });

@@ -174,7 +174,7 @@ export class Vault {
   #fail(error: unknown): never {
     const cause = BridgeError.from(error).message;
     const message = `The credentials for ${this.#options.name} in ${this.place} are unavailable: ${cause}`;
-    throw new BridgeError("store_unavailable", message, { retryable: true });
+    throw new BridgeError("store_unavailable", message, { retryable: true }, { cause: error });
   }
 
   #warnOnce(message: string): void {
