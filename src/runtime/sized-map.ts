@@ -1,3 +1,7 @@
+import { getHeapStatistics } from "node:v8";
+
+/** A cache takes no more than this part of a small heap. */
+const HEAP_SHARE = 1 / 16;
 /** What an entry costs besides its own size, so that many small ones are bounded too. */
 const ENTRY_BYTES = 512;
 
@@ -13,7 +17,7 @@ export class SizedMap<Value> {
   #youngBytes = 0;
 
   constructor(bytes: number, sizeOf: (value: Value) => number) {
-    this.#halfBytes = bytes / 2;
+    this.#halfBytes = Math.min(bytes, getHeapStatistics().heap_size_limit * HEAP_SHARE) / 2;
     this.#sizeOf = sizeOf;
   }
 
