@@ -8,6 +8,7 @@ import { readText } from "./text.ts";
 
 export const SERVER_LISTS = ["mcpServers", "servers"];
 const TEXT_KEYS = new Set(["args", "env", "headers"]);
+const MAX_DEPTH = 256;
 
 /** Strict JSON has no comments, so people write them as keys such as "//" and "_comment". */
 export function isComment(key: string): boolean {
@@ -48,6 +49,13 @@ export function readJson(file: string): unknown {
   // Loaded here, since a start from flags alone has no use for it.
   const jsonc: typeof import("jsonc-parser") = createRequire(import.meta.url)("jsonc-parser");
   const errors: ParseError[] = [];
+  // The parser and all that follows it recurse, so it is stopped before the stack runs out.
+  let depth = 0;
+  const enter = (offset: number) => {
+    if (++depth > MAX_DEPTH) throw faultAt(offset, `nested more than ${MAX_DEPTH} levels deep`);
+  };
+  const leave = () => void depth--;
+  jsonc.visit(text, { onObjectBegin: enter, onArrayBegin: enter, onObjectEnd: leave, onArrayEnd: leave });
   const tree = jsonc.parseTree(text, errors, { allowTrailingComma: true });
   const [fault] = errors;
   if (!fault) return tree && build(tree);

@@ -23,7 +23,8 @@ export interface VariableSources {
 type Fail = (problem: string) => ConfigError;
 
 const CALLER_KEYS = new Set<unknown>(["args", "env", "headers"]);
-const ESCAPE_OR_REFERENCE = /\$\$\{|\$\{([^}]*)\}/g;
+/** The last form is a `${` that nothing closes. It takes the rest, which would else be searched again for each. */
+const ESCAPE_OR_REFERENCE = /\$\$\{|\$\{([^}]*)\}|\$\{.*/gs;
 const REFERENCE = /^(?:(env|file|credential|input):(?!-)(.+?)|([A-Za-z_]\w*|\/))(?::-(.*))?$/s;
 const UNKNOWN_FORM = "holds a ${...} of an unknown or nested form; to pass it on as text, write $${...}";
 
@@ -48,8 +49,10 @@ export function expand(value: unknown, scope: VariableSources, blame: Blame, pat
     throw fail(`uses ${CALLER}, which works only in a server's args, env and headers`);
   }
   const expandPiece = (piece: string) =>
-    piece.replace(ESCAPE_OR_REFERENCE, (_, reference?: string) =>
-      reference === undefined ? "${" : resolveReference(reference, scope, fail, path[0] === "args"),
+    piece.replace(ESCAPE_OR_REFERENCE, (found, reference?: string) =>
+      reference === undefined
+        ? found.replaceAll("$${", () => "${")
+        : resolveReference(reference, scope, fail, path[0] === "args"),
     );
   const expanded = pieces.map(expandPiece);
   if (CALLER_KEYS.has(path[0])) refuseCaller(expanded, fail);

@@ -271,3 +271,14 @@ test("a key that stands twice is refused, unless it is a comment or says the sam
   );
   assert.deepEqual(withTools('"deny": ["a"], "deny": ["a"]').servers.get("a").tools.deny, ["a"]);
 });
+
+test("a file may be nested 256 deep", () => {
+  const nested = (depth) =>
+    fromFile(`{"mcpServers":{"a":{"command":"x"}},\n"//":${"[".repeat(depth - 1)}${"]".repeat(depth - 1)}}`);
+  assert.deepEqual(namesOf(nested(256)), ["a"]);
+  for (const depth of [257, 100_000])
+    assert.equal(
+      refusal(() => nested(depth)),
+      "config.json:2:261: nested more than 256 levels deep",
+    );
+});

@@ -17,6 +17,7 @@ test("a default stands in for a variable that is unset or empty", () => {
 
 test("$${ and a lone $ are text", () => {
   assert.equal(arg("$${A} $A $$ ${", { A: "a" }), "${A} $A $$ ${");
+  assert.equal(arg("${A} ${ $${".padEnd(200_000, "${ "), { A: "a" }), "a ${ ${".padEnd(199_996, "${ "));
 });
 
 test("a variable's value arrives as it is, and is never expanded again", () => {
