@@ -5,7 +5,7 @@ import type { OAuthSettings } from "../../config/settings.ts";
 import { type Callback, listenForCallback } from "./callback.ts";
 import type { Authority } from "./provider/authority.ts";
 import { OAuthClient, Unregistered } from "./provider/client.ts";
-import { InsecureEndpoint } from "./provider/endpoints.ts";
+import { InsecureEndpoint } from "./provider/https.ts";
 import type { Grant } from "./storage/grants.ts";
 import type { Vault } from "./storage/vault.ts";
 

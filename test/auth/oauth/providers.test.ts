@@ -286,3 +286,27 @@ test("a token endpoint on plain HTTP beyond loopback needs allowHttp", async (t)
   await assert.rejects(logIn(), /token endpoint is neither HTTPS.*oauth\.allowHttp/);
   assert.equal(await logIn({ oauth: { allowHttp: true } }), "logged-in");
 });
+
+test("metadata on plain HTTP beyond loopback needs allowHttp, even behind a redirect", async (t) => {
+  const { issuer, server, logIn } = await oauthRig(t);
+  const plain = beyondLoopback(issuer.issuer);
+  server.behaviour.metadata = { authorization_servers: [plain] };
+  await assert.rejects(logIn(), /metadata at "http:.*" is neither HTTPS.*oauth\.allowHttp/);
+  assert.deepEqual(issuer.seen.paths, []);
+
+  server.behaviour.metadata = {};
+  const metadata = await (await fetch(issuer.issuer + METADATA)).json();
+  const redirectTo = (origin) => {
+    const pages = {
+      [METADATA]: () => Response.redirect(`${origin}/moved`),
+      "/moved": () => status(200, metadata),
+    };
+    issuer.behaviour.intercept = (path) => pages[path]?.();
+  };
+  redirectTo(plain);
+  await assert.rejects(logIn(), /does not declare PKCE/);
+  assert.ok(!issuer.seen.paths.includes("/moved"));
+  assert.equal(await logIn({ oauth: { allowHttp: true } }), "logged-in");
+  redirectTo(issuer.issuer);
+  assert.equal(await logIn({ caller: "another" }), "logged-in");
+});

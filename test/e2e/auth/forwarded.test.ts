@@ -22,6 +22,7 @@ import { MODERN, modernClient } from "../../support/modern-client.ts";
 import { startOwnOAuthServer } from "../../support/own-oauth-server.ts";
 import { until } from "../../support/polling.ts";
 import { startProtectedServer } from "../../support/protected-server.ts";
+import { startRemoteCounter } from "../../support/remote-counter.ts";
 import { startRoundRobin } from "../../support/round-robin.ts";
 import { textOf } from "../../support/scenes.ts";
 import { exchange, initialize, openSession } from "../../support/session-client.ts";
@@ -340,6 +341,19 @@ test("a parked call and a task follow a JWT's subject alone, even if the server 
   assert.match((await as("eve", WITH_TASKS).request("tasks/cancel", { taskId })).error.message, /unknown/);
   assert.equal((await as("ann", WITH_TASKS).request("tasks/get", { taskId })).result.status, "working");
   await as("ann", WITH_TASKS).request("tasks/cancel", { taskId });
+});
+
+test("a task that another replica takes up follows a JWT's subject alone", async (t) => {
+  const remote = await startRemoteCounter();
+  const config = { credentialsKey: "key", mcpServers: { crm: { url: remote.url, forwardHeaders } } };
+  const fleet = await startFleet(2, { config });
+  t.after(() => fleet.stop().then(remote.stop));
+  const [first, second] = fleet.bridges;
+  const as = (sub, { url }) => modernClient(url, { ...WITH_TASKS, ...jwtOf(sub) });
+  const { taskId } = (await as("ann", first).callTool("job", { key: "job", held: true })).result;
+  await first.stop();
+  assert.match((await as("eve", second).request("tasks/get", { taskId })).error.message, /unknown/);
+  assert.equal((await as("ann", second).request("tasks/get", { taskId })).result.status, "working");
 });
 
 test("without auth, each key is a caller of its own for the server and for a rule that names it", async (t) => {

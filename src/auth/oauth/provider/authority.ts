@@ -1,13 +1,11 @@
 // Finds out who issues a server's tokens.
 
 import { buildDiscoveryUrls, checkResourceAllowed, computeScopeUnion } from "@modelcontextprotocol/client";
-import type * as v from "valibot";
 import type { OAuthSettings } from "../../../config/settings.ts";
-import { isTransient } from "../../../transport/http-client/status.ts";
-import { fetchDocument } from "../../fetch-document.ts";
 import { excerpt } from "../failure.ts";
 import type { Grant, GrantKey, StoredGrants } from "../storage/grants.ts";
-import { ProviderMetadata, ResourceMetadata, read, readDocument } from "./documents.ts";
+import { DocumentSearch } from "./document-search.ts";
+import { ProviderMetadata, ResourceMetadata } from "./documents.ts";
 
 const RESOURCE_METADATA = "/.well-known/oauth-protected-resource";
 
@@ -41,7 +39,7 @@ export async function findAuthority(
 ): Promise<Authority> {
   const server = httpUrl(url);
   const resourceMetadata = named ?? current?.resourceMetadata;
-  const search = new DocumentSearch();
+  const search = new DocumentSearch(oauth, server.origin);
   const own = (await search.first(resourceMetadataUrls(server, resourceMetadata), ResourceMetadata))
     ?.document;
   const resource = resourceOf(server, own?.resource, oauth);
@@ -67,7 +65,7 @@ export async function findAuthority(
 
 /** Who issued a grant. The server is not asked, since it may be gone, or name another by now. */
 export async function issuerOf({ issuer, resource }: Grant, oauth: OAuthSettings): Promise<Authority> {
-  const search = new DocumentSearch();
+  const search = new DocumentSearch(oauth, URL.parse(resource)?.origin);
   const found = await providerMetadata(search, issuer, oauth);
   if (!found && search.outage) throw new Error(search.outage);
   const metadata = found?.issuer === issuer ? found : undefined;
@@ -108,24 +106,6 @@ export function sendsSecret({ privateKey, assertionAudience, clientSecret }: OAu
 /** All of these scopes, or with none, those that the server lists. */
 export function scopeFor(authority: Authority, ...scopes: (string | undefined)[]): string | undefined {
   return computeScopeUnion(...scopes) ?? computeScopeUnion(...authority.scopes);
-}
-
-/** Looks for documents at the places where they may be, and remembers if one of those was down. */
-class DocumentSearch {
-  outage: string | undefined;
-
-  /** It goes on past a place that is down, since some gateways answer 502 for any path that they lack. */
-  async first<S extends v.GenericSchema>(urls: readonly string[], schema: S) {
-    for (const url of new Set(urls)) {
-      const response = await fetchDocument(url, { headers: { accept: "application/json" } });
-      const document = response.ok ? read(schema, await readDocument(response)) : undefined;
-      if (document) return { url, document };
-      if (isTransient(response.status)) {
-        this.outage = `${new URL(url).host} answered HTTP ${response.status} for its metadata`;
-      }
-    }
-    return undefined;
-  }
 }
 
 function resourceMetadataUrls({ origin, pathname, search }: URL, named: string | undefined): string[] {

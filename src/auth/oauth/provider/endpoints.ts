@@ -1,12 +1,12 @@
 // Requests to an authorization server's endpoints.
 
-import { isSecure } from "../../../config/address.ts";
 import type { OAuthSettings } from "../../../config/settings.ts";
 import { isTransient } from "../../../transport/http-client/status.ts";
 import { fetchDocument } from "../../fetch-document.ts";
 import { excerpt } from "../failure.ts";
 import type { Authority } from "./authority.ts";
 import { ErrorAnswer, read, readDocument } from "./documents.ts";
+import { InsecureEndpoint, isAllowed } from "./https.ts";
 import { ProviderRefusal } from "./refusal.ts";
 
 /** Where 2025-03-26 puts the endpoints of a server that publishes no metadata. */
@@ -20,23 +20,17 @@ const DEFAULT_PATHS = {
 const PASSING = new Set(["server_error", "temporarily_unavailable", "too_many_requests", "slow_down"]);
 const REDIRECTS = 3;
 
-export class InsecureEndpoint extends Error {
-  override readonly name = "InsecureEndpoint";
-}
-
 /** An endpoint's address, if there is one. It throws if that is not safe for secrets. */
 export function endpointOf(
   kind: keyof typeof DEFAULT_PATHS,
   { issuer, metadata }: Authority,
-  { allowHttp }: OAuthSettings,
+  oauth: OAuthSettings,
 ): URL | undefined {
   const address = metadata ? metadata[`${kind}_endpoint`] : DEFAULT_PATHS[kind];
   if (address === undefined) return undefined;
   const url = new URL(address, metadata ? undefined : issuer);
-  if (isSecure(url) || (allowHttp && url.protocol === "http:")) return url;
-  throw new InsecureEndpoint(
-    `the ${kind} endpoint is neither HTTPS nor on loopback; oauth.allowHttp allows plain HTTP`,
-  );
+  if (isAllowed(url, oauth)) return url;
+  throw new InsecureEndpoint(`${kind} endpoint`);
 }
 
 /** The members of the answer. It rejects with a `ProviderRefusal` only if the provider itself said no. */
