@@ -38,14 +38,22 @@ export function vaultOptionsFor(
   name: string,
   url: URL,
   { oauth }: ServerSettings,
-  { settings: { credentialsKey, auth }, cluster, log }: Services,
+  services: Services,
 ): VaultOptions {
-  // A server must not be able to name the place to which callers' JWTs are sent.
-  const issuer = oauth.issuer ?? (oauth.grant === "token_exchange" ? auth.jwt?.issuer : undefined);
+  const { cluster, log } = services;
+  const { credentialsKey } = services.settings;
   return {
     name,
     url,
-    oauth: { ...oauth, issuer },
+    oauth: {
+      ...oauth,
+      // A server must not be able to name the place to which callers' JWTs are sent. A reload may change it.
+      get issuer() {
+        return (
+          oauth.issuer ?? (oauth.grant === "token_exchange" ? services.settings.auth.jwt?.issuer : undefined)
+        );
+      },
+    },
     cluster,
     credentialsKey,
     log: log.child({ server: name }),

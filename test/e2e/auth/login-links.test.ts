@@ -307,6 +307,24 @@ test("a legacy client that never answers the question with the link holds its ca
   assert.match((await session.callTool("connect")).error.message, /needs a login.*timeouts\.parkMs/);
 });
 
+test("after a reload has changed the JWT issuer, no caller's JWT is exchanged at the earlier one", async (t) => {
+  const [earlier, next] = [await startAuthorizationServer(), await startAuthorizationServer()];
+  const server = await startProtectedServer(earlier);
+  const settingsFor = ({ issuer }) => ({
+    listen,
+    logLevel: "silent",
+    auth: { jwt: { issuer, audience: "bridge" } },
+    mcpServers: { crm: { url: server.url, oauth: { grant: "token_exchange", clientId: "bridge" } } },
+  });
+  const bridge = await createBridge(settingsFor(earlier));
+  t.after(() => bridge.close().then(server.close).then(earlier.close).then(next.close));
+  bridge.reload(settingsFor(next));
+  const authorization = `Bearer ${await next.sign({ sub: "ann", aud: "bridge" })}`;
+  const { error } = await modernClient(bridge.url, { headers: { authorization } }).callTool("read");
+  assert.match(error.message, /its authorization server is .*, not /);
+  assert.deepEqual(earlier.seen.tokenRequests, []);
+});
+
 test("the doctor finds the provider of callers' own logins, and login has nothing to do", async (t) => {
   const { issuer, configFile } = await setUp(t);
   const doctor = await runBridge(["doctor", "--json", "--config", configFile]);

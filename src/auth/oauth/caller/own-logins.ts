@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Caller, LOCAL_CALLER } from "../../../protocol/call.ts";
 import { BridgeError } from "../../../protocol/errors.ts";
 import type { Credentials } from "../../../transport/channel.ts";
@@ -10,6 +11,8 @@ import { LINK_MS, type Link, Links, newLinkId, PAGES } from "./links.ts";
 
 /** A link is given out again only while at least this much of its life is left. */
 const REUSE_MS = LINK_MS / 2;
+
+const pause = () => sleep(FRESH_MS, undefined, { ref: false });
 
 export interface OwnLoginsOptions extends VaultOptions {
   /** The headers that a caller's requests to the server have. */
@@ -30,13 +33,13 @@ export class OwnLogins implements PersonalLogins {
     /** The last link that this replica gave out. */
     linkId: Promise.resolve(""),
   }));
-  readonly #looking = setInterval(() => this.#lookForLogouts().catch(() => {}), FRESH_MS).unref();
-  #seenVersion: string | undefined;
+  #closed = false;
 
   constructor(options: OwnLoginsOptions) {
     this.options = options;
     this.#links = new Links(options.cluster.records);
     this.#changes = loginChanges(options);
+    void this.#lookForLogouts();
   }
 
   vaultOf(caller: string): Vault {
@@ -90,16 +93,22 @@ export class OwnLogins implements PersonalLogins {
   }
 
   close(): void {
-    clearInterval(this.#looking);
+    this.#closed = true;
   }
 
   /** A vault reports a logout when it reloads, and that of a caller who sends nothing would never do so. */
   async #lookForLogouts(): Promise<void> {
-    const version = await this.version();
-    if (version === this.#seenVersion) return;
-    for (const { credentials } of this.#callers.all)
-      if (credentials.vault.grant) await credentials.vault.reload();
-    this.#seenVersion = version;
+    let seen: string | undefined;
+    for (await pause(); !this.#closed; await pause()) {
+      try {
+        const version = await this.version();
+        const vaults = version === seen ? [] : this.#callers.all.map(({ credentials }) => credentials.vault);
+        for (const vault of vaults) if (vault.grant) await vault.reload();
+        seen = version;
+      } catch {
+        // The store is away. Calls report that, and the next round tries again.
+      }
+    }
   }
 
   async #linkFor(caller: Caller, last: string): Promise<string> {
