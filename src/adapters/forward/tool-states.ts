@@ -9,9 +9,12 @@ import type { Records } from "../../cluster/cluster.ts";
 import { FileRecords } from "../../cluster/file-records.ts";
 import { afterLoss, type ToolState } from "../../protocol/tool-state.ts";
 import { BoundedMap } from "../../runtime/collections.ts";
+import { within } from "../../runtime/deadline.ts";
 import type { Context } from "../../upstream/context.ts";
 
 const MAX_STATES = 20_000;
+/** How long a new session waits for its note. If Redis is slower, a later result tells of the loss. */
+const PATIENCE_MS = 250;
 
 /** One session's part, from its first use to its end. */
 export interface SessionToolState {
@@ -30,16 +33,19 @@ export class ToolStates {
   readonly #files: FileRecords | undefined;
   /** Each holds the id of the bridge that wrote it. It is a stored format. */
   readonly #notes: Pick<Records, "get" | "put"> | undefined;
-  #renewal: NodeJS.Timeout | undefined;
+  readonly #renewal: NodeJS.Timeout | undefined;
 
   constructor(context: Context) {
-    const { cluster, listen, log } = context;
+    const { cluster, listen, log, timeouts } = context;
     this.#context = context;
     // A client on stdio ends with the bridge, and one on a random port does not find the next.
     if (listen === "stdio") return;
     if (!cluster.shared && listen.port !== 0)
       this.#files = new FileRecords("callers", `${listen.host} ${listen.port}`, log);
     this.#notes = cluster.shared ? cluster.records : this.#files;
+    this.#renewal = setInterval(() => {
+      for (const [name, { toolRan }] of this.#states) if (toolRan) this.#note(name);
+    }, timeouts.idleMs / 2).unref();
   }
 
   /** `name` tells the session from the server's others, and is the same in every process. */
@@ -51,18 +57,21 @@ export class ToolStates {
     this.#states.set(name, state);
     // It is read while the server starts, and counts for the first connection only.
     let wasElsewhere = loss ? undefined : this.#wasElsewhere(name);
+    const recordLoss = (lost: boolean) => {
+      if (!lost) return;
+      state.loss = "restarted";
+      this.#context.log.info(
+        { caller },
+        "a caller's earlier session was in another process, and its state is lost",
+      );
+    };
     return {
       state,
       connected: async (resumed) => {
-        const lost = !resumed && (await wasElsewhere);
+        const reading = wasElsewhere;
         wasElsewhere = undefined;
         if (resumed) this.#note(name);
-        if (!lost) return;
-        state.loss = "restarted";
-        this.#context.log.info(
-          { caller },
-          "a caller's earlier session was in another process, and its state is lost",
-        );
+        else if (reading) await within(PATIENCE_MS, reading.then(recordLoss));
       },
       toolRuns: () => this.#note(name),
       ended: () => {
@@ -96,9 +105,6 @@ export class ToolStates {
     if (!this.#notes || closing.aborted) return;
     // If Redis is away, the log says so, and the next renewal makes up for it.
     this.#notes.put(this.#keyOf(name), cluster.id, 1.5 * timeouts.idleMs).catch(() => {});
-    this.#renewal ??= setInterval(() => {
-      for (const [each, { toolRan }] of this.#states) if (toolRan) this.#note(each);
-    }, timeouts.idleMs / 2).unref();
   }
 
   #keyOf(name: string): string {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { ToolStates } from "../../../src/adapters/forward/tool-states.ts";
 import { stateFolder } from "../../../src/cluster/state-files.ts";
 import { Stop } from "../../../src/runtime/stop.ts";
@@ -15,8 +16,8 @@ beforeEach(() => {
 });
 
 let runs = 0;
-function bridge(listen: object | string = ADDRESS) {
-  const cluster = { id: `run-${++runs}`, shared: false };
+function bridge(listen: object | string = ADDRESS, store = {}) {
+  const cluster = { id: `run-${++runs}`, shared: false, ...store };
   const log = { info() {} };
   return new ToolStates({
     identity: "s",
@@ -74,6 +75,19 @@ test("a note lasts as long as its session, and not for ever after it", async (t)
   assert.equal((await connect(bridge())).state.loss, "restarted");
   t.mock.timers.tick(IDLE_MS);
   assert.equal((await connect(bridge())).state.loss, undefined);
+});
+
+test("a session does not wait for a Redis that is slow, and learns of its loss later", async () => {
+  let answer = (_writer: string) => {};
+  const get = () =>
+    new Promise((resolve) => {
+      answer = resolve;
+    });
+  const { state } = await connect(bridge(ADDRESS, { shared: true, records: { get } }));
+  assert.equal(state.loss, undefined);
+  answer("another-replica");
+  await setImmediate();
+  assert.equal(state.loss, "restarted");
 });
 
 test("a note of version 1 opens", async (t) => {
