@@ -57,7 +57,11 @@ async function officialClient(t, url: string) {
     maxRetries: 600,
   };
   await client.connect(new StreamableHTTPClientTransport(new URL(url), { reconnectionOptions }));
-  t.after(() => client.close());
+  t.after(() => {
+    // A reconnection that is under way goes on after `close`, and would keep this process alive for minutes.
+    reconnectionOptions.maxRetries = 0;
+    return client.close();
+  });
   const call = async (name: string, args: object) =>
     (await client.callTool({ name, arguments: args })).structuredContent;
   return { client, heard, call };
