@@ -151,6 +151,7 @@ function kindOf({ status, result, error, left }: Outcome): string {
   if (result) return result.isError ? "tool error" : (result.resultType ?? "complete");
   if (!error) return left ? "left" : "cut off";
   if (error.data?.reason) return error.data.reason;
-  if (status === 404 || error.message === "No such server") return "not found";
+  // On a stream there is no status to tell by.
+  if (status === 404 || /^No such server|has been removed/.test(error.message)) return "not found";
   return error.message.startsWith("Unknown tool") ? "unknown tool" : `error ${error.code}`;
 }

@@ -8,9 +8,9 @@ import { runInNewContext } from "node:vm";
 setFlagsFromString("--expose-gc");
 const collect = runInNewContext("gc");
 
-const timers = new Set();
+const timers = new Map();
 createHook({
-  init: (id, type) => type === "Timeout" && timers.add(id),
+  init: (id, type, _trigger, timer) => type === "Timeout" && timers.set(id, timer),
   destroy: (id) => timers.delete(id),
 }).enable();
 
@@ -26,7 +26,10 @@ process.on("SIGWINCH", () => {
     heap: heapUsed + external - code.code_and_metadata_size - code.bytecode_and_metadata_size,
     rss,
     descriptors: readdirSync("/dev/fd").length,
-    timers: timers.size,
+    // The text of its callback says whose a timer is.
+    timers: Array.from(timers.values(), (timer) =>
+      String(timer._onTimeout).replace(/\s+/g, " ").slice(0, 100),
+    ),
     cpuSeconds: (user + system) / 1e6,
   };
   console.error(JSON.stringify({ msg: "vitals", vitals }));

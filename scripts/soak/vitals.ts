@@ -4,6 +4,7 @@ import { globalAgent } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Bridge } from "../../test/support/bridge.ts";
 import { bearer, scrape } from "../../test/support/fleet.ts";
+import { Tally, type Wire } from "./books.ts";
 import { ADMIN, SERVERS, tokenOf } from "./policy.ts";
 import { type Stage, signal } from "./stage.ts";
 import { table } from "./table.ts";
@@ -13,8 +14,8 @@ const MB = 1e6;
 const HEAP_SLACK = 4 * MB;
 const REST_MS = 60_000;
 const PIPES_PER_SERVER = 3;
-/** One for its stream, and one to renew its record. */
-const TIMERS_PER_REMOTE_SESSION = 2;
+/** Some timers begin with a server's or an endpoint's first use, and some belong to a server's last session. */
+const TIMER_SLACK = 3;
 /** One for each stdio server that no reload removes. */
 const LASTING_PROCESSES = 4;
 const GAUGES = ["calls", "parked_calls", "tasks", "listeners", "client_sessions"];
@@ -24,10 +25,11 @@ export interface Vitals {
   readonly rss: number;
   /** Less its servers' pipes, since which sessions stay on which replica is chance. */
   readonly descriptors: number;
-  readonly timers: number;
+  /** By their callbacks. */
+  readonly timers: Tally;
   readonly cpuSeconds: number;
   readonly servers: number;
-  /** Its sessions on remote legacy servers. Each has a connection and timers. */
+  /** Its sessions on remote legacy servers. Each has a connection. */
   readonly remoteSessions: number;
   /** The sum of its gauges of work in hand. */
   readonly held: number;
@@ -58,7 +60,9 @@ export async function rest(stage: Stage, before?: Vitals[]): Promise<{ vitals: V
 }
 
 async function measure(bridge: Bridge, servers: number): Promise<Vitals> {
-  const vitals = (await signal(bridge, "SIGWINCH", "vitals")).vitals as Vitals;
+  const vitals = (await signal(bridge, "SIGWINCH", "vitals")).vitals as Wire;
+  const timers = new Tally();
+  for (const callback of vitals.timers) timers.add(callback);
   const gauge = await scrape(bridge, bearer(tokenOf(ADMIN)).headers);
   // A server's last session stays, so that the next call need not wait for a start.
   const spare = SERVERS.map((server) => Math.max(0, gauge("sessions", `"${server}"`) - 1));
@@ -67,6 +71,7 @@ async function measure(bridge: Bridge, servers: number): Promise<Vitals> {
   return {
     ...vitals,
     descriptors: vitals.descriptors - PIPES_PER_SERVER * servers,
+    timers,
     servers,
     remoteSessions,
     held,
@@ -79,21 +84,30 @@ function excessOf(now: Vitals, before: Vitals): string[] {
     now.servers > LASTING_PROCESSES && `${now.servers} server processes`,
     now.descriptors > before.descriptors + now.remoteSessions &&
       `${now.descriptors - before.descriptors} more file descriptors`,
-    now.timers > before.timers + TIMERS_PER_REMOTE_SESSION * now.remoteSessions &&
-      `${now.timers - before.timers} more timers`,
+    ...Array.from(
+      now.timers,
+      ([callback, count]) =>
+        count > (before.timers.get(callback) ?? 0) + TIMER_SLACK && `${count} timers for ${callback}`,
+    ),
     now.heap > before.heap + HEAP_SLACK && `${megabytes(now.heap - before.heap)} MB more heap`,
   ].filter((what) => what !== false);
 }
 
 const megabytes = (bytes: number) => (bytes / MB).toFixed(1);
 
+const COLUMNS: Record<string, (vitals: Vitals) => unknown> = {
+  "Heap, MB": ({ heap }) => megabytes(heap),
+  "RSS, MB": ({ rss }) => megabytes(rss),
+  Descriptors: ({ descriptors }) => descriptors,
+  Timers: ({ timers }) => timers.total,
+  Servers: ({ servers }) => servers,
+  "Work held": ({ held }) => held,
+};
+
 export function formatVitals(before: Vitals[], after: Vitals[]): string {
   const rows = after.map((now, at) => {
-    const pair = (key: keyof Vitals, show: (value: number) => unknown = String) =>
-      `${show(before[at]?.[key] ?? 0)} → ${show(now[key])}`;
-    const counts = (["descriptors", "timers", "servers", "held"] as const).map((key) => pair(key));
-    return [at + 1, pair("heap", megabytes), pair("rss", megabytes), ...counts, now.cpuSeconds.toFixed(1)];
+    const pair = (figure: (vitals: Vitals) => unknown) => `${figure(before[at])} → ${figure(now)}`;
+    return [at + 1, ...Object.values(COLUMNS).map(pair), now.cpuSeconds.toFixed(1)];
   });
-  const head = ["Replica", "Heap, MB", "RSS, MB", "Descriptors", "Timers", "Servers", "Work held", "CPU, s"];
-  return table(head, rows);
+  return table(["Replica", ...Object.keys(COLUMNS), "CPU, s"], rows);
 }
