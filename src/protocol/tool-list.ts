@@ -4,6 +4,9 @@ import { Fields } from "./json/fields.ts";
 import { elementsOf } from "./json/scanner.ts";
 import type { Reply } from "./message.ts";
 
+/** The one tool that a server lists until its caller has logged in. */
+export const CONNECT = "connect";
+
 export const MAX_PAGES = 200;
 
 export type ListPage = (params: Fields) => Promise<Reply>;

@@ -5,7 +5,7 @@ import { Fields } from "../../protocol/json/fields.ts";
 import { codeOf, failed, type Notification, notification, type Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
-import { isReadOnly } from "../../protocol/tool-list.ts";
+import { CONNECT, isReadOnly } from "../../protocol/tool-list.ts";
 import { legacyError } from "../../protocol/translate/to-legacy.ts";
 import { modernReply } from "../../protocol/translate/to-modern.ts";
 import { Stop } from "../../runtime/stop.ts";
@@ -13,7 +13,7 @@ import { BRIDGE_INFO } from "../../upstream/connect/handshake.ts";
 import { checkTaskRequest, unknownHandle } from "../../upstream/handles.ts";
 import { formatCursor, joinLists, type Located, type MergedCursor, parseCursor } from "./join.ts";
 import { contentsOf, EVENTS, KINDS, type Kind, PROMPTS, TOOLS } from "./kinds.ts";
-import { markedUri } from "./member.ts";
+import { markedUri, mergedName } from "./member.ts";
 import { hasLinks, withEach, withRelatedTask, withTaskId, withText, withUris } from "./rewrite.ts";
 import { CALL, CALL_READ_ONLY, SEARCH, SEARCH_TOOLS, searchTools } from "./search.ts";
 import type { ListSource } from "./source.ts";
@@ -180,8 +180,13 @@ async function callSearchTool(view: MergedView, call: Call): Promise<Reply> {
     );
   }
   const seen = list && (await view.screened(call, TOOLS, source, async () => list));
-  const definition = seen && contentsOf(TOOLS, seen).items.get(key)?.fields;
-  if (tool === CALL_READ_ONLY && !definition) throw unknownItem(TOOLS, name);
+  const tools = seen && contentsOf(TOOLS, seen).items;
+  const definition = tools?.get(key)?.fields;
+  if (tool === CALL_READ_ONLY && !definition) {
+    if (tools?.size !== 1 || !tools.has(CONNECT)) throw unknownItem(TOOLS, name);
+    const { member } = source;
+    return refusal(`${member.name} needs a login. Run ${mergedName(member, CONNECT)} with ${CALL} first`);
+  }
   if (tool === CALL_READ_ONLY && !isReadOnly(definition)) {
     return refusal(`${name.slice(0, 200)} is not marked read-only, and has not run. Use ${CALL} for it`);
   }

@@ -6,7 +6,7 @@ import type { Settings } from "../../config/settings.ts";
 import { letters, nearest } from "../../config/spelling.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { Fields } from "../../protocol/json/fields.ts";
-import { CONNECT } from "../../routing/login/stand-in.ts";
+import { CONNECT } from "../../protocol/tool-list.ts";
 import { TerminalQuestions } from "./questions.ts";
 import { resultText } from "./result.ts";
 import { argumentsFor, jsonIn, suggestion } from "./schema.ts";

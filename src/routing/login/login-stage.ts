@@ -22,13 +22,14 @@ import {
   filterOf,
   LISTEN,
 } from "../../protocol/subscriptions.ts";
+import { CONNECT } from "../../protocol/tool-list.ts";
 import { Scope } from "../../runtime/scope.ts";
 import { aborted, follow, Stop } from "../../runtime/stop.ts";
 import { continues } from "../admit.ts";
 import { type Next, replyOf, type Stage } from "../stage.ts";
 import { DeferredSession } from "./deferred-session.ts";
 import { LoginWatch, POLL_MS } from "./login-watch.ts";
-import { CONNECT, emptyReply, LOGIN_STATE, standInReply, toolText } from "./stand-in.ts";
+import { emptyReply, LOGIN_STATE, standInReply, toolText } from "./stand-in.ts";
 
 /** How long one round of a modern call waits: well under the minute after which clients give up. */
 const ROUND_MS = 30_000;

@@ -7,9 +7,9 @@ import { Fields } from "../../protocol/json/fields.ts";
 import type { Reply } from "../../protocol/message.ts";
 import { Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
+import { CONNECT } from "../../protocol/tool-list.ts";
 import { discovery, modernReply } from "../../protocol/translate/to-modern.ts";
 
-export const CONNECT = "connect";
 /** A modern call's `requestState` while it waits for a login: the link's id, and the login that did not do. */
 export const LOGIN_STATE = /^mcp-bridge-login\.([\w-]+)\.([\w-]*)$/;
 

@@ -19,7 +19,10 @@ const URL_MODE = { capabilities: { elicitation: { url: {} } } };
 const listen = "http://127.0.0.1:0/mcp";
 const CALLBACK = "/oauth/callback/";
 
-async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern", timeouts = {} } = {}) {
+async function setUp(
+  t,
+  { auth = { tokens: TOKENS }, crm = {}, era = "modern", timeouts = {}, merged = {} } = {},
+) {
   const state = newStateHome();
   process.env.XDG_STATE_HOME = state;
   const [issuer, front] = [await startAuthorizationServer(), await startFront(1)];
@@ -28,6 +31,7 @@ async function setUp(t, { auth = { tokens: TOKENS }, crm = {}, era = "modern", t
     publicUrl: front.origin,
     auth,
     timeouts,
+    merged,
     mcpServers: { crm: { url: server.url, oauth: { identity: "caller" }, ...crm } },
   };
   const configFile = join(state, "config.json");
@@ -84,6 +88,16 @@ test("a client without URL mode gets the link in a result, and nothing reaches t
   await ann.logIn();
   assert.deepEqual([await ann.say("whoami"), await as("ben").tools()], ["ann", ["connect"]]);
   assert.match(await ann.say("connect"), /You are logged in/);
+});
+
+test("call_read_only_tool names the way to a login, and does not call the tool unknown", async (t) => {
+  const { as, front } = await setUp(t, { merged: { find: { servers: ["crm"], search: true } } });
+  const { result } = await as("ann").callTool(
+    "call_read_only_tool",
+    { name: "crm__read" },
+    { url: `${front.url}/find` },
+  );
+  assert.equal(result.content[0].text, "crm needs a login. Run crm__connect with call_tool first");
 });
 
 test("the tool policy never hides connect, and holds for the call that goes on after the login", async (t) => {
