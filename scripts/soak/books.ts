@@ -148,7 +148,8 @@ export class Books {
 }
 
 function kindOf({ status, result, error, left }: Outcome): string {
-  if (result) return result.isError ? "tool error" : (result.resultType ?? "complete");
+  if (result?.isError) return / needs a login/.test(result.content[0].text) ? "no login" : "tool error";
+  if (result) return result.resultType ?? "complete";
   if (!error) return left ? "left" : "cut off";
   if (error.data?.reason) return error.data.reason;
   // On a stream there is no status to tell by.

@@ -151,6 +151,7 @@ const DRAIN = [
   "session_lost",
   "state_lost",
   "failed login",
+  "no login",
 ];
 
 /** Each fault, and what the manual says that it may cost. */

@@ -18,9 +18,11 @@ export async function startLogins(books: Books) {
   /** When each caller's latest login to each server began and ended. */
   const latest = new Map<string, { from: number; to: number }>();
 
-  async function logIn(link: string, caller: string, server: string, who: string) {
+  async function logIn(link: string, caller: string, server: string) {
+    const who = `${caller} to ${server}`;
     const from = performance.now();
-    const browser = cookieBrowser();
+    // On a busy machine, a connection that was kept open may be used just as its server closes it.
+    const browser = cookieBrowser({ connection: "close" });
     const signIn = { method: "POST", body: new URLSearchParams({ name: caller }) };
     const { title, html } = await browser
       .enter(link, tokenOf(caller))
@@ -36,15 +38,22 @@ export async function startLogins(books: Books) {
     return true;
   }
 
+  /** Whether a request that was sent at `since` may have found its caller without a login. */
+  function mayLack(caller: string, server: string, since: number): boolean {
+    const last = latest.get(`${caller} to ${server}`);
+    return !last || last.to > since || books.excuses("lost login", last.from);
+  }
+
   return {
     provider,
+    mayLack,
     /** Resolves to whether the login succeeded. The call that got the link was sent at `since`. */
     open(link: string, caller: string, server: string, since: number): Promise<boolean> {
-      const who = `${caller} to ${server}`;
-      const last = latest.get(who);
-      if (last && last.to < since)
-        books.check(books.excuses("lost login", last.from), `The login of ${who} was lost, for no reason`);
-      const login = opened.get(link) ?? logIn(link, caller, server, who);
+      books.check(
+        mayLack(caller, server, since),
+        `The login of ${caller} to ${server} was lost, for no reason`,
+      );
+      const login = opened.get(link) ?? logIn(link, caller, server);
       opened.set(link, login);
       return login;
     },

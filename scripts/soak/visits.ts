@@ -95,16 +95,16 @@ function ownLogin(scene: Scene) {
     caller: random.pick(MEMBERS),
   };
   return withClient(scene, options, async (client) => {
-    // A declined link is the browser's failure, which is judged there.
-    const declined = (kind: string, since: number) =>
-      kind === "tool error" && scene.books.excuses("failed login", since);
+    const began = performance.now();
+    const loggedOut = (kind: string) =>
+      kind === "no login" && scene.stage.logins.mayLack(client.caller, client.server, began);
     const { names } = await client.list();
     if (names.includes(`${client.server}__connect`)) {
-      const { result } = await client.call(client.prepare("connect"), declined);
+      const { result } = await client.call(client.prepare("connect"), loggedOut);
       if (!result || result.isError) return false;
     }
     const calls = [client.prepare("write"), client.prepare("look"), client.prepare("ask", { questions: 1 })];
-    const outcomes = await Promise.all(calls.map((call) => client.call(call, declined)));
+    const outcomes = await Promise.all(calls.map((call) => client.call(call, loggedOut)));
     return outcomes.every(({ report }) => report);
   });
 }
