@@ -148,7 +148,11 @@ export class Books {
 }
 
 function kindOf({ status, result, error, left }: Outcome): string {
-  if (result?.isError) return / needs a login/.test(result.content[0].text) ? "no login" : "tool error";
+  if (result?.isError) {
+    const { text } = result.content[0];
+    if (text.includes("needs a login")) return "no login";
+    return text.includes("gave no list") ? "short list" : "tool error";
+  }
   if (result) return result.resultType ?? "complete";
   if (!error) return left ? "left" : "cut off";
   if (error.data?.reason) return error.data.reason;

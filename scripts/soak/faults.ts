@@ -4,14 +4,8 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { unread } from "../../test/support/unread.ts";
 import { ANYTHING, type Costs } from "./books.ts";
-import {
-  type ClientOptions,
-  type Era,
-  ModernClient,
-  type Scene,
-  SURELY_KEPT_MS,
-  withClient,
-} from "./client.ts";
+import type { ClientOptions, Era, Scene } from "./client.ts";
+import { ModernClient, SURELY_KEPT_MS, withClient } from "./eras.ts";
 import { CALLERS, COMMON, EXTRA, hasServer, limitsOf } from "./policy.ts";
 import { Random } from "./random.ts";
 import { TIMEOUTS } from "./stage.ts";
@@ -150,6 +144,7 @@ const DRAIN = [
   "owner_lost",
   "session_lost",
   "state_lost",
+  "short list",
   "failed login",
   "no login",
 ];

@@ -5,7 +5,8 @@ import { bearer } from "../../test/support/fleet.ts";
 import { retryOf } from "../../test/support/questions.ts";
 import { unread } from "../../test/support/unread.ts";
 import type { Outcome, Wire } from "./books.ts";
-import { type Client, type Era, ModernClient, type Scene, type Way, withClient } from "./client.ts";
+import type { Client, Era, Scene, Way } from "./client.ts";
+import { ModernClient, withClient } from "./eras.ts";
 import {
   EXTRA,
   GUESTS,
