@@ -148,15 +148,13 @@ export class Books {
 }
 
 function kindOf({ status, result, error, left }: Outcome): string {
-  if (result?.isError) {
-    const { text } = result.content[0];
-    if (text.includes("needs a login")) return "no login";
-    return text.includes("gave no list") ? "short list" : "tool error";
-  }
-  if (result) return result.resultType ?? "complete";
+  const complaint: string = error?.message ?? (result?.isError ? result.content[0].text : "");
+  if (complaint.includes("needs a login")) return "no login";
+  if (complaint.includes("gave no list")) return "short list";
+  if (result) return result.isError ? "tool error" : (result.resultType ?? "complete");
   if (!error) return left ? "left" : "cut off";
   if (error.data?.reason) return error.data.reason;
   // On a stream there is no status to tell by.
-  if (status === 404 || /^No such server|has been removed/.test(error.message)) return "not found";
-  return error.message.startsWith("Unknown tool") ? "unknown tool" : `error ${error.code}`;
+  if (status === 404 || /^No such server|has been removed/.test(complaint)) return "not found";
+  return complaint.startsWith("Unknown tool") ? "unknown tool" : `error ${error.code}`;
 }

@@ -136,7 +136,9 @@ async function rush(scene: Scene) {
   return (await Promise.all(served)).every(Boolean);
 }
 
-const SERVER_FAILURE = ["upstream_closed", "session_lost", "timeout", "tool error", "short list"];
+/** What it costs if a small machine has seconds of work to catch up on. */
+export const SLOWNESS = ["timeout", "short list"];
+const SERVER_FAILURE = [...SLOWNESS, "upstream_closed", "session_lost", "tool error"];
 const DRAIN = [
   "draining",
   "cut off",
@@ -162,8 +164,7 @@ export const FAULTS: Record<string, { cause: (scene: Scene) => Promise<boolean>;
   },
   "rolling restart": { cause: rollingRestart, costs: DRAIN },
   reloads: { cause: reloads, costs: [] },
-  // A small machine takes seconds to work it off.
-  "rush of all callers": { cause: rush, costs: ["timeout", "short list"] },
+  "rush of all callers": { cause: rush, costs: SLOWNESS },
   "Redis restart": {
     async cause({ stage: { redis }, random }) {
       await redis.kill();

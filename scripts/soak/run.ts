@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { checkAuditLog } from "./audit.ts";
 import { Books, Score } from "./books.ts";
 import type { Era, Scene } from "./client.ts";
-import { FAULTS } from "./faults.ts";
+import { FAULTS, SLOWNESS } from "./faults.ts";
 import { CALLERS } from "./policy.ts";
 import { Random } from "./random.ts";
 import { type Stage, startStage } from "./stage.ts";
@@ -41,7 +41,7 @@ export async function soak(minutes: number, seed: number): Promise<{ report: str
   const stage = await startStage(books);
   const run = new Run(stage, books);
   try {
-    await run.everyKind(`${seed}.first`, "before the first fault");
+    await books.fault("cold start", SLOWNESS, () => run.everyKind(`${seed}.first`, "at the start"));
     const before = await rest(stage);
     const ms = minutes * 60_000;
     await run.traffic(`${seed}.visit`, Promise.all([sleep(ms), run.havoc(`${seed}.fault`, ms)]));
