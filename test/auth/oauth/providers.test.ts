@@ -310,3 +310,27 @@ test("metadata on plain HTTP beyond loopback needs allowHttp, even behind a redi
   redirectTo(issuer.issuer);
   assert.equal(await logIn({ caller: "another" }), "logged-in");
 });
+
+for (const [what, start, most] of [
+  ["metadata", METADATA, 5],
+  ["a token request", "/hop/0", 3],
+]) {
+  test(`${what} may be redirected ${most} times, and no more`, async (t) => {
+    const { issuer, logIn } = await oauthRig(t);
+    const metadata = await (await fetch(issuer.issuer + METADATA)).json();
+    if (start !== METADATA) issuer.behaviour.metadata = { token_endpoint: issuer.issuer + start };
+    const redirected = (times) => {
+      const hops = [start, ...Array.from({ length: times - 1 }, (_, at) => `/hop/${at + 1}`)];
+      const places = [...hops, start === METADATA ? "/moved" : "/token"];
+      issuer.behaviour.intercept = (path) => {
+        if (path === "/moved") return status(200, metadata);
+        return hops.includes(path)
+          ? Response.redirect(issuer.issuer + places[hops.indexOf(path) + 1], 307)
+          : undefined;
+      };
+      return logIn();
+    };
+    await assert.rejects(redirected(most + 1), new RegExp(`redirected more than ${most} times`));
+    assert.equal(await redirected(most), "logged-in");
+  });
+}

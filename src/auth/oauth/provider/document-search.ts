@@ -43,10 +43,13 @@ export class DocumentSearch {
       headers: { accept: "application/json" },
       redirect: "manual",
     });
-    const location = isRedirect(response.status) && redirects > 0 && response.headers.get("location");
+    const location = isRedirect(response.status) && response.headers.get("location");
     const next = location ? URL.parse(location, url.href) : null;
     // A gateway may send every path that it lacks to some page, so a redirect that is not followed is no error.
-    return next && this.#mayFetch(next) ? this.#fetch(next, redirects - 1) : response;
+    if (!next || !this.#mayFetch(next)) return response;
+    if (redirects > 0) return this.#fetch(next, redirects - 1);
+    this.outage = `${url.host} redirected more than ${REDIRECTS} times for its metadata`;
+    return response;
   }
 
   #mayFetch(url: URL): boolean {

@@ -68,7 +68,8 @@ export async function post(
 async function fetchWithinOrigin(url: URL, init: RequestInit, redirects = REDIRECTS): Promise<Response> {
   const response = await fetchDocument(url, { ...init, redirect: "manual" });
   const keepsBody = response.status === 307 || response.status === 308;
-  const next =
-    keepsBody && redirects > 0 ? URL.parse(response.headers.get("location") ?? "", url.href) : null;
-  return next?.origin === url.origin ? fetchWithinOrigin(next, init, redirects - 1) : response;
+  const next = keepsBody ? URL.parse(response.headers.get("location") ?? "", url.href) : null;
+  if (next?.origin !== url.origin) return response;
+  if (redirects === 0) throw new Error(`the authorization server redirected more than ${REDIRECTS} times`);
+  return fetchWithinOrigin(next, init, redirects - 1);
 }
