@@ -2,11 +2,10 @@
 // their callers' credentials only after it has changed.
 
 import { randomUUID } from "node:crypto";
-import { StateFiles } from "../../../cluster/state-files.ts";
+import { FileRecords } from "../../../cluster/file-records.ts";
 import { storeIdOf, type VaultOptions } from "../storage/vault.ts";
 
 const KEPT_MS = 600_000;
-const FORMAT = { folder: "login-changes", version: 1, maxAgeMs: KEPT_MS, parse: String };
 
 export interface LoginChanges {
   announce(): Promise<void>;
@@ -16,16 +15,7 @@ export interface LoginChanges {
 export function loginChanges(options: VaultOptions): LoginChanges {
   const { cluster, log } = options;
   const key = `logins:${storeIdOf({ ...options, caller: undefined })}`;
-  if (cluster.shared) {
-    return {
-      announce: () => cluster.records.put(key, randomUUID(), KEPT_MS),
-      version: () => cluster.records.get(key),
-    };
-  }
   // `mcp-bridge logout` is another process, and without Redis it shares only the state directory.
-  const files = new StateFiles(FORMAT, log);
-  return {
-    announce: () => files.write(key, randomUUID()),
-    version: async () => (await files.read(key))?.value,
-  };
+  const records = cluster.shared ? cluster.records : new FileRecords("login-changes", "", log);
+  return { announce: () => records.put(key, randomUUID(), KEPT_MS), version: () => records.get(key) };
 }
