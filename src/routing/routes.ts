@@ -4,7 +4,7 @@ import type { OwnLogins } from "../auth/oauth/caller/own-logins.ts";
 import { ALL } from "../config/merged.ts";
 import type { ServerSettings, Settings } from "../config/settings.ts";
 import { lazy } from "../runtime/lazy.ts";
-import type { MergedView } from "../telemetry/activity/overview.ts";
+import type { MergedEndpointView } from "../telemetry/activity/overview.ts";
 import type { Rules } from "./access/rules.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { MergedRoute } from "./merged-route.ts";
@@ -45,7 +45,6 @@ export class Routes {
   readonly #hurry = new AbortController();
   #draining = false;
   #main: string | undefined;
-  #merges: Settings["merges"] = new Map();
   /** Those of the last update. */
   #rules: Rules | undefined;
   #logins: Awaited<ReturnType<typeof loadLogins>> | undefined;
@@ -68,8 +67,8 @@ export class Routes {
     return [...this.#routes.values()];
   }
 
-  get merged(): MergedView[] {
-    return Array.from(this.#merges, ([name, merge]) => ({
+  get merged(): MergedEndpointView[] {
+    return Array.from(this.#services.settings.merges, ([name, merge]) => ({
       name,
       ...merge,
       calls: this.#merged.get(name)?.holdings.calls ?? 0,
@@ -145,7 +144,6 @@ export class Routes {
     void warmInTurn(fresh.filter(({ name }) => !onDemand.has(name)));
     this.#updateMerged(merges, newRules ? [...servers.keys()] : update.changed);
     this.#main = main;
-    this.#merges = merges;
     return update;
   }
 

@@ -19,7 +19,7 @@ export interface Overview {
   readonly showsPayloads: boolean;
   readonly clientSessions: number;
   readonly servers: readonly ServerView[];
-  readonly merged: readonly MergedView[];
+  readonly merged: readonly MergedEndpointView[];
   /** The last hour, oldest first. */
   readonly minutes: readonly MinuteView[];
   /** The median and the 95th percentile over that hour. */
@@ -53,7 +53,7 @@ export interface ServerView {
   readonly details?: ServerDetails | undefined;
 }
 
-export interface MergedView {
+export interface MergedEndpointView {
   /** `*` for the endpoint of all servers. */
   readonly name: string;
   readonly servers: readonly string[];
