@@ -149,11 +149,12 @@ test("a link refuses a stranger, a wrong token and another site's form, and then
   const { as, issuer, stored } = await setUp(t);
   const link = await as("ann").link();
   const { open, enter } = cookieBrowser();
+  const longest = 32 * 1024 - "token=".length;
   assert.match((await open(link)).html, /<input name="token"/);
   for (const [page, title] of [
     [await enter(link, TOKENS.ben), "This link is for someone else"],
     [await enter(link, "a guess"), "That token is not valid"],
-    [await enter(link, TOKENS.ann + " ".repeat(40_000)), "That token is not valid"],
+    [await enter(link, TOKENS.ann.padEnd(longest + 1)), "That token is not valid"],
     [
       await enter(link, TOKENS.ann, { headers: { origin: "https://other.example" } }),
       "This form came from another site",
@@ -163,7 +164,7 @@ test("a link refuses a stranger, a wrong token and another site's form, and then
   }
   assert.equal((await open(link.slice(0, -1))).title, "This link is not valid");
   assert.deepEqual([issuer.seen.paths, await stored()], [[], []]);
-  assert.equal((await enter(link, TOKENS.ann)).status, 200);
+  assert.equal((await enter(link, TOKENS.ann.padEnd(longest))).status, 200);
   assert.equal((await enter(link, TOKENS.ann)).title, "This link has been used already");
 });
 

@@ -5,6 +5,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { MISSING } from "../../cli/rig.ts";
+import { modernClient } from "../../support/modern-client.ts";
 import { until } from "../../support/polling.ts";
 import { startRedis } from "../../support/redis.ts";
 import { CALLERS } from "../../support/scenes.ts";
@@ -142,3 +143,21 @@ function withResolvers() {
   });
   return { promise, resolve };
 }
+
+test(
+  "waitMs names the servers that are too slow, and one too long for a timer still waits",
+  SOON,
+  async (t) => {
+    const { promise, resolve } = withResolvers();
+    const { bridge } = await merged(t, { quick: only("a"), late: { ...only("b"), started: () => promise } });
+    const missing = async (waitMs) => {
+      const options = { meta: { "mcp-bridge/waitMs": waitMs } };
+      const { result } = await modernClient(bridge.url).request("tools/list", {}, options);
+      return result._meta["mcp-bridge/missing"];
+    };
+    const patient = [600_000, 600_001, 2 ** 31].map(missing);
+    assert.ok((await missing(50)).includes("late"));
+    resolve();
+    assert.deepEqual(await Promise.all(patient), [[], [], []]);
+  },
+);

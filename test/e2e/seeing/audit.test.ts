@@ -191,6 +191,19 @@ scenes("the audit log", { ...CALLERS, audit: { file: plain } }, (scene) => {
   });
 
   scene(
+    "cuts a name after 256 characters",
+    { on: { "tools/call": (call) => call.say("") } },
+    async (stage) => {
+      const whole = "é".repeat(256);
+      for (const name of [whole, `${whole}é`]) await stage.client.callTool(name);
+      assert.deepEqual(
+        (await linesOf(stage, 2)).map((line) => line.name),
+        [whole, whole],
+      );
+    },
+  );
+
+  scene(
     "keeps a client's text inside its string, and a URI's credentials out",
     {
       on: { "resources/read": (read) => read.reply({ contents: [] }), "tools/call": (call) => call.say("") },
