@@ -35,6 +35,10 @@ export function senderOf({ holder, seat }: Credential): string {
   return holder === LOCAL_CALLER ? seat : holder;
 }
 
+export function bytesOf({ headers }: Credential): number {
+  return Object.values(headers).reduce((sum, value = "") => sum + value.length, 0);
+}
+
 export function callerNamed(name: string): Caller {
   return { name, claims: {} };
 }

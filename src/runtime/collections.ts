@@ -5,6 +5,10 @@
  * Map each time that their entries have turned over, so no table grows old, however few and large the calls.
  */
 
+import { hash } from "node:crypto";
+
+const LONG_KEY = 200;
+
 export class ChurnMap<Key, Value> {
   #map = new Map<Key, Value>();
   #deletions = 0;
@@ -72,4 +76,9 @@ export class BoundedMap<Key, Value> extends Map<Key, Value> {
     }
     return super.set(key, value);
   }
+}
+
+/** A key for text of any length, so that a limit on the number of entries also limits their bytes. */
+export function shortKey(text: string): string {
+  return text.length > LONG_KEY ? hash("sha256", text) : text;
 }

@@ -11,6 +11,8 @@ const library = (): typeof import("tough-cookie") => createRequire(import.meta.u
 /** The cookies that a server has set in one session, or for one caller. Load balancers route by them. */
 export class Cookies {
   #jar: CookieJar | undefined;
+  /** Called after a response has set cookies. */
+  onChange: (() => void) | undefined;
 
   /** `saved` is what `toJSON` gave. */
   constructor(saved?: SerializedCookieJar) {
@@ -30,6 +32,7 @@ export class Cookies {
       if (isNew && (this.toJSON()?.cookies.length ?? 0) >= MAX_COOKIES) continue;
       this.#jar.setCookieSync(cookie, url.href, { ignoreError: true });
     }
+    this.onChange?.();
   }
 
   /** The `Cookie` header for `url`. The cookies of a `configured` header win over those of the same name. */

@@ -6,7 +6,7 @@
 
 import { hash } from "node:crypto";
 import { filledFor } from "../config/target.ts";
-import { type Credential, senderOf } from "../protocol/call.ts";
+import { bytesOf, type Credential, senderOf } from "../protocol/call.ts";
 import { type ErrorDetails, serverFault } from "../protocol/errors.ts";
 import { SizedMap } from "../runtime/sized-map.ts";
 import type { Forwarded } from "../transport/channel.ts";
@@ -19,11 +19,11 @@ const ACCEPTED_MS = 300_000;
 export class Seats {
   readonly #server: string;
   readonly #headers: Readonly<Record<string, string>>;
-  readonly #bySeat = new SizedMap(KEPT_BYTES, sizeOf);
+  readonly #bySeat = new SizedMap(KEPT_BYTES, bytesOf);
   /** Until when each credential counts as accepted, by its key. */
   readonly #accepted = new SizedMap<{ readonly credential: Credential; readonly until: number }>(
     KEPT_BYTES,
-    ({ credential }) => sizeOf(credential),
+    ({ credential }) => bytesOf(credential),
   );
 
   /** `headers` are those of the server's own settings. */
@@ -82,10 +82,6 @@ export class Seats {
       },
     };
   }
-}
-
-function sizeOf({ headers }: Credential): number {
-  return Object.values(headers).reduce((sum, value = "") => sum + value.length, 0);
 }
 
 /** Tells one caller's headers from any others. Only their sender and the handles that it was given have it. */

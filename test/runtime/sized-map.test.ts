@@ -24,3 +24,16 @@ test("a value that is set again and again pushes nothing out", () => {
   for (let round = 0; round < 100; round++) map.set("busy", 9000);
   assert.equal(map.get("kept"), 1);
 });
+
+test("long keys count, and so does a value that has grown once it is set again", () => {
+  const map = new SizedMap<{ size: number }>(100_000, ({ size }) => size);
+  for (let at = 0; at < 100; at++) map.set(String(at).padEnd(9488), { size: 0 });
+  assert.equal(map.size, 10);
+  for (let at = 0; at < 100; at++) {
+    const value = { size: 0 };
+    map.set(String(at), value);
+    value.size = 9488;
+    map.set(String(at), value);
+  }
+  assert.ok(map.values().length <= 10);
+});

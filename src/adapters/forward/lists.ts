@@ -5,25 +5,22 @@ import type { Reply } from "../../protocol/message.ts";
 import { factsOf, LISTS } from "../../protocol/methods.ts";
 import { announcedLists } from "../../protocol/subscriptions.ts";
 import { modernPage, modernReply } from "../../protocol/translate/to-modern.ts";
-import { BoundedMap } from "../../runtime/collections.ts";
+import { WeakCache } from "../../runtime/weak-cache.ts";
 import { Cache, cacheKey } from "../../upstream/cache.ts";
 
 /** For a list whose changes the server announces, and for one that may change unannounced. */
 const ANNOUNCED_TTL_MS = 30_000;
 const UNANNOUNCED_TTL_MS = 2000;
 const MAX_RANKS = 100_000;
-const MAX_SHARED_PAGES = 64;
 
 /** Most of a server's sessions list the very same, and one copy of such a page does for all of them. */
 export class SharedPages {
-  readonly #latest = new BoundedMap<string, WeakRef<Fields>>(MAX_SHARED_PAGES);
+  readonly #latest = new WeakCache<Fields>();
 
   /** An equal page that some session has already, or else this one. */
   copyOf(key: string, page: Fields): Fields {
-    const latest = this.#latest.get(key)?.deref();
-    if (latest?.json === page.json) return latest;
-    this.#latest.set(key, new WeakRef(page));
-    return page;
+    const latest = this.#latest.get(key);
+    return latest?.json === page.json ? latest : this.#latest.set(key, page);
   }
 }
 

@@ -4,7 +4,7 @@ import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
 import { failed, type Reply } from "../../protocol/message.ts";
 import { factsOf } from "../../protocol/methods.ts";
-import { BoundedMap } from "../../runtime/collections.ts";
+import { BoundedMap, shortKey } from "../../runtime/collections.ts";
 
 const MAX_TASKS = 10_000;
 
@@ -17,7 +17,7 @@ export class ClientTasks {
 
   /** Whether this task, or the one that these params name, is this server's. */
   owns(task: Fields | undefined): boolean {
-    return this.#ids.has(task?.string("taskId") ?? "");
+    return this.#ids.has(shortKey(task?.string("taskId") ?? ""));
   }
 
   /** Lets `send` put a request of the server's to the client, unless it is about another server's task. */
@@ -28,7 +28,7 @@ export class ClientTasks {
 
     const reply = await send();
     const begun = reply.result?.object("task")?.string("taskId");
-    if (begun) this.#ids.set(detached(begun), true);
+    if (begun) this.#ids.set(detached(shortKey(begun)), true);
     if (!lists || !reply.result) return reply;
     const own = elementsOf(reply.result.get("tasks"))?.filter((task) => this.owns(Fields.parse(task)));
     return { result: reply.result.with({ tasks: jsonArray(own ?? []) }) };

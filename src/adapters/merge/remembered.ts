@@ -68,7 +68,7 @@ export class RememberedLists {
   }
 
   async #recallLarge(fingerprint: string): Promise<Fields | undefined> {
-    const result = this.#copies.find(fingerprint) ?? (await this.#read(fingerprint))?.content;
+    const result = this.#copies.get(fingerprint) ?? (await this.#read(fingerprint))?.content;
     if (!result) this.#writtenAt.delete(fingerprint);
     return result;
   }

@@ -3,14 +3,13 @@
  * marked with its server. So whatever a client was given leads to one server, and no other sees it.
  */
 
-import { hash } from "node:crypto";
 import type { Cluster } from "../../cluster/cluster.ts";
 import type { Call, Caller } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { failed } from "../../protocol/message.ts";
-import { BoundedMap } from "../../runtime/collections.ts";
+import { BoundedMap, shortKey } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
 import { matchesGlob } from "../../runtime/glob.ts";
 import type { ListPart, Located } from "./join.ts";
@@ -20,7 +19,6 @@ import { withLinks } from "./rewrite.ts";
 import { FIRST_WAIT_MS, type ListSource } from "./source.ts";
 
 const MAX_URIS = 50_000;
-const LONG_URI = 200;
 /** A link leads to its server for this long at least. */
 export const LINK_MS = 24 * 3_600_000;
 /** The lists that name resources one by one. */
@@ -59,7 +57,7 @@ export class UriOwners {
   /** The URI under which the client is given a server's resource. */
   listed(member: Member, uri: string): string {
     const served = this.#served(member, uri);
-    if (served === uri) this.#given.set(detached(keyOf(uri)), member.name);
+    if (served === uri) this.#given.set(detached(shortKey(uri)), member.name);
     return served;
   }
 
@@ -74,7 +72,7 @@ export class UriOwners {
       },
     });
     for (const [uri, name] of this.#inLists.get(kind) ?? [])
-      if (!owners.has(uri)) this.#given.set(keyOf(uri), name);
+      if (!owners.has(uri)) this.#given.set(shortKey(uri), name);
     if (!ownersIn.has(list)) ownersIn.set(list, owners);
     this.#inLists.set(kind, ownersIn.get(list) ?? owners);
     return list;
@@ -115,7 +113,7 @@ export class UriOwners {
 
   #ownerOf(uri: string): string | undefined {
     for (const owners of this.#inLists.values()) if (owners.has(uri)) return owners.get(uri);
-    return this.#given.get(keyOf(uri));
+    return this.#given.get(shortKey(uri));
   }
 
   #served(member: Member, uri: string): string {
@@ -165,11 +163,6 @@ export class UriOwners {
   #recordOf({ name }: Caller, uri: string): string {
     return `${this.#identity}:link:${JSON.stringify([name, uri])}`;
   }
-}
-
-/** A link may hold a whole file, and thousands are kept. */
-function keyOf(uri: string): string {
-  return uri.length > LONG_URI ? hash("sha256", uri) : uri;
 }
 
 /** The servers that have the best claim to a URI. */

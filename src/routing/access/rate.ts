@@ -2,13 +2,14 @@ import type { Limits } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { type Clock, REAL_CLOCK } from "../../runtime/clock.ts";
-import { BoundedMap } from "../../runtime/collections.ts";
+import { SizedMap } from "../../runtime/sized-map.ts";
 import { continues } from "../admit.ts";
 import { LOGIN_STATE } from "../login/stand-in.ts";
 import type { Stage } from "../stage.ts";
 
 const MINUTE_MS = 60_000;
-const MAX_CALLERS = 200_000;
+/** Enough for 100,000 callers. One who is forgotten has been quiet for longest, and starts afresh. */
+const KEPT_BYTES = 128 * 1024 * 1024;
 
 /** Requests that count, and drain away at the rate of the limit. */
 interface Bucket {
@@ -29,7 +30,7 @@ interface Account {
 export class RateLimit {
   readonly #limits: Pick<Limits, "callsPerMinutePerCaller">;
   readonly #clock: Pick<Clock, "now">;
-  readonly #accounts = new BoundedMap<string, Account>(MAX_CALLERS);
+  readonly #accounts = new SizedMap<Account>(KEPT_BYTES, () => 0);
 
   constructor(limits: Pick<Limits, "callsPerMinutePerCaller">, clock: Pick<Clock, "now"> = REAL_CLOCK) {
     this.#limits = limits;

@@ -3,7 +3,7 @@
  * it, and cancels those whose tool a reload takes from their caller.
  */
 
-import type { Call, Handler } from "../../protocol/call.ts";
+import { bytesOf, type Call, type Handler } from "../../protocol/call.ts";
 import { detached } from "../../protocol/json/bytes.ts";
 import { Fields } from "../../protocol/json/fields.ts";
 import { NULL_ID, type Reply } from "../../protocol/message.ts";
@@ -11,13 +11,15 @@ import { modernMeta, TASKS_EXTENSION } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { normalise } from "../../protocol/profile.ts";
 import { endsTask } from "../../protocol/task-status.ts";
-import { BoundedMap } from "../../runtime/collections.ts";
+import { SizedMap } from "../../runtime/sized-map.ts";
 import { Stop } from "../../runtime/stop.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { type Next, replyOf, type Stage } from "../stage.ts";
 
 /** Clients need not fetch a task's outcome, so not every entry is removed. */
-const KEPT = 20_000;
+const KEPT_BYTES = 128 * 1024 * 1024;
+/** No tool has a longer name, but a call may, and a few of those would push out everybody's entries. */
+const MAX_NAME_LENGTH = 1024;
 /** A client's own capabilities may be large, and a cancellation needs only this one. */
 const PROFILE = normalise({ extensions: { [TASKS_EXTENSION]: {} } });
 
@@ -38,7 +40,7 @@ export interface BegunTasksOptions {
 
 export class BegunTasks {
   readonly #options: BegunTasksOptions;
-  readonly #tasks = new BoundedMap<string, BegunTask>(KEPT);
+  readonly #tasks = new SizedMap(KEPT_BYTES, sizeOf);
   #reviews = 0;
 
   constructor(options: BegunTasksOptions) {
@@ -69,7 +71,7 @@ export class BegunTasks {
   async review(): Promise<void> {
     this.#reviews++;
     // One at a time, since a rule with `readOnly` costs a request to the server.
-    for (const task of [...this.#tasks.values()]) await this.#cancelIfForbidden(task);
+    for (const task of this.#tasks.values()) await this.#cancelIfForbidden(task);
   }
 
   async #cancelIfForbidden(task: BegunTask): Promise<void> {
@@ -87,8 +89,12 @@ function begunBy({ caller, revision, era, session, params }: Call, { result }: R
   const created = result?.get("resultType") === '"task"' ? result : session && result?.object("task");
   const taskId = detached(created?.string("taskId"));
   if (taskId === undefined) return undefined;
-  const tool = detached(params.string("name") ?? "");
+  const tool = detached(params.string("name")?.slice(0, MAX_NAME_LENGTH) ?? "");
   return { caller, revision, era, taskId, tool, session: session && new WeakRef(session) };
+}
+
+function sizeOf({ caller: { token = "", credential }, taskId, tool }: BegunTask): number {
+  return taskId.length + tool.length + token.length + (credential ? bytesOf(credential) : 0);
 }
 
 function keyOf({ caller }: Pick<Call, "caller">, taskId: string | undefined): string {

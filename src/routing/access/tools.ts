@@ -6,14 +6,11 @@ import { Fields } from "../../protocol/json/fields.ts";
 import { elementsOf } from "../../protocol/json/scanner.ts";
 import { EMPTY_REPLY, NULL_ID, type Reply } from "../../protocol/message.ts";
 import { isReadOnly, toolPages } from "../../protocol/tool-list.ts";
-import { BoundedMap } from "../../runtime/collections.ts";
 import { matchesAny } from "../../runtime/glob.ts";
+import { WeakCache } from "../../runtime/weak-cache.ts";
 import { connectTool } from "../login/stand-in.ts";
 import type { Next } from "../stage.ts";
 import type { Permit } from "./rules.ts";
-
-/** How many filtered forms of one list are kept. One that is not costs a copy of the list. */
-const FORMS_KEPT = 64;
 
 /** Which of a server's tools a caller has: those that both the server's own `tools` and the caller's permit allow. */
 export class ToolPolicy {
@@ -60,7 +57,7 @@ class FilteredList {
   readonly #tools: readonly ListedTool[];
   readonly #choices = new WeakMap<Permit, string>();
   /** By which tools they keep, since many permits come to the same. A list may be a megabyte. */
-  readonly #forms = new BoundedMap<string, Fields>(FORMS_KEPT);
+  readonly #forms = new WeakCache<Fields>();
 
   constructor(result: Fields) {
     this.#result = result;
@@ -71,13 +68,10 @@ class FilteredList {
     const choice = this.#choices.get(permit) ?? this.#tools.map((tool) => Number(keeps(tool))).join("");
     this.#choices.set(permit, choice);
     if (!choice.includes("0")) return this.#result;
-    const form =
-      this.#forms.get(choice) ??
-      this.#result.with({
-        tools: jsonArray(this.#tools.flatMap(({ json }, at) => (choice[at] === "1" ? json : []))),
-      });
-    this.#forms.set(choice, form);
-    return form;
+    return this.#forms.made(choice, () => {
+      const kept = this.#tools.flatMap(({ json }, at) => (choice[at] === "1" ? json : []));
+      return this.#result.with({ tools: jsonArray(kept) });
+    });
   }
 }
 

@@ -12,8 +12,9 @@ import {
 import { isModern, Meta } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { encodeHeader } from "../../protocol/mirror.ts";
-import { BoundedMap, ChurnSet } from "../../runtime/collections.ts";
+import { ChurnSet } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
+import { SizedMap } from "../../runtime/sized-map.ts";
 import type { Forwarded, SendOptions } from "../channel.ts";
 import { Cookies } from "../cookies.ts";
 import type { Remote } from "../remote.ts";
@@ -24,7 +25,8 @@ import { expiryIn } from "./status.ts";
 /** For the requests that the channel makes of its own accord. */
 const ASK_MS = 10_000;
 const GOODBYE_MS = 1000;
-const MAX_CALLERS_WITH_COOKIES = 10_000;
+/** Enough for 10,000 callers with a load balancer's usual cookies. */
+const CALLERS_COOKIE_BYTES = 32 * 1024 * 1024;
 
 /** What came back for a message of the channel's own. */
 export interface OwnResponse {
@@ -43,7 +45,7 @@ export class HttpRequests {
   onClose: (() => void) | undefined;
   cookies = new Cookies();
   /** A modern server has no sessions, so its cookies are kept by caller. */
-  readonly #callersCookies = new BoundedMap<string, Cookies>(MAX_CALLERS_WITH_COOKIES);
+  #callersCookies: SizedMap<Cookies> | undefined;
   readonly #live = new ChurnSet<HttpExchange>();
   /** It counts down, far from the ids of `Peer`. It is a number since some servers take nothing else. */
   #pingId = 2 ** 31;
@@ -155,11 +157,13 @@ export class HttpRequests {
 
   #cookiesOf(caller: string | undefined): Cookies {
     if (caller === undefined) return this.cookies;
-    let cookies = this.#callersCookies.get(caller);
-    if (!cookies) {
-      cookies = new Cookies();
-      this.#callersCookies.set(caller, cookies);
-    }
+    this.#callersCookies ??= new SizedMap(CALLERS_COOKIE_BYTES, (jar) => JSON.stringify(jar)?.length ?? 0);
+    const kept = this.#callersCookies;
+    const known = kept.get(caller);
+    if (known) return known;
+    const cookies = new Cookies();
+    cookies.onChange = () => kept.set(caller, cookies);
+    kept.set(caller, cookies);
     return cookies;
   }
 

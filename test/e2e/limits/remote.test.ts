@@ -6,8 +6,8 @@ import { gzipSync } from "node:zlib";
 import { say } from "../../servers/conformance/fixture.ts";
 import { clientOf } from "../../support/fleet.ts";
 import { textOf } from "../../support/scenes.ts";
-import { serveSession } from "../../transport/rig.ts";
-import { capped, refused, SLOW } from "./rig.ts";
+import { sendJson, serveHttp, serveSession } from "../../transport/rig.ts";
+import { as, capped, refused, SLOW } from "./rig.ts";
 
 test(
   "with a heap of 64 MB, a server may set 50 cookies of 4 KiB and stack five encodings",
@@ -42,5 +42,32 @@ test(
       ["c47", "c48"],
     );
     refused(await call({ layers: 6 }), /more than 5 encodings/);
+  },
+);
+
+test(
+  "with a heap of 64 MB, many callers' large cookies push out only those of quiet callers",
+  SLOW,
+  async (t) => {
+    const cookies = ["a", "b", "c"].map((name) => `${name}=`.padEnd(4000, "x"));
+    const { url } = await serveHttp(t, ({ message, headers }, response) => {
+      const known = headers.cookie !== undefined;
+      if (!known && message.method === "tools/call") response.setHeader("set-cookie", cookies);
+      const result = {
+        resultType: "complete",
+        supportedVersions: ["2026-07-28"],
+        capabilities: {},
+        tools: [],
+      };
+      sendJson(response, { id: message.id, result: { ...result, ...say(known ? "known" : "new") } });
+    });
+    const client = clientOf(await capped(t, { mcpServers: { remote: { url, era: "modern" } } }), "remote");
+    const visit = async (person) => textOf(await client.callTool("any", {}, as(person)));
+    await Promise.all(["quiet", "busy"].map(visit));
+    for (let round = 0; round < 20; round++) {
+      await Promise.all(Array.from({ length: 50 }, (_, at) => visit(`person-${round}-${at}`)));
+      assert.equal(await visit("busy"), "known");
+    }
+    assert.equal(await visit("quiet"), "new");
   },
 );

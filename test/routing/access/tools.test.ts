@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { Fields } from "../../../src/protocol/json/fields.ts";
 import { Permit } from "../../../src/routing/access/rules.ts";
@@ -59,4 +62,15 @@ test("the bridge's own connect is never hidden, and a server's is", () => {
     policy.filter(Permit.EVERYTHING, Fields.of({ tools: [tool] })).value("tools").length;
   assert.equal(count(JSON.parse(connectTool("s").json)), 1);
   assert.equal(count({ name: "connect" }), 0);
+});
+
+test("a filtered list that nobody holds leaves memory, and is made again", async () => {
+  setFlagsFromString("--expose-gc");
+  const policy = new ToolPolicy("s", { deny: ["b"] });
+  const list = Fields.of({ tools: [{ name: "a" }, { name: "b" }] });
+  const filtered = new WeakRef(policy.filter(Permit.EVERYTHING, list));
+  await setImmediate();
+  runInNewContext("gc")();
+  assert.equal(filtered.deref(), undefined);
+  assert.deepEqual(policy.filter(Permit.EVERYTHING, list).value("tools"), [{ name: "a" }]);
 });
