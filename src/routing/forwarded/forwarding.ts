@@ -101,8 +101,8 @@ export class Forwarding {
 
   /**
    * Lets a legacy client's session go on with the credential of its latest request. It is false if that is somebody
-   * else's, or the server does not know the session by it. A request that is `blind` gets its HTTP status before the server has seen it, so
-   * even the same credential is tried again: it may have expired.
+   * else's, or the server does not know the session by it. A request that is `blind` gets its HTTP status before the
+   * server has seen it, so even the same credential is tried again: it may have expired.
    */
   async follow(client: LegacyClient, credential: Credential, blind: boolean): Promise<boolean> {
     if (!maySucceed(client.caller.credential, credential)) return false;
