@@ -8,7 +8,7 @@ import { hash } from "node:crypto";
 import { filledFor } from "../config/target.ts";
 import { bytesOf, type Credential, senderOf } from "../protocol/call.ts";
 import { type ErrorDetails, serverFault } from "../protocol/errors.ts";
-import { SizedMap } from "../runtime/sized-map.ts";
+import { sizedCache } from "../runtime/sized-cache.ts";
 import type { Forwarded } from "../transport/channel.ts";
 
 /** A seat or a credential that is forgotten costs one more question to the server. */
@@ -19,9 +19,9 @@ const ACCEPTED_MS = 300_000;
 export class Seats {
   readonly #server: string;
   readonly #headers: Readonly<Record<string, string>>;
-  readonly #bySeat = new SizedMap(KEPT_BYTES, bytesOf);
+  readonly #bySeat = sizedCache(KEPT_BYTES, bytesOf);
   /** Until when each credential counts as accepted, by its key. */
-  readonly #accepted = new SizedMap<{ readonly credential: Credential; readonly until: number }>(
+  readonly #accepted = sizedCache<{ readonly credential: Credential; readonly until: number }>(
     KEPT_BYTES,
     ({ credential }) => bytesOf(credential),
   );

@@ -6,7 +6,7 @@ import type { AuthSettings, JwtSettings } from "../../config/settings.ts";
 import { ANONYMOUS, type Caller, callerNamed } from "../../protocol/call.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { lazy } from "../../runtime/lazy.ts";
-import { SizedMap } from "../../runtime/sized-map.ts";
+import { type SizedCache, sizedCache } from "../../runtime/sized-cache.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { personCaller, tokenCaller } from "./caller-names.ts";
 import type { Validity } from "./jwt.ts";
@@ -55,7 +55,7 @@ export class Authenticator {
   readonly #watchers = new Set<() => void>();
   #auth: AuthSettings;
   /** What verifies the issuer's JWTs, and those that it has passed. */
-  #issuer: { readonly verify: Verify; readonly jwts: SizedMap<Remembered> } | undefined;
+  #issuer: { readonly verify: Verify; readonly jwts: SizedCache<Remembered> } | undefined;
   #callerHeader: string | undefined;
   #trusts: (socket: Socket) => boolean = () => false;
 
@@ -134,7 +134,7 @@ export class Authenticator {
     }
     this.enabled = this.#tokens.size > 0 || jwt !== undefined || callerHeader !== undefined;
     if (newIssuer)
-      this.#issuer = jwt && { verify: this.#verifierOf(jwt), jwts: new SizedMap(REMEMBERED_BYTES, sizeOf) };
+      this.#issuer = jwt && { verify: this.#verifierOf(jwt), jwts: sizedCache(REMEMBERED_BYTES, sizeOf) };
   }
 
   #verifierOf(jwt: JwtSettings): Verify {

@@ -2,7 +2,7 @@ import type { Limits } from "../../config/settings.ts";
 import { BridgeError } from "../../protocol/errors.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { type Clock, REAL_CLOCK } from "../../runtime/clock.ts";
-import { SizedMap } from "../../runtime/sized-map.ts";
+import { sizedCache } from "../../runtime/sized-cache.ts";
 import { continues } from "../admit.ts";
 import { LOGIN_STATE } from "../login/stand-in.ts";
 import type { Stage } from "../stage.ts";
@@ -30,7 +30,7 @@ interface Account {
 export class RateLimit {
   readonly #limits: Pick<Limits, "callsPerMinutePerCaller">;
   readonly #clock: Pick<Clock, "now">;
-  readonly #accounts = new SizedMap<Account>(KEPT_BYTES, () => 0);
+  readonly #accounts = sizedCache<Account>(KEPT_BYTES, () => 0);
 
   constructor(limits: Pick<Limits, "callsPerMinutePerCaller">, clock: Pick<Clock, "now"> = REAL_CLOCK) {
     this.#limits = limits;

@@ -11,7 +11,7 @@ import { modernMeta, TASKS_EXTENSION } from "../../protocol/meta.ts";
 import { factsOf } from "../../protocol/methods.ts";
 import { normalise } from "../../protocol/profile.ts";
 import { endsTask } from "../../protocol/task-status.ts";
-import { SizedMap } from "../../runtime/sized-map.ts";
+import { sizedCache } from "../../runtime/sized-cache.ts";
 import { Stop } from "../../runtime/stop.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { type Next, replyOf, type Stage } from "../stage.ts";
@@ -40,7 +40,7 @@ export interface BegunTasksOptions {
 
 export class BegunTasks {
   readonly #options: BegunTasksOptions;
-  readonly #tasks = new SizedMap(KEPT_BYTES, sizeOf);
+  readonly #tasks = sizedCache(KEPT_BYTES, sizeOf);
   #reviews = 0;
 
   constructor(options: BegunTasksOptions) {
@@ -71,7 +71,7 @@ export class BegunTasks {
   async review(): Promise<void> {
     this.#reviews++;
     // One at a time, since a rule with `readOnly` costs a request to the server.
-    for (const task of this.#tasks.values()) await this.#cancelIfForbidden(task);
+    for (const task of [...this.#tasks.values()].reverse()) await this.#cancelIfForbidden(task);
   }
 
   async #cancelIfForbidden(task: BegunTask): Promise<void> {

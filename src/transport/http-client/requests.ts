@@ -14,7 +14,7 @@ import { factsOf } from "../../protocol/methods.ts";
 import { encodeHeader } from "../../protocol/mirror.ts";
 import { ChurnSet } from "../../runtime/collections.ts";
 import { within } from "../../runtime/deadline.ts";
-import { SizedMap } from "../../runtime/sized-map.ts";
+import { type SizedCache, sizedCache } from "../../runtime/sized-cache.ts";
 import type { Forwarded, SendOptions } from "../channel.ts";
 import { Cookies } from "../cookies.ts";
 import type { Remote } from "../remote.ts";
@@ -45,7 +45,7 @@ export class HttpRequests {
   onClose: (() => void) | undefined;
   cookies = new Cookies();
   /** A modern server has no sessions, so its cookies are kept by caller. */
-  #callersCookies: SizedMap<Cookies> | undefined;
+  #callersCookies: SizedCache<Cookies> | undefined;
   readonly #live = new ChurnSet<HttpExchange>();
   /** It counts down, far from the ids of `Peer`. It is a number since some servers take nothing else. */
   #pingId = 2 ** 31;
@@ -157,12 +157,16 @@ export class HttpRequests {
 
   #cookiesOf(caller: string | undefined): Cookies {
     if (caller === undefined) return this.cookies;
-    this.#callersCookies ??= new SizedMap(CALLERS_COOKIE_BYTES, (jar) => JSON.stringify(jar)?.length ?? 0);
+    this.#callersCookies ??= sizedCache(CALLERS_COOKIE_BYTES, (jar) => JSON.stringify(jar)?.length ?? 0);
     const kept = this.#callersCookies;
     const known = kept.get(caller);
     if (known) return known;
     const cookies = new Cookies();
-    cookies.onChange = () => kept.set(caller, cookies);
+    cookies.onChange = () => {
+      // It enters anew, in order to be measured again.
+      kept.delete(caller);
+      kept.set(caller, cookies);
+    };
     kept.set(caller, cookies);
     return cookies;
   }
