@@ -47,6 +47,8 @@ export interface Viewer extends Rememberer {
   changed(kind: Kind, late: boolean): void;
   /** The source's server has started. Resolves once the client would hear of its changes. */
   woke(source: ListSource): Promise<unknown>;
+  /** The source that the client has for a server now. One that it has let go of must not start that server. */
+  sourceOf(member: Member): ListSource | undefined;
 }
 
 /** A legacy client's session on one server. */
@@ -256,7 +258,7 @@ export class ListSource {
     if (signal.aborted || this.#retries >= RETRIES) return;
     const callOff = this.#viewer.clock.schedule(retryMs(this.#retries++), () => {
       signal.removeEventListener("abort", callOff);
-      if (!this.member.closing) this.#wake();
+      if (!this.member.closing && this.#viewer.sourceOf(this.member) === this) this.#wake();
     });
     signal.addEventListener("abort", callOff);
   }

@@ -57,6 +57,7 @@ function scene(settings = {}) {
       copies,
       changed: (_kind, late) => (self.announced += Number(late)),
       woke: async () => {},
+      sourceOf: () => self.source,
     };
     const session = {
       handshake() {
@@ -214,4 +215,14 @@ test("the lists of a server that asked for roots are good for those roots alone"
   same.source.rootsChanged();
   await pass(500);
   assert.deepEqual([server.starts, same.announced], [3, 1]);
+});
+
+test("a server that is down is not tried again for a client that has let go of it", async () => {
+  const { client, server, pass } = scene({ down: true });
+  const ann = client();
+  await ann.list();
+  const { starts } = server;
+  ann.source = undefined;
+  await pass(10_000);
+  assert.equal(server.starts, starts);
 });
