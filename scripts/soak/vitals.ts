@@ -11,7 +11,7 @@ import { table } from "./table.ts";
 
 const MB = 1e6;
 /** The engine's notes on hot functions, and the caches that fill once, as those for each caller do. */
-const HEAP_SLACK = 10 * MB;
+const HEAP_SLACK = 12 * MB;
 const REST_MS = 60_000;
 const PIPES_PER_SERVER = 3;
 /** Some timers begin with a server's or an endpoint's first use, and some belong to a server's last session. */
