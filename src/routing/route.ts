@@ -7,7 +7,6 @@ import type { Call, Caller, Handler, LegacyClient, LegacyService } from "../prot
 import { canonical } from "../protocol/json/bytes.ts";
 import { Fields } from "../protocol/json/fields.ts";
 import { failed, notification, type Reply } from "../protocol/message.ts";
-import { factsOf } from "../protocol/methods.ts";
 import type { SessionRecord } from "../protocol/session-record.ts";
 import { CHANGING_LISTS } from "../protocol/subscriptions.ts";
 import { within } from "../runtime/deadline.ts";
@@ -101,15 +100,8 @@ export class Route implements Endpoint {
       requireReadOnly: compose([admit], (call) => requireReadOnly(call, dispatch)),
     });
     const stages = [...this.login.stages, this.#access.decide, admit];
-    const guarded = compose([this.#access.exists, services.rate.count, ...stages], dispatch);
-    const { limits } = this.context;
-    // By default the stages ahead of admission have nothing to decide. A reload may yet end a subscription.
-    const needsGuards = ({ method }: Call) =>
-      this.#access.restricts ||
-      limits.callsPerMinutePerCaller !== undefined ||
-      this.login.stages.length > 0 ||
-      factsOf(method).subscribes;
-    const serve: Next = (call) => (needsGuards(call) ? guarded(call) : admit(call, dispatch));
+    const serve = compose([this.#access.exists, services.rate.count, ...stages], dispatch);
+
     this.#pipeline = new Pipeline(services, { observed: this.context, serve });
     this.member = this.#asMember(compose(stages, dispatch), compose(this.login.stages, dispatch));
   }

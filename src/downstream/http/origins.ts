@@ -10,8 +10,6 @@ export class Origins {
   readonly #hosts: ReadonlySet<string>;
   readonly #origins: ReadonlySet<string>;
   readonly #loopback: boolean;
-  /** Nearly every request has the same Host as the one before. */
-  #lastHost: string | undefined;
 
   constructor(
     { allowedHosts, allowedOrigins }: Pick<Settings, "allowedHosts" | "allowedOrigins">,
@@ -28,11 +26,8 @@ export class Origins {
    */
   check({ headers }: IncomingMessage, target: "endpoint" | "page" | "probe" = "endpoint"): void {
     const { host = "", origin } = headers;
-    if (host !== this.#lastHost && !(target === "probe" && !this.#loopback)) {
-      if (!this.#allowsHost(host))
-        throw new BridgeError("forbidden", "The Host header is not in allowedHosts");
-      this.#lastHost = host;
-    }
+    if ((this.#loopback || target !== "probe") && !this.#allowsHost(host))
+      throw new BridgeError("forbidden", "The Host header is not in allowedHosts");
     if (origin === undefined || this.#origins.has(origin)) return;
     if (this.#loopback && isLoopback(URL.parse(origin)?.hostname ?? "")) return;
     // A proxy may have rewritten the Host, but a browser says by itself that a request is the page's own.

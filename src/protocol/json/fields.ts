@@ -50,7 +50,7 @@ export class Fields {
     for (let more = scanner.enter(); more; more = scanner.nextMember()) {
       const key = scanner.key();
       // These are read in the same pass as their parent, so that a payload is scanned once.
-      const envelope = levels > 1 && (is(key, "params") || is(key, "result") || is(key, "_meta"));
+      const envelope = levels > 1 && (key === "params" || key === "result" || key === "_meta");
       const value = envelope && scanner.atObject ? Fields.read(scanner, levels - 1) : scanner.stretch();
       last = chain(last, key, value, scanner.at - start);
     }
@@ -237,7 +237,7 @@ function changed(
   if (value !== undefined) rebuilt = chain(rebuilt, key, value, 0);
   if (!first || first === last) return rebuilt;
   for (const later of membersAfter(first, last)) {
-    if (!is(later.key, key)) rebuilt = chain(rebuilt, later.key, later.value, 0);
+    if (later.key !== key) rebuilt = chain(rebuilt, later.key, later.value, 0);
   }
   return rebuilt;
 }
@@ -252,13 +252,8 @@ function membersAfter(first: Member | undefined, last: Member | undefined): Memb
 
 function search(last: Member | undefined, key: string): Member | undefined {
   let member = last;
-  while (member && !is(member.key, key)) member = member.before;
+  while (member && member.key !== key) member = member.before;
   return member;
-}
-
-// Lengths tell most keys apart, and cost no call.
-function is(key: string, other: string): boolean {
-  return key.length === other.length && key === other;
 }
 
 function jsonOf(value: Value): Json {

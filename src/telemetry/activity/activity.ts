@@ -121,7 +121,7 @@ export class Activity {
   readonly #recent: Slot[] = [];
   readonly #idPrefix = randomBytes(5).toString("hex");
   readonly #names = new BoundedMap<string, string>(2000);
-  #lastName = "";
+
   #calls = 0;
   #listed = 0;
 
@@ -255,11 +255,10 @@ export class Activity {
 
   /** A short copy of a client's text. Names repeat, and looking one up costs less than copying it. */
   #kept(text: string): string {
-    if (text === this.#lastName) return this.#lastName;
     const short = text.slice(0, MAX_NAME_LENGTH);
-    this.#lastName = this.#names.get(short) ?? detached(short);
-    this.#names.set(this.#lastName, this.#lastName);
-    return this.#lastName;
+    const kept = this.#names.get(short) ?? detached(short);
+    this.#names.set(kept, kept);
+    return kept;
   }
 }
 
