@@ -121,7 +121,6 @@ export class Activity {
   readonly #recent: Slot[] = [];
   readonly #idPrefix = randomBytes(5).toString("hex");
   readonly #names = new BoundedMap<string, string>(2000);
-
   #calls = 0;
   #listed = 0;
 

@@ -154,7 +154,7 @@ test("a link refuses a stranger, a wrong token and another site's form, and then
   for (const [page, title] of [
     [await enter(link, TOKENS.ben), "This link is for someone else"],
     [await enter(link, "a guess"), "That token is not valid"],
-    [await enter(link, TOKENS.ann.padEnd(longest + 1)), "That token is not valid"],
+
     [
       await enter(link, TOKENS.ann, { headers: { origin: "https://other.example" } }),
       "This form came from another site",
@@ -164,6 +164,7 @@ test("a link refuses a stranger, a wrong token and another site's form, and then
   }
   assert.equal((await open(link.slice(0, -1))).title, "This link is not valid");
   assert.deepEqual([issuer.seen.paths, await stored()], [[], []]);
+  assert.equal((await enter(link, TOKENS.ann.padEnd(longest + 1))).status, 413);
   assert.equal((await enter(link, TOKENS.ann.padEnd(longest))).status, 200);
   assert.equal((await enter(link, TOKENS.ann)).title, "This link has been used already");
 });

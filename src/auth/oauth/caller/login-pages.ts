@@ -35,6 +35,12 @@ const REFUSALS = {
     text: `It is incomplete, or expired long ago. ${AGAIN}`,
   },
   expired: { status: 410, title: "This link has expired", text: `A link lasts ten minutes. ${AGAIN}` },
+  longForm: {
+    status: 413,
+    title: "That token is too long",
+    text: `The form takes ${FORM_BYTES / 1024} KiB at most.`,
+    asksToken: true,
+  },
   used: { status: 410, title: "This link has been used already", text: `A link works once. ${AGAIN}` },
   stranger: {
     status: 403,
@@ -137,7 +143,8 @@ export class LoginPages {
     const { origin = this.#options.publicUrl, "content-length": length } = visit.request.headers;
     // Otherwise a link's owner could make a victim's browser enter the owner's token.
     if (origin !== this.#options.publicUrl) return this.#refuse(visit.link, REFUSALS.foreignForm);
-    const form = new URLSearchParams(Number(length) <= FORM_BYTES ? await text(visit.request) : "");
+    if (!(Number(length) <= FORM_BYTES)) return REFUSALS.longForm;
+    const form = new URLSearchParams(await text(visit.request));
     const token = (form.get("token") ?? "").trim().replace(/^bearer +/i, "");
     const holder = await this.#options.authenticator.holderOf(token);
     if (holder) return this.#proved(visit, holder.name);
