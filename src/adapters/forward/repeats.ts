@@ -9,8 +9,7 @@ const MAX_ARGUMENTS = 32;
 const MAX_ARGUMENT_BYTES = 4096;
 const MAX_TEXT = 16 * 1024;
 const MAX_OCCURRENCES = 16;
-const ENDS_IN_WORD = /[\p{L}\p{N}_]$/u;
-const STARTS_WITH_WORD = /^[\p{L}\p{N}_]/u;
+const WORD_CHARACTER = /[\p{L}\p{N}_]/u;
 
 /** The strings among a call's arguments, nested ones included, and the URI of a read. */
 export function stringArguments(params: Fields): string[] {
@@ -47,8 +46,9 @@ function standsIn(text: string, string: string): boolean {
     if (at < 0) break;
     // A letter may take two code units.
     const end = at + string.length;
-    const [before, after] = [text.substring(at - 2, at), text.substring(end, end + 2)];
-    if (!ENDS_IN_WORD.test(before) && !STARTS_WITH_WORD.test(after)) return true;
+    const before = [...text.substring(at - 2, at)].at(-1) ?? "";
+    const [after = ""] = text.substring(end, end + 2);
+    if (!WORD_CHARACTER.test(before + after)) return true;
   }
   return false;
 }
